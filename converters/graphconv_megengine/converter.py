@@ -1,0 +1,5 @@
+from graphconv.convert import Converter
+
+
+class MegEngineConverter(Converter):
+    pass

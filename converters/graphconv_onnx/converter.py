@@ -1,0 +1,5 @@
+from graphconv.convert import Converter
+
+
+class OnnxConverter(Converter):
+    pass

@@ -1,0 +1,5 @@
+from graphconv.convert import Converter
+
+
+class TorchConverter(Converter):
+    pass

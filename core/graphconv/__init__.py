@@ -1,0 +1,55 @@
+"""See, measure and compare neural nets from PyTorch, ONNX, MegEngine and nnabla.
+
+The names below are the public interface. Each is imported on first use, so `import graphconv` loads no framework.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from graphconv.errors import GraphconvError
+
+if TYPE_CHECKING:
+    from graphconv.compare import diff
+    from graphconv.explorer import view
+    from graphconv.ir import Graph
+    from graphconv.loading import load, trace
+    from graphconv.running import run
+    from graphconv.stats import measure
+    from graphconv.tensorboard.node_defs import to_node_defs
+    from graphconv.tensorboard.writer import TBGraphWriter
+
+__version__ = "0.1.0"
+__all__ = [
+    "Graph",
+    "GraphconvError",
+    "TBGraphWriter",
+    "diff",
+    "load",
+    "measure",
+    "run",
+    "to_node_defs",
+    "trace",
+    "view",
+]
+
+_HOMES = {
+    "Graph": "ir",
+    "TBGraphWriter": "tensorboard.writer",
+    "diff": "compare",
+    "load": "loading",
+    "measure": "stats",
+    "run": "running",
+    "to_node_defs": "tensorboard.node_defs",
+    "trace": "loading",
+    "view": "explorer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphconv' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"graphconv.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

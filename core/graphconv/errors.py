@@ -1,0 +1,24 @@
+"""The errors that graphconv raises on purpose."""
+
+import importlib
+from types import ModuleType
+
+
+class GraphconvError(Exception):
+    """Base of every deliberate error. The message names the cause and, where there is one, the next step."""
+
+
+class ShapeError(GraphconvError):
+    """The shapes that reach an op contradict each other or its attributes."""
+
+
+class UnknownError(GraphconvError):
+    """A rule lacks a fact that it needs. The op is still drawn, and the message says why it is uncounted."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module that comes with an optional extra, or say which extra that is."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise GraphconvError(f"{purpose} needs the extra graphconv[{extra}] ({error})") from error

@@ -1,0 +1,83 @@
+"""What one node costs: counted, free, or unknown with a reason. Never a silent zero."""
+
+from typing import NamedTuple
+
+from graphconv.errors import UnknownError
+from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Symbol, Value, known
+from graphconv.ops.kind import KINDS, open_reason
+
+
+class NodeCost(NamedTuple):
+    macs: int | None
+    flops: int | None
+    reason: str | None = None
+    """Why a figure is None."""
+
+
+def node_cost(node: Node) -> NodeCost:
+    if node.repeats == 0:
+        return NodeCost(0, 0)
+    if node.uncounted:
+        return NodeCost(None, None, node.uncounted)
+    macs: Dim = 0
+    flops: Dim = 0
+    for step in node.steps:
+        rule = KINDS[step.kind].cost
+        if rule is None or (step.outputs and step.outputs[0].role is Role.CONSTANT):
+            continue
+        try:
+            cost = rule(step.outputs[0] if step.outputs else None, *step.inputs, **step.attrs)
+        except UnknownError as error:
+            return NodeCost(None, None, str(error))
+        macs += cost.macs
+        flops += 2 * cost.macs + cost.other
+    macs, flops = macs * node.repeats, flops * node.repeats
+    return NodeCost(known(macs), known(flops), _reason(node) if isinstance(flops, Symbol) else None)
+
+
+def _reason(node: Node) -> str:
+    if isinstance(node.repeats, Symbol):
+        return "how often it runs depends on the data"
+    dims = (dim for value in (*node.inputs, *node.outputs) for dim in value.shape or ())
+    return open_reason(next((dim for dim in dims if isinstance(dim, Symbol) and dim.names), UNKNOWN))
+
+
+def is_view(node: Node) -> bool:
+    """Whether the node only shows its input's memory another way."""
+    return bool(node.steps) and all(KINDS[step.kind].view for step in node.steps)
+
+
+def owners(graph: Graph) -> dict[Value, Node]:
+    """The one node that each weight is charged to, so that tied weights count once.
+
+    That is the first op in the weight's own scope that computes with it, and else the weight's own node.
+    """
+    charged: dict[Value, Node] = {}
+    carried: dict[Value, list[Value]] = {}  # the weights behind a value that no input reaches
+    for node in graph.nodes:
+        if node.place is Place.SOURCE and node.outputs[0].is_weight:
+            charged[node.outputs[0]] = node
+            carried[node.outputs[0]] = [node.outputs[0]]
+        elif node.place is Place.OP and not node.is_constant:
+            met = (weight for value in node.inputs for weight in carried.get(value, ()))
+            free = [
+                w for w in dict.fromkeys(met) if charged[w].place is Place.SOURCE and charged[w].scope == node.scope
+            ]
+            if all(value in carried or value.role is Role.CONSTANT for value in node.inputs):
+                carried.update(dict.fromkeys(node.outputs, free[:_MOST_CARRIED]))
+            else:
+                charged.update(dict.fromkeys(free, node))
+    return charged
+
+
+_MOST_CARRIED = 16
+"""Keeps a long chain of ops on weights alone linear; the weights beyond it stay on their own nodes."""
+
+
+def node_params(graph: Graph) -> dict[Node, int]:
+    """The learnable elements charged to each node that has any."""
+    params: dict[Node, int] = {}
+    for weight, node in owners(graph).items():
+        if weight.role is Role.PARAMETER:
+            params[node] = params.get(node, 0) + (known(weight.size) or 0)
+    return params

@@ -1,0 +1,47 @@
+"""Linear quantisation. The scale and the optional zero point broadcast against the input."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphconv.ir import Array, TensorType
+from graphconv.ir.dtypes import bits, is_integer
+from graphconv.ops.kind import Kind, define, per_output
+
+_ROUNDINGS: dict[str, Callable[[Array], Any]] = {
+    "even": np.rint,
+    "away": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
+}
+
+
+def _quantize(x: Array, scale: Array, zero: Array | None = None, *, to: str, rounding: str) -> Any:
+    """`rounding` says where halves go: to the even neighbour, or away from zero."""
+    if not is_integer(to):
+        return x / scale
+    levels = 2 ** (bits(to) or 0)
+    lowest = 0 if to.startswith("u") else -levels // 2
+    return np.clip(_ROUNDINGS[rounding](x / scale) + (0 if zero is None else zero), lowest, lowest + levels - 1)
+
+
+def _dequantize(x: Array, scale: Array, zero: Array | None = None) -> Any:
+    return (x.astype(np.result_type(scale, np.float32)) - (0 if zero is None else zero)) * scale
+
+
+define(
+    Kind(
+        "quantize",
+        lambda x, *_, to, rounding: TensorType(x.shape, to),
+        per_output(2),
+        _quantize,
+        {"rounding": "even"},
+        elementwise=True,
+    ),
+    Kind(
+        "dequantize",
+        lambda x, scale, *_: TensorType(x.shape, scale.dtype),
+        per_output(2),
+        _dequantize,
+        elementwise=True,
+    ),
+)
