@@ -98,3 +98,11 @@ def _shape_spec(shape: Any) -> InputSpec:
 
 def _plain(dim: Any) -> Any:
     return int(dim) if isinstance(dim, Integral) else dim
+
+
+def merge_specs(shapes: Sequence[InputSpec], arrays: Sequence[InputSpec]) -> tuple[InputSpec, ...]:
+    """Arrays have their own shapes, so a shape that is given as well must be that of one of them."""
+    for spec in shapes if arrays else ():
+        if all(spec.shape != array.shape for array in arrays):
+            raise GraphconvError(f"--shape {list(spec.shape)} fits no array of --input; leave --shape out")
+    return tuple(arrays or shapes)

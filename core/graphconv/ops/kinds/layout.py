@@ -53,7 +53,7 @@ def _slice_type(x: Value, axis: int, start: Dim | None, stop: Dim | None, step: 
     whole = x.dims[axis]
     length: Dim = UNKNOWN
     if Symbol not in (type(whole), type(start), type(stop)):
-        length = len(range(whole)[start:stop:step])  # type: ignore[index]
+        length = len(range(whole)[start:stop:step])  # type: ignore[arg-type, index]
     elif step == 1 and not start and isinstance(stop, Symbol):
         length = stop
     elif step == 1 and not start and (stop is None or (isinstance(stop, int) and stop >= _NO_END)):
