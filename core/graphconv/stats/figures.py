@@ -1,0 +1,57 @@
+"""The figures of one node, and of any set of nodes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphconv.ir import Node
+
+
+class Figures(NamedTuple):
+    """Amounts that add up from nodes to scopes to the net. Those named in `unknown` are lower bounds."""
+
+    params: int = 0
+    unused_params: int = 0
+    param_bytes: int = 0
+    buffers: int = 0
+    buffer_bytes: int = 0
+    macs: int = 0
+    flops: int = 0
+    activations: int = 0
+    activation_bytes: int = 0
+    bytes_read: int = 0
+    bytes_written: int = 0
+    unknown: frozenset[str] = frozenset()
+
+    def amount(self, name: str) -> int:
+        """One figure by its name."""
+        return int(getattr(self, name))
+
+    def amounts(self) -> dict[str, int]:
+        return dict(zip(AMOUNTS, self[:-1], strict=True))
+
+    def exact(self) -> dict[str, int | None]:
+        """The figures by name, with None for each that is not fully known."""
+        return {**self.amounts(), **dict.fromkeys(self.unknown)}
+
+
+AMOUNTS = Figures._fields[:-1]
+FREE = Figures()
+
+
+def total(parts: Iterable[Figures]) -> Figures:
+    counted = [part for part in parts if part is not FREE]
+    if len(counted) < 2:
+        return counted[0] if counted else FREE
+    *columns, unknown = zip(*counted, strict=True)
+    return Figures._make((*map(sum, columns), FREE.unknown.union(*unknown)))
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """One node with what is charged to it."""
+
+    node: Node
+    figures: Figures
+    uncounted: str | None = None
+    """Why some of its figures are unknown."""

@@ -1,0 +1,52 @@
+"""The most memory that inputs and activations take at once."""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+from graphconv.ir import Graph, Node, Symbol, Value
+from graphconv.ops import is_view
+from graphconv.stats.counting import computed, used_values
+
+
+class Peak(NamedTuple):
+    nbytes: int
+    node: Node
+    """The first node at which it is reached."""
+    exact: bool
+    """False where some size is unknown, which makes it a lower bound."""
+
+
+def peak(graph: Graph) -> Peak:
+    """Nodes run in graph order. A tensor is freed after the last use of itself or of any view of it."""
+    used = used_values(graph)
+    born: dict[Value, int] = {}
+    last_use: dict[Value, int] = {}
+    storage: dict[Value, Value] = {}
+    for time, node in enumerate(graph.nodes):
+        if node.repeats == 0 or node.is_constant:
+            continue
+        for value in node.inputs:
+            if value in storage:
+                last_use[storage[value]] = time
+        if is_view(node):
+            _alias(node, storage)
+        for value in node.outputs if time < len(graph.inputs) else computed(node, used):
+            storage[value] = value
+            born[value] = last_use[value] = max(time, len(graph.inputs) - 1)  # the inputs arrive together
+    changes = [0] * (len(graph.nodes) + 1)
+    exact = True
+    for value, time in born.items():
+        if isinstance(nbytes := value.nbytes, Symbol):
+            exact = False
+        else:
+            changes[time] += nbytes
+            changes[last_use[value] + 1] -= nbytes
+    alive = list(accumulate(changes))
+    most = max(alive)
+    return Peak(most, graph.nodes[alive.index(most)], exact)
+
+
+def _alias(node: Node, storage: dict[Value, Value]) -> None:
+    for step in node.steps:
+        if step.inputs[0] in storage:
+            storage[step.outputs[0]] = storage[step.inputs[0]]

@@ -1,0 +1,87 @@
+"""The report of one net."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from graphconv.errors import GraphconvError
+from graphconv.ir import Graph, Node, Place
+from graphconv.stats.counting import count
+from graphconv.stats.figures import Figures, Row, total
+from graphconv.stats.memory import Peak, peak
+from graphconv.stats.tree import Branch, grow
+
+if TYPE_CHECKING:
+    from graphconv.stats.receptive import Field
+    from graphconv.stats.values import Values
+
+
+def measure(graph: Graph, inputs: Any = None, *, values: bool = False) -> Report:
+    """Count what a net costs, per node, per scope and in all.
+
+    With `inputs` (as for `graphconv.run`) or `values=True`, the net also runs, and the report describes the
+    elements of each weight and activation.
+    """
+    if not isinstance(graph, Graph):
+        raise GraphconvError(f"measure takes a Graph, not a {type(graph).__name__}: get one from load or trace")
+    if inputs is None and not values:
+        return Report(graph)
+    from graphconv.stats.values import observe
+
+    return Report(*observe(graph, inputs))
+
+
+class Report:
+    """What a net costs. It prints as a table and renders in a notebook; `to_dict` gives every figure."""
+
+    def __init__(self, graph: Graph, values: Values | None = None) -> None:
+        self.graph = graph
+        self.values = values
+        """Statistics of each weight and activation, if the net was run."""
+        self.rows: list[Row] = count(graph)
+        """One per node, in graph order. Their figures add up to the totals."""
+        self.totals: Figures = total(row.figures for row in self.rows)
+
+    @cached_property
+    def uncounted(self) -> list[Row]:
+        return [row for row in self.rows if row.uncounted]
+
+    @cached_property
+    def peak(self) -> Peak:
+        return peak(self.graph)
+
+    @cached_property
+    def fields(self) -> dict[Node, Field]:
+        """The receptive field of each node on a convolutional path."""
+        from graphconv.stats.receptive import receptive_fields
+
+        return receptive_fields(self.graph)
+
+    @cached_property
+    def by_op(self) -> dict[str, tuple[int, Figures]]:
+        """How many nodes each op type has, and their figures; the costliest first."""
+        groups: dict[str, list[Figures]] = {}
+        for row in self.rows:
+            if row.node.place is Place.OP or row.figures.params or row.figures.buffers:
+                groups.setdefault(row.node.op, []).append(row.figures)
+        summed = ((op, (len(group), total(group))) for op, group in groups.items())
+        return dict(sorted(summed, key=lambda item: (-item[1][1].flops, -item[1][1].params)))
+
+    @cached_property
+    def tree(self) -> Branch:
+        """The scopes, with the rows as leaves."""
+        return grow(self.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as plain values that JSON can hold."""
+        from graphconv.stats.data import as_dict
+
+        return as_dict(self)
+
+    def __str__(self) -> str:
+        from graphconv.stats.markdown import summary
+
+        return summary(self)
+
+    __repr__ = __str__
