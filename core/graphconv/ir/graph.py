@@ -163,6 +163,8 @@ class Graph:
     """`eval` or `train`, where the framework has modes."""
     notes: list[str] = field(default_factory=list)
     """What a reader of the figures must know, such as an assumed batch size."""
+    open_batch: bool = False
+    """The file leaves the batch size open, and the inputs' shapes hold an assumed one."""
     runner: Runner | None = None
     """Runs the net natively. Without one, the kinds' NumPy rules do."""
     example: Callable[[], Sequence[Array]] | None = None
