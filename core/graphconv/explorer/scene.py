@@ -1,0 +1,136 @@
+"""A Graph as Model Explorer's JSON, with overlays. Writing it needs none of Model Explorer."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphconv.ir import Graph, Place, Role, Scope, Value, shape_text
+from graphconv.ir.names import printable
+from graphconv.stats import Figures, Report, Row, measure
+from graphconv.stats.figures import total
+
+_OVERLAYS = {"macs": "MACs", "params": "params", "activation_bytes": "activation bytes"}
+_FIGURES = {**_OVERLAYS, "flops": "FLOPs"}
+_GRADIENT = [{"stop": 0, "bgColor": "#fff7ec"}, {"stop": 0.5, "bgColor": "#fdbb84"}, {"stop": 1, "bgColor": "#d7301f"}]
+_MARKED = {"backgroundColor": "#f4a3a3", "borderColor": "#c5221f"}
+_HOLDS_MARKED = {"backgroundColor": "#fde7e7", "borderColor": "#c5221f"}
+_LONGEST_VALUE = 300
+
+
+@dataclass
+class Scene:
+    """One net as one pane shows it."""
+
+    graph: Graph
+    label: str
+    ids: Mapping[str, str] = field(default_factory=dict)
+    """Node names to ids, where they differ. Two panes move together between nodes of one id."""
+    marks: Mapping[str, str] = field(default_factory=dict)
+    """Node names to what differs there."""
+
+    def __post_init__(self) -> None:
+        self.report: Report = measure(self.graph)
+        self.rows = {row.node: row for row in self.report.rows if self._is_shown(row)}
+
+    def _is_shown(self, row: Row) -> bool:
+        """Weights and constants are attributes of the ops that read them, unless their cost is no op's."""
+        node = row.node
+        if node.is_constant or (node.place is Place.SOURCE and node.outputs[0].role is not Role.INPUT):
+            return bool(row.figures.params) or node.name in self.marks
+        return True
+
+    def id_of(self, name: str) -> str:
+        return self.ids.get(name, name)
+
+    def as_json(self) -> dict[str, Any]:
+        marked = {
+            node.scope[:n] for node in self.rows if node.name in self.marks for n in range(1, len(node.scope) + 1)
+        }
+        return {
+            "id": self.label,
+            "nodes": [self._node(row) for row in self.rows.values()],
+            "groupNodeAttributes": self._group_attributes(),
+            "groupNodeConfigs": [
+                {"namespaceRegex": f"^{re.escape(_namespace(scope))}$", **_HOLDS_MARKED} for scope in sorted(marked)
+            ],
+            "nodeLabelsToHide": [],
+            "layoutConfigs": {"keepLayersWithASingleChild": True},
+        }
+
+    def overlays(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each overlay's name and node data. A node whose figure is unknown has no entry, and shows `-`."""
+        if self.marks:
+            colour = _MARKED["backgroundColor"]
+            results = {self.id_of(name): {"value": 1, "bgColor": colour} for name in self.marks}
+            yield "differences", {self.label: {"name": "differences", "results": results}}
+        for figure, name in _OVERLAYS.items():
+            results = {
+                self.id_of(node.name): {"value": row.figures.amount(figure)}
+                for node, row in self.rows.items()
+                if figure not in row.figures.unknown
+            }
+            yield name, {self.label: {"name": name, "results": results, "gradient": _GRADIENT}}
+
+    def _node(self, row: Row) -> dict[str, Any]:
+        node = row.node
+        edges = [
+            {
+                "sourceNodeId": self.id_of(value.source_name),
+                "sourceNodeOutputId": str(value.port),
+                "targetNodeInputId": str(port),
+            }
+            for port, value in enumerate(node.inputs)
+            if value.producer in self.rows
+        ]
+        return {
+            "id": self.id_of(node.name),
+            "label": node.label,
+            "namespace": _namespace(node.scope),
+            "attrs": _pairs(self._attributes(row)),
+            "incomingEdges": edges,
+            "outputsMetadata": [
+                {"id": str(port), "attrs": _pairs({"shape": shape_text(value.shape), "dtype": value.dtype or "?"})}
+                for port, value in enumerate(node.outputs)
+            ],
+            **({"style": _MARKED} if node.name in self.marks else {}),
+        }
+
+    def _attributes(self, row: Row) -> dict[str, Any]:
+        node = row.node
+        ours = {"difference": self.marks.get(node.name), "op": node.op, "uncounted": row.uncounted}
+        hidden = {f"input {port}": _describe(x) for port, x in enumerate(node.inputs) if x.producer not in self.rows}
+        figures = _figures(row.figures) if node.place is Place.OP or row.figures.params else {}
+        ours = {**{key: value for key, value in ours.items() if value}, **figures, **hidden}
+        return {**ours, **{f"{key} (native)" if key in ours else key: value for key, value in node.attrs.items()}}
+
+    def _group_attributes(self) -> dict[str, dict[str, str]]:
+        members: dict[Scope, list[Figures]] = {}
+        for node, row in self.rows.items():
+            for depth in range(len(node.scope) + 1):
+                members.setdefault(node.scope[:depth], []).append(row.figures)
+        groups = {_namespace(scope): _figures(total(figures)) for scope, figures in members.items()}
+        notes = {f"note {number}": note for number, note in enumerate(self.graph.notes, 1)}
+        return {**groups, "": {"framework": self.graph.framework, **_figures(self.report.totals), **notes}}
+
+
+def _namespace(scope: Scope) -> str:
+    """Model Explorer discards all that precedes a `;`."""
+    return "/".join(scope).replace(";", ",")
+
+
+def _figures(figures: Figures) -> dict[str, str]:
+    return {
+        name: f"{'at least ' if figure in figures.unknown else ''}{figures.amount(figure):,}"
+        for figure, name in _FIGURES.items()
+    }
+
+
+def _describe(value: Value) -> str:
+    if value.const is not None:
+        return str(value.const.tolist())
+    return f"{value.role.value} {value.name or value.source_name}: {shape_text(value.shape)} {value.dtype}"
+
+
+def _pairs(attributes: Mapping[str, Any]) -> list[dict[str, str]]:
+    return [{"key": key, "value": printable(str(value)[:_LONGEST_VALUE])} for key, value in attributes.items()]
