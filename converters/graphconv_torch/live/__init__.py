@@ -1,0 +1,1 @@
+"""Calls a module and records the ops that it runs."""

@@ -1,0 +1,94 @@
+"""What every PyTorch source is read into: a list of ATen calls on tensors that may share memory and be overwritten."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from graphconv.ir import Array, Dim, Role, Scope, Shape, TensorType
+
+
+class Quantization(NamedTuple):
+    """What a quantised tensor carries besides its integers. Both broadcast against it."""
+
+    scale: Array
+    zero_point: Array
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """One tensor. Its contents change when it, or a tensor that shares its memory, is written to."""
+
+    shape: Shape | None
+    dtype: str | None
+    quantization: Quantization | None = None
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.shape, self.dtype)
+
+
+class TorchName(str):
+    """An argument that is an attribute of `torch`: a dtype, a layout or a memory format."""
+
+    __slots__ = ()
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    op: str
+    """`conv2d`, or `quantized.linear` outside ATen."""
+    overload: str
+    args: dict[str, Any]
+    """By their names in the schema, in its order. Tensors are Slots, and trailing defaults may be missing."""
+    results: list[Slot]
+    scope: Scope | None
+    writes: dict[Slot, Slot] | None = None
+    """For each result that is written into an existing tensor, that tensor."""
+    views: Slot | None = None
+    """The argument whose memory the results share."""
+    repeats: Dim = 1
+
+
+class Stored(NamedTuple):
+    """A parameter, a buffer or a constant."""
+
+    role: Role
+    name: str
+    """As in the state dict; empty for a literal."""
+    data: Callable[[], Array] | None
+    tensor: Callable[[], Any] | None = None
+    """The tensor itself, where there is one in memory."""
+
+
+@dataclass(eq=False)
+class Program:
+    inputs: dict[Slot, str] = field(default_factory=dict)
+    stored: dict[Slot, Stored] = field(default_factory=dict)
+    calls: list[Call] = field(default_factory=list)
+    outputs: list[tuple[str, Slot]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def slots_in(arguments: Iterable[Any]) -> Iterator[Slot]:
+    for argument in arguments:
+        if type(argument) is Slot:
+            yield argument
+        elif type(argument) is list:
+            yield from slots_in(argument)
+
+
+def substituted(argument: Any, replace: Callable[[Slot], Any]) -> Any:
+    """An argument with something else in the place of each Slot."""
+    if type(argument) is Slot:
+        return replace(argument)
+    return [substituted(each, replace) for each in argument] if type(argument) is list else argument
+
+
+def op_name(qualified: str) -> str:
+    """`aten::add` is `add`, and `quantized::add` is `quantized.add`."""
+    return qualified.replace("::", ".").removeprefix("aten.")
+
+
+def scope_of(path: str) -> Scope:
+    """The scope of a module's dotted path. The wrapper that `torch.compile` adds is no part of it."""
+    return tuple(part for part in path.split(".") if part and part != "_orig_mod")
