@@ -1,0 +1,1 @@
+"""Dumps, as `megengine.jit.trace(...).dump` writes them."""

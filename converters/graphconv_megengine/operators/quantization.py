@@ -1,0 +1,60 @@
+"""Quantised tensors carry their scale in their type. Rules compute with the real numbers that they stand for."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from graphconv.ir import Value
+from graphconv.ir.dtypes import is_integer
+from graphconv.ops import Emitter, literal
+from graphconv_megengine.content import DType, Quantization
+from graphconv_megengine.operators.rule import Rule
+
+_PRODUCTS = {"Convolution", "ConvolutionBackwardData", "ConvBiasForward", "BatchConvBiasForward"}
+_PRODUCTS |= {"MatrixMul", "BatchedMatrixMul"}
+_AVERAGES = {"Pooling", "AdaptivePooling", "Reduce", "Resize", "WarpPerspective", "WarpAffine", "Remap"}
+
+
+class Scales(dict[Value, Quantization]):
+    """The quantisation of each value that has one."""
+
+    def apply(
+        self, emit: Emitter, op: str, rule: Rule, inputs: Sequence[Value], params: Mapping[str, Any], to: DType | None
+    ) -> Sequence[Value | None]:
+        """The outputs of `rule`, the first of them in the type `to`, or in the one that `op` gives by default."""
+        to = to or self._default_type(op, inputs, params)
+        results = rule(emit, *([self.real(emit, x) for x in inputs] if to else inputs), **params)
+        first, *rest = (results,) if isinstance(results, Value) else results
+        if to and first:
+            return [self.stored_as(emit, first, to), *rest]
+        self.pass_on(inputs, [first, *rest])
+        return [first, *rest]
+
+    def pass_on(self, inputs: Sequence[Value], outputs: Sequence[Value | None]) -> None:
+        """What only moves or compares the integers keeps their scale."""
+        if inputs and inputs[0] in self:
+            self.update((y, self[inputs[0]]) for y in outputs if y and y.dtype == inputs[0].dtype)
+
+    def real(self, emit: Emitter, x: Value) -> Value:
+        return emit("dequantize", x, *_operands(self[x], x.dtype)) if x in self else x
+
+    def stored_as(self, emit: Emitter, x: Value, dtype: DType) -> Value:
+        if dtype.quantization is None:
+            return emit.cast(x, dtype.name)
+        result = emit("quantize", x, *_operands(dtype.quantization, dtype.name), to=dtype.name, rounding="away")
+        self[result] = dtype.quantization
+        return result
+
+    def _default_type(self, op: str, inputs: Sequence[Value], params: Mapping[str, Any]) -> DType | None:
+        if not inputs or inputs[0] not in self:
+            return None
+        if op in _PRODUCTS:
+            return DType("int32", Quantization(math.prod(self[x].scale for x in inputs[:2])))
+        if op in _AVERAGES and params.get("mode") not in ("MAX", "MIN") and is_integer(inputs[0].dtype):
+            return DType(str(inputs[0].dtype), self[inputs[0]])
+        return None
+
+
+def _operands(quantization: Quantization, dtype: str | None) -> tuple[Value, Value | None]:
+    scale, zero_point = quantization
+    return literal(scale, "float32"), literal(zero_point, dtype) if zero_point else None
