@@ -66,7 +66,7 @@ def parse_shape(text: str) -> InputSpec:
     name, _, rest = text.rpartition("=")
     dims, _, dtype = rest.partition(":")
     words = re.sub(r"[,xX×*()\[\]]", " ", dims).split()
-    if not all(re.fullmatch(r"0*[1-9][0-9]{0,17}|0", word) for word in words) or not dims.strip():
+    if not all(re.fullmatch(r"0*[1-9][0-9]{0,17}|0", word) for word in words) or not dims.strip() or ",," in dims:
         raise GraphconvError(
             f"cannot read the shape {text!r}: write whole numbers, as in 1,3,224,224 or ids=1,128:int64"
         )
