@@ -27,6 +27,7 @@ _EIGHTHS = "▏▎▍▌▋▊▉"
 _TO_ASCII = str.maketrans({**_GLYPHS, **dict(zip(_EIGHTHS, "...####", strict=True))})
 _ONE_CELL = str.maketrans(dict.fromkeys([*_GLYPHS, *_EIGHTHS], "."))
 _GAP = "  "
+_NARROWEST = 6
 
 
 def cells(text: str) -> int:
@@ -47,7 +48,7 @@ def bar(part: int, whole: int, width: int) -> str:
 @dataclass(frozen=True)
 class Screen:
     width: int = 80
-    height: int = 50
+    height: int = 80
     encoding: str = "utf-8"
 
     @classmethod
@@ -82,15 +83,24 @@ class Screen:
         lines = textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False)
         return [[Span(line, style)] for line in lines]
 
-    def table(self, rows: Sequence[Sequence[Span]], align: str, yielding: Iterable[int] = (0,)) -> list[Line]:
-        """`align` has `<` or `>` for each column. Where the screen is too narrow, the `yielding` columns are cut."""
+    def table(
+        self, rows: Sequence[Sequence[Span]], align: str, yielding: Iterable[int] = (0,), optional: Iterable[int] = ()
+    ) -> list[Line]:
+        """`align` has `<` or `>` for each column; an empty column takes no room.
+
+        Where the screen is too narrow, the `optional` columns are dropped, in order; then the `yielding` are cut.
+        """
         rows = [[Span(self.safe(text), style) for text, style in row] for row in rows]
-        widths = [max(cells(span.text) for span in column) for column in zip(*rows, strict=True)]
-        excess = sum(width + len(_GAP) for width in widths if width) - len(_GAP) - self.width
+        widths = [min(max(cells(span.text) for span in column), self.width) for column in zip(*rows, strict=True)]
+
+        def excess() -> int:
+            return sum(width + len(_GAP) for width in widths if width) - len(_GAP) - self.width
+
+        for column in optional:
+            widths[column] *= excess() <= 0
         yielding = list(yielding)
-        while excess > 0 and widths[widest := max(yielding, key=widths.__getitem__)] > 8:
+        while excess() > 0 and widths[widest := max(yielding, key=widths.__getitem__)] > _NARROWEST:
             widths[widest] -= 1
-            excess -= 1
         return [self._row(row, widths, align) for row in rows]
 
     def _row(self, row: Sequence[Span], widths: Sequence[int], align: str) -> Line:

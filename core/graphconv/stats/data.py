@@ -23,6 +23,7 @@ def as_dict(report: Report) -> dict[str, Any]:
         "outputs": [_port(node) for node in graph.outputs],
         "totals": {**report.totals.amounts(), "peak_activation_bytes": report.peak.nbytes},
         "peak_at": report.peak.node.name,
+        **_run(report),
         "uncounted": [{"name": row.node.name, "op": row.node.op, "reason": row.uncounted} for row in report.uncounted],
         "nodes": [_node(row, report) for row in report.rows],
         "scopes": [{"name": branch.name, **branch.figures.amounts()} for branch in report.tree.branches()],
@@ -40,10 +41,23 @@ def _port(node: Node) -> dict[str, Any]:
 
 def _node(row: Row, report: Report) -> dict[str, Any]:
     node = row.node
-    return {
+    entry: dict[str, Any] = {
         "name": node.name,
         "op": node.op,
         "inputs": [value.source_name for value in node.inputs],
         "output_shapes": [_dims(value.shape) for value in node.outputs],
         **row.figures.exact(),
     }
+    if field := report.fields.get(node):
+        entry.update(receptive_field=list(field.size), stride=list(field.stride))
+    if report.values:
+        found = map(report.values.stats.get, node.outputs)
+        entry["values"] = [stats._asdict() if stats else None for stats in found]
+    return entry
+
+
+def _run(report: Report) -> dict[str, Any]:
+    if not (values := report.values):
+        return {}
+    nan, inf = (node.name if node else None for node in (values.first_nan, values.first_inf))
+    return {"values": {"inputs": values.origin, "first_nan": nan, "first_inf": inf}}

@@ -55,3 +55,19 @@ class Row:
     figures: Figures
     uncounted: str | None = None
     """Why some of its figures are unknown."""
+
+    @property
+    def label(self) -> str:
+        return self.node.label
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def op(self) -> str:
+        return self.node.op
+
+    @property
+    def last_op(self) -> Node:
+        return self.node

@@ -1,9 +1,56 @@
 """The summary for TensorBoard's Text tab."""
 
+import re
+from collections.abc import Iterable, Sequence
+
+from graphconv.display.numbers import share_text
+from graphconv.ir.names import printable
+from graphconv.stats import wording
+from graphconv.stats.outline import Outline
 from graphconv.stats.report import Report
+
+_MOST_LINES, _MOST_CAUSES = 40, 20
+_MARKUP = re.compile(r"[\\`*_\[\]<>&|#!~]|^[-+=]|(?<=\d)\.(?=\s)")
+_SHOWN = ("params", "macs", "flops", "activation_bytes")
 
 
 def summary(report: Report) -> str:
-    bounded = report.totals.unknown
-    rows = [f"| {k} | {'at least ' * (k in bounded)}{v:,} |" for k, v in report.totals.amounts().items()]
-    return "\n".join(["| figure | total |", "|---|--:|", *rows])
+    graph = report.graph
+    totals = ([label, exact, short, remark] for label, exact, short, remark in wording.totals(report))
+    field, found = wording.field_text(report), wording.findings(report)
+    remarks = [
+        f"In: {wording.ports(graph.inputs)}",
+        f"Out: {wording.ports(graph.outputs)}",
+        *([f"Receptive field: {field}"] if field else []),
+        *wording.uncounted(report, _MOST_CAUSES),
+        *(found[:1] if found else []),
+        *graph.notes,
+    ]
+    layers = (
+        [
+            item.guides.replace(" ", "\N{NO-BREAK SPACE}" * 2) + item.label,
+            wording.output_text(item.node),
+            *(wording.amount_text(item.figures, name) for name in _SHOWN),
+            share_text(item.figures.macs, report.totals.macs),
+        ]
+        for item in Outline(report.tree).fitting(_MOST_LINES)
+    )
+    blocks = [
+        f"### {_text(graph.title or 'net')}",
+        _text(wording.subtitle(report)),
+        _table(["total", "exactly", "about", "remark"], totals),
+        "\n".join(f"- {_text(remark)}" for remark in remarks),
+        _table(["layer", "output", *(wording.HEADINGS[name] for name in _SHOWN), "share of MACs"], layers),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _text(text: str) -> str:
+    """Whatever Markdown or HTML would act on becomes a character reference."""
+    parts = (printable(part, "?") for part in text.split("\N{NO-BREAK SPACE}"))
+    return "&nbsp;".join(_MARKUP.sub(lambda match: f"&#{ord(match[0])};", part) for part in parts)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *([_text(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,10 @@ from graphconv.ir import Graph, Node, Place
 from graphconv.stats.counting import count
 from graphconv.stats.figures import Figures, Row, total
 from graphconv.stats.memory import Peak, peak
+from graphconv.stats.receptive import Field, receptive_fields, widest
 from graphconv.stats.tree import Branch, grow
 
 if TYPE_CHECKING:
-    from graphconv.stats.receptive import Field
     from graphconv.stats.values import Values
 
 
@@ -54,9 +55,12 @@ class Report:
     @cached_property
     def fields(self) -> dict[Node, Field]:
         """The receptive field of each node on a convolutional path."""
-        from graphconv.stats.receptive import receptive_fields
-
         return receptive_fields(self.graph)
+
+    @cached_property
+    def widest(self) -> Node | None:
+        """The convolution with the largest receptive field."""
+        return widest(self.fields)
 
     @cached_property
     def by_op(self) -> dict[str, tuple[int, Figures]]:
@@ -79,9 +83,31 @@ class Report:
 
         return as_dict(self)
 
-    def __str__(self) -> str:
-        from graphconv.stats.markdown import summary
+    def to_csv(self) -> str:
+        """One row per op, and per weight that no op is charged with."""
+        from graphconv.stats.spreadsheet import layers_csv
 
-        return summary(self)
+        return layers_csv(self)
+
+    def to_html(self) -> str:
+        """One page that works offline."""
+        from graphconv.stats.webpage import webpage
+
+        return webpage(self)
+
+    def table(self, *, depth: int | None = None, sort: str | None = None, top: int | None = None) -> str:
+        """What the command line prints, with the meaning of `--depth`, `--sort` and `--top`."""
+        from graphconv.display.terminal import Screen, plain
+        from graphconv.stats.terminal import View, render
+
+        return plain(render(self, Screen.of(sys.stdout), View(depth, sort, top)))
+
+    def __str__(self) -> str:
+        return self.table()
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from graphconv.display.page import framed
+
+        return framed(self.to_html(), height=900)

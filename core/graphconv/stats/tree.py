@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from graphconv.ir import Scope
+from graphconv.ir import Node, Place, Scope
 from graphconv.stats.figures import FREE, Figures, Row, total
 
 
@@ -16,10 +16,23 @@ class Branch:
     scope: Scope
     children: list[Branch | Row] = field(default_factory=list)
     figures: Figures = FREE
+    last_op: Node | None = None
+    """The last op in it that is no shape arithmetic."""
 
     @property
     def name(self) -> str:
         return "/".join(self.scope)
+
+    @property
+    def label(self) -> str:
+        return self.scope[-1]
+
+    @property
+    def op(self) -> str:
+        """The type of the op that makes it a layer, perhaps with a bias beside it. Empty for a block."""
+        parts = [child for child in self.children if child.figures != FREE]
+        main = [part for part in parts if part.figures.macs] or parts
+        return main[0].op if len(main) == 1 and len(parts) <= 2 and isinstance(main[0], Row) else ""
 
     def branches(self) -> Iterator[Branch]:
         """The scopes below it, each before its own."""
@@ -41,6 +54,14 @@ def grow(rows: Sequence[Row]) -> Branch:
 
     for row in rows:
         branch(row.node.scope).children.append(row)
+    last_ops = {row.node.scope: (time, row.node) for time, row in enumerate(rows) if _computes(row.node)}
+    for scope, (_, node) in sorted(last_ops.items(), key=lambda item: item[1][0]):
+        for depth in range(len(scope) + 1):
+            branches[scope[:depth]].last_op = node
     for each in reversed(branches.values()):
         each.figures = total(child.figures for child in each.children)
     return branches[()]
+
+
+def _computes(node: Node) -> bool:
+    return node.place is Place.OP and not node.is_constant

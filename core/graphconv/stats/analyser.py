@@ -1,0 +1,104 @@
+"""The CSV of PytorchToCaffe's pytorch_analyser.py, which splits the arithmetic by its sort."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from graphconv.ir import Node, Place, Role, Step, Value, known
+from graphconv.ops import KINDS
+from graphconv.stats.figures import FREE, Row
+from graphconv.stats.report import Report
+from graphconv.stats.spreadsheet import csv_text
+from graphconv.stats.tree import Branch
+
+_COLUMNS = ("name", "layer_info", "input", "out", "dot", "add", "compare", "ops", "weight_size", "activation_size")
+_CONVS = ("conv", "conv_transpose")
+_POOLS = {"max_pool": "max", "avg_pool": "avg", "sum_pool": "sum"}
+_NORMS = ("batch_norm", "layer_norm", "rms_norm", "group_norm", "lrn", "softmax", "log_softmax")
+# Per output element: multiplications, additions, comparisons.
+_PER_ELEMENT = {
+    **dict.fromkeys(("mul", "div", "reciprocal", "dropout"), (1, 0, 0)),
+    **dict.fromkeys(("add", "sub", "neg"), (0, 1, 0)),
+    **dict.fromkeys(("relu", "clip", "max", "min", "threshold", "abs", "where"), (0, 0, 1)),
+    **dict.fromkeys(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"), (0, 0, 1)),
+    **dict.fromkeys(("prelu", "leaky_relu"), (1, 0, 1)),
+    **dict.fromkeys(_NORMS, (1, 1, 0)),
+}
+
+
+def analyser_csv(report: Report) -> str:
+    return csv_text(_COLUMNS, (_cells(name, row) for name, row in _layers(report)))
+
+
+def _layers(report: Report) -> Iterator[tuple[str, Row]]:
+    """The ops that compute. One that has a module to itself takes the module's dotted name."""
+    alone = {rows[0] for branch in report.tree.branches() if len(rows := _computing(branch)) == 1}
+    for row in report.rows:
+        if row.node.place is Place.OP and row.figures != FREE:
+            yield ".".join(row.node.scope if row in alone else (*row.node.scope, row.label)), row
+
+
+def _computing(branch: Branch) -> list[Branch | Row]:
+    return [child for child in branch.children if child.figures != FREE]
+
+
+def _cells(name: str, row: Row) -> list[object]:
+    node = row.node
+    flowing = [value for value in node.inputs if value.role in (Role.INPUT, Role.ACTIVATION)]
+    counts: Sequence[int | None] = [None] * 4
+    if not {"macs", "flops"} & row.figures.unknown:
+        repeats = known(node.repeats) or 0
+        counts = [repeats * sum(column) for column in zip((0, 0, 0, 0), *map(_arithmetic, node.steps), strict=True)]
+    weights = sum(known(value.size) or 0 for value in node.inputs if value.role is Role.PARAMETER and value.rank > 1)
+    return [
+        name,
+        _info(node),
+        _shapes(flowing),
+        _shapes(node.outputs[:1]),
+        *counts,
+        weights,
+        row.figures.exact()["activations"],
+    ]
+
+
+def _shapes(values: Sequence[Value]) -> str:
+    return " ".join("?" if value.shape is None else str(list(value.shape)) for value in values)
+
+
+def _arithmetic(step: Step) -> tuple[int, int, int, int]:
+    """Multiplications, additions, comparisons, and all operations."""
+    rule = KINDS[step.kind].cost
+    if rule is None or not step.outputs or step.outputs[0].role is Role.CONSTANT:
+        return 0, 0, 0, 0
+    macs, other = (known(amount) or 0 for amount in rule(step.outputs[0], *step.inputs, **step.attrs))
+    size = known(step.outputs[0].size) or 0
+    mode = _POOLS.get(step.kind) or (step.attrs["mode"] if step.kind in ("adaptive_pool", "reduce") else None)
+    if macs:
+        dot, add, compare = macs, macs, 0
+    elif mode in ("max", "min"):
+        dot, add, compare = 0, 0, other - size
+    elif mode in ("avg", "mean", "sum"):
+        dot, add, compare = size * (mode != "sum"), other, 0
+    elif step.kind in _PER_ELEMENT:
+        dot, add, compare = (size * each for each in _PER_ELEMENT[step.kind])
+    else:  # powers, exponentials and the like are operations of none of the three sorts
+        return 0, 0, 0, other
+    return dot, add, compare, dot + add + compare
+
+
+def _info(node: Node) -> str:
+    """`kernel=3x3,stride=1x1,pad=1x1,num_out=64` for a window, and else the op's type."""
+    step = next((step for step in node.steps if step.kind in _CONVS or step.kind in _POOLS), None)
+    if step is None:
+        return node.op
+    attrs = step.attrs
+    weight = step.inputs[1] if step.kind in _CONVS else None
+    window: dict[str, Sequence[Any]] = {
+        "kernel": weight.dims[2:] if weight else attrs["kernel"],
+        "stride": attrs["strides"],
+        "pad": [low for low, _ in attrs["pads"]],
+    }
+    words = [f"{key}={'x'.join(map(str, per_axis))}" for key, per_axis in window.items()]
+    if step.kind in _POOLS:
+        return ",".join([*words, f"type={_POOLS[step.kind]}"])
+    words += ["transpose"] * (step.kind == "conv_transpose") + [f"num_out={step.outputs[0].dims[1]}"]
+    return ",".join(words + [f"group_size={attrs['groups']}"] * (attrs["groups"] != 1))

@@ -1,0 +1,201 @@
+"""The scope tree as a reader wants it: repeated blocks folded, and no more lines than fit."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import count, groupby, islice
+from typing import NamedTuple, TypeAlias
+
+from graphconv.ir import Node
+from graphconv.ir.limits import MAX_NESTING
+from graphconv.stats.figures import FREE, Figures, Row, total
+from graphconv.stats.tree import Branch
+
+_Part: TypeAlias = Branch | Row
+_DIGITS = "0123456789"
+_NO_DIGITS = str.maketrans("", "", _DIGITS)
+_NEGLIGIBLE, _NOTABLE, _DOMINANT = 0.005, 0.05, 0.25
+"""Shares of the net. A scope is opened if it is notable, and even in part if it is dominant."""
+
+
+def _is_heavy(figures: Figures) -> bool:
+    return bool(figures.params or figures.macs)
+
+
+class _Likeness:
+    """Gives equal keys to blocks whose layers with weights or MACs are the same, in order."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._known: dict[Branch, int] = {}
+
+    def key(self, part: _Part) -> Hashable:
+        if isinstance(part, Row):
+            return part.node.op, part.figures.params, part.figures.macs, *(value.shape for value in part.node.outputs)
+        if part not in self._known:
+            telling = [child for child in part.children if _is_heavy(child.figures)] or _costly(part)
+            self._known[part] = self._numbers.setdefault(tuple(map(self.key, telling)), len(self._numbers))
+        return self._known[part]
+
+
+def _costly(part: _Part) -> list[_Part]:
+    """Inputs, views, shape arithmetic and weights that are charged elsewhere are not worth a line."""
+    return [child for child in part.children if child.figures != FREE] if isinstance(part, Branch) else []
+
+
+class Entry:
+    """A scope or a node, or several alike that are shown as one. Its figures are those of them all."""
+
+    def __init__(self, label: str, parts: Sequence[_Part], count: int, likeness: _Likeness) -> None:
+        self.label = label
+        self.parts = parts
+        self.count = count
+        """The length of the run of siblings that it stands for."""
+        self.figures = total(part.figures for part in parts)
+        self._likeness = likeness
+
+    @cached_property
+    def children(self) -> list[Entry]:
+        namesakes: dict[str, list[_Part]] = {}
+        for part in self.parts:
+            for child in _costly(part):
+                namesakes.setdefault(child.label, []).append(child)
+
+        def kin(label: str) -> Hashable:
+            return label.translate(_NO_DIGITS).rstrip("_"), self._likeness.key(namesakes[label][0])
+
+        runs = (list(labels) for _, labels in groupby(namesakes, kin))
+        return [
+            Entry(_run_label(run), [part for label in run for part in namesakes[label]], len(run), self._likeness)
+            for run in runs
+        ]
+
+    @property
+    def has_parts(self) -> bool:
+        """False for a node, and for a scope that holds just one."""
+        return any(len(self.children) > 1 or child.count > 1 or child.children for child in self.children)
+
+    @property
+    def op(self) -> str:
+        return self.parts[0].op
+
+    @property
+    def last_op(self) -> Node | None:
+        return self.parts[-1].last_op
+
+
+def folded(tree: Branch) -> Entry:
+    return Entry("", [tree], 1, _Likeness())
+
+
+def _run_label(labels: Sequence[str]) -> str:
+    """`block3..7`"""
+    first, last = labels[0], labels[-1]
+    if len(labels) == 1:
+        return first
+    stem = first.rstrip(_DIGITS)
+    return f"{first}..{last[len(stem) :] if stem != first and last.rstrip(_DIGITS) == stem else last}"
+
+
+class Item(NamedTuple):
+    """One line of the outline."""
+
+    guides: str
+    label: str
+    figures: Figures
+    node: Node | None = None
+    """The op whose result leaves it."""
+    op: str = ""
+    """The type of a layer; empty for a block of several."""
+    is_open: bool = False
+    """Whether the lines below it are its parts."""
+    is_cut: bool = False
+    """Whether it has parts that are not shown."""
+
+
+class Outline:
+    """With `sort`, the name of a figure, the largest siblings come first."""
+
+    def __init__(self, tree: Branch, sort: str | None = None) -> None:
+        self._root = folded(tree)
+        self._sort = sort
+        self._chosen: dict[Entry, list[Entry]] | None = None
+        """The open scopes with the parts that each shows; None while all are open."""
+
+    def to_depth(self, depth: int) -> list[Item]:
+        self._chosen = None
+        return list(self._items(self._root, depth, None))
+
+    def fitting(self, height: int) -> list[Item]:
+        """Everything if that fits `height` lines. Otherwise the scopes are opened in the order of their cost."""
+        self._chosen = None
+        everything = list(islice(self._items(self._root, MAX_NESTING + 1, None), height + 1))
+        if len(everything) <= height:
+            return everything
+        self._chosen = {}
+        ties = count()
+        queue = [(-1.0, next(ties), self._root)]
+        room = height
+        while queue:
+            share, _, entry = heapq.heappop(queue)
+            parts = self._worth_showing(entry, room, dominant=-share >= _DOMINANT)
+            if parts or entry is self._root:
+                self._chosen[entry] = parts
+                room -= len(parts) + (len(parts) < len(entry.children))
+            for part in parts:
+                if (share := self._share(part)) >= _NOTABLE:
+                    heapq.heappush(queue, (-share, next(ties), _joined(part, MAX_NESTING)[0]))
+        return list(self._items(self._root, MAX_NESTING + 1, None))
+
+    def _share(self, entry: Entry) -> float:
+        whole = self._root.figures
+        names = (self._sort,) if self._sort else ("params", "flops") if whole.flops else ("params", "activations")
+        return max(entry.figures.amount(name) / (whole.amount(name) or 1) for name in names)
+
+    def _worth_showing(self, entry: Entry, room: int, dominant: bool) -> list[Entry]:
+        children = entry.children
+        parts = [child for child in children if self._share(child) >= _NEGLIGIBLE] or children
+        if entry is self._root and len(children) <= room // 2:
+            return children
+        if entry is not self._root and len(parts) == 1 and parts[0].count == 1 and not parts[0].has_parts:
+            return []
+        parts = children if len(parts) == len(children) - 1 else parts
+        if len(parts) + (len(parts) < len(children)) <= room:
+            return parts
+        return heapq.nlargest(room - 1, parts, key=self._share) if dominant and room > 3 else []
+
+    def _items(self, parent: Entry, depth: int, indent: str | None) -> Iterator[Item]:
+        kept = set(parent.children if self._chosen is None else self._chosen[parent])
+        shown = [entry for entry in parent.children if entry in kept]
+        rest = [entry for entry in parent.children if entry not in kept]
+        if sort := self._sort:
+            shown.sort(key=lambda entry: -entry.figures.amount(sort))
+        for first in shown:
+            entry, labels = _joined(first, depth)
+            guide, below = ("└ ", "  ") if first is shown[-1] and not rest else ("├ ", "│ ")
+            is_open = entry.has_parts and depth > len(labels) and (self._chosen is None or entry in self._chosen)
+            yield Item(
+                "" if indent is None else indent + guide,
+                "/".join(labels) + f" ×{entry.count}" * (entry.count > 1),
+                entry.figures,
+                entry.last_op,
+                entry.op,
+                is_open,
+                entry.has_parts and not is_open,
+            )
+            if is_open:
+                yield from self._items(entry, depth - len(labels), "" if indent is None else indent + below)
+        if rest:
+            label = f"… {sum(entry.count for entry in rest):,} more"
+            yield Item("" if indent is None else f"{indent}└ ", label, total(e.figures for e in rest), is_cut=True)
+
+
+def _joined(entry: Entry, depth: int) -> tuple[Entry, list[str]]:
+    """A scope that holds nothing but another shares its line: `encoder/layer/0..11`."""
+    labels = [entry.label]
+    while len(labels) < depth and entry.count == 1 and len(entry.children) == 1 and entry.children[0].children:
+        entry = entry.children[0]
+        labels.append(entry.label)
+    return entry, labels
