@@ -88,7 +88,7 @@ class Screen:
     ) -> list[Line]:
         """`align` has `<` or `>` for each column; an empty column takes no room.
 
-        Where the screen is too narrow, the `optional` columns are dropped, in order; then the `yielding` are cut.
+        The `optional` columns are shown as far as they fit, the first first. The `yielding` are cut if need be.
         """
         rows = [[Span(self.safe(text), style) for text, style in row] for row in rows]
         widths = [min(max(cells(span.text) for span in column), self.width) for column in zip(*rows, strict=True)]
@@ -96,8 +96,10 @@ class Screen:
         def excess() -> int:
             return sum(width + len(_GAP) for width in widths if width) - len(_GAP) - self.width
 
-        for column in optional:
-            widths[column] *= excess() <= 0
+        spare = {column: widths[column] for column in optional}
+        widths = [0 if column in spare else width for column, width in enumerate(widths)]
+        for column, width in spare.items():
+            widths[column] = width if excess() + width + len(_GAP) <= 0 else 0
         yielding = list(yielding)
         while excess() > 0 and widths[widest := max(yielding, key=widths.__getitem__)] > _NARROWEST:
             widths[widest] -= 1

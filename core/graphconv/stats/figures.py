@@ -27,6 +27,18 @@ class Figures(NamedTuple):
         """One figure by its name."""
         return int(getattr(self, name))
 
+    def share(self, name: str, whole: "Figures") -> float:
+        return self.amount(name) / (whole.amount(name) or 1)
+
+    def weight(self, whole: "Figures", name: str | None = None) -> float:
+        """How much it matters: its share of one figure, or else its larger share of the params and the work."""
+        return self.share(name, whole) if name else max(self.share("params", whole), self.share(whole.work, whole))
+
+    @property
+    def work(self) -> str:
+        """The figure that tells best what is computed: MACs, if there are any."""
+        return "macs" if self.macs or not self.activations else "flops" if self.flops else "activations"
+
     def amounts(self) -> dict[str, int]:
         return dict(zip(AMOUNTS, self[:-1], strict=True))
 

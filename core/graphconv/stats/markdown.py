@@ -17,11 +17,10 @@ _SHOWN = ("params", "macs", "flops", "activation_bytes")
 def summary(report: Report) -> str:
     graph = report.graph
     totals = ([label, exact, short, remark] for label, exact, short, remark in wording.totals(report))
-    field, found = wording.field_text(report), wording.findings(report)
+    found = wording.findings(report)
     remarks = [
         f"In: {wording.ports(graph.inputs)}",
         f"Out: {wording.ports(graph.outputs)}",
-        *([f"Receptive field: {field}"] if field else []),
         *wording.uncounted(report, _MOST_CAUSES),
         *(found[:1] if found else []),
         *graph.notes,

@@ -16,7 +16,7 @@ from graphconv.stats.tree import Branch
 _Part: TypeAlias = Branch | Row
 _DIGITS = "0123456789"
 _NO_DIGITS = str.maketrans("", "", _DIGITS)
-_NEGLIGIBLE, _NOTABLE, _DOMINANT = 0.005, 0.05, 0.25
+_NEGLIGIBLE, _NOTABLE, _DOMINANT = 0.005, 0.12, 0.25
 """Shares of the net. A scope is opened if it is notable, and even in part if it is dominant."""
 
 
@@ -74,8 +74,8 @@ class Entry:
 
     @property
     def has_parts(self) -> bool:
-        """False for a node, and for a scope that holds just one."""
-        return any(len(self.children) > 1 or child.count > 1 or child.children for child in self.children)
+        """False for a node, and for a scope that is one layer."""
+        return bool(self.children) and not self.op
 
     @property
     def op(self) -> str:
@@ -143,16 +143,14 @@ class Outline:
             parts = self._worth_showing(entry, room, dominant=-share >= _DOMINANT)
             if parts or entry is self._root:
                 self._chosen[entry] = parts
-                room -= len(parts) + (len(parts) < len(entry.children))
+                room -= len(parts) + bool(self._rest(entry, parts))
             for part in parts:
                 if (share := self._share(part)) >= _NOTABLE:
                     heapq.heappush(queue, (-share, next(ties), _joined(part, MAX_NESTING)[0]))
         return list(self._items(self._root, MAX_NESTING + 1, None))
 
     def _share(self, entry: Entry) -> float:
-        whole = self._root.figures
-        names = (self._sort,) if self._sort else ("params", "flops") if whole.flops else ("params", "activations")
-        return max(entry.figures.amount(name) / (whole.amount(name) or 1) for name in names)
+        return entry.figures.weight(self._root.figures, self._sort)
 
     def _worth_showing(self, entry: Entry, room: int, dominant: bool) -> list[Entry]:
         children = entry.children
@@ -161,15 +159,23 @@ class Outline:
             return children
         if entry is not self._root and len(parts) == 1 and parts[0].count == 1 and not parts[0].has_parts:
             return []
-        parts = children if len(parts) == len(children) - 1 else parts
-        if len(parts) + (len(parts) < len(children)) <= room:
+        rest = self._rest(entry, parts)
+        if len(rest) == 1:
+            parts, rest = children, []
+        if len(parts) + bool(rest) <= room:
             return parts
         return heapq.nlargest(room - 1, parts, key=self._share) if dominant and room > 3 else []
+
+    def _rest(self, parent: Entry, shown: Sequence[Entry]) -> list[Entry]:
+        """What is left out, unless a line for it would be blank."""
+        kept = set(shown)
+        rest = [entry for entry in parent.children if entry not in kept]
+        return rest if any(self._share(entry) or entry.figures.unknown for entry in rest) else []
 
     def _items(self, parent: Entry, depth: int, indent: str | None) -> Iterator[Item]:
         kept = set(parent.children if self._chosen is None else self._chosen[parent])
         shown = [entry for entry in parent.children if entry in kept]
-        rest = [entry for entry in parent.children if entry not in kept]
+        rest = self._rest(parent, shown)
         if sort := self._sort:
             shown.sort(key=lambda entry: -entry.figures.amount(sort))
         for first in shown:

@@ -9,7 +9,7 @@ from graphconv.display.terminal import Line, Screen, Span, bar
 from graphconv.errors import GraphconvError
 from graphconv.ir import Node
 from graphconv.stats import wording
-from graphconv.stats.figures import FREE, Figures, Row, total
+from graphconv.stats.figures import FREE, Row, total
 from graphconv.stats.outline import Item, Outline
 from graphconv.stats.report import Report
 from graphconv.stats.tree import Branch
@@ -18,9 +18,9 @@ from graphconv.stats.wording import HEADINGS, amount_text, dims_text, output_tex
 _STYLES = {"good": "green", "warn": "yellow", "bad": "bold red"}
 _FEWEST_LINES, _MOST_LINES = 24, 48
 _MOST_OPS, _MOST_CAUSES, _MOST_VALUES = 5, 5, 24
-_LONGEST_NAME = 60
-_WIDE = 130
-"""The screen width from which bars are longer."""
+_LONGEST_NAME, _BESIDE_NAMES = 60, 54
+_NARROW, _WIDE = 70, 130
+"""The screen widths below which bars may go, and from which they are longer."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def render(report: Report, screen: Screen, view: View) -> list[Line]:
     tail = [*_values(report, screen, view), *_totals(report, screen)]
     types = _op_types(report, view)
     if view.top is not None:
-        items = _costliest(report, view.top, view.sort or _main_figure(report), view.depth)
+        items = _costliest(report, view.top, view.sort or report.totals.work, view.depth)
     elif view.depth is not None:
         items = Outline(report.tree, view.sort).to_depth(view.depth) if view.depth else []
     else:
@@ -52,10 +52,6 @@ def render(report: Report, screen: Screen, view: View) -> list[Line]:
     if view.depth is None and view.top is None and any(item.is_cut for item in items):
         tail += screen.paragraph("The tree is cut to fit: --depth N, --top N and --html F show more.", "dim")
     return [*head, *_table(items, types, report, screen, view), *tail]
-
-
-def _main_figure(report: Report) -> str:
-    return next((name for name in ("macs", "flops", "activations") if report.totals.amount(name)), "macs")
 
 
 def _heading(report: Report, screen: Screen) -> Iterator[Line]:
@@ -79,9 +75,8 @@ def _costliest(report: Report, top: int, figure: str, depth: int | None) -> list
 
 
 def _op_types(report: Report, view: View) -> list[Item]:
-    names = (view.sort,) if view.sort else ("params", _main_figure(report))
     types = [Item("", f"{op} ×{count:,}", figures) for op, (count, figures) in report.by_op.items()]
-    types.sort(key=lambda item: -max(item.figures.amount(name) / (report.totals.amount(name) or 1) for name in names))
+    types.sort(key=lambda item: -item.figures.weight(report.totals, view.sort))
     if len(types) > _MOST_OPS + 1:
         rest = types[_MOST_OPS:]
         types[_MOST_OPS:] = [Item("", f"… {len(rest):,} more", total(item.figures for item in rest))]
@@ -90,7 +85,7 @@ def _op_types(report: Report, view: View) -> list[Item]:
 
 def _table(layers: Sequence[Item], types: Sequence[Item], report: Report, screen: Screen, view: View) -> list[Line]:
     """Both lists share their columns. A wider screen has room for more of them."""
-    main = _main_figure(report)
+    main = report.totals.work
     gauged = ("params", main if view.sort in (None, "params") else view.sort or main)
     extra = "activation_bytes" if "activation_bytes" not in gauged else main
     length = 10 if screen.width < _WIDE else 16
@@ -120,12 +115,12 @@ def _table(layers: Sequence[Item], types: Sequence[Item], report: Report, screen
             heading = [Span(text * on, "dim underline") for text, on in zip(headings + gauges, used, strict=True)]
             rows += [heading, *body, [Span("")] * len(heading)]
     op, output, field, params_bar, other_bar, last = 1, 2, 3, 6, 9, 10
-    optional = [op, field, last, other_bar if view.sort == "params" else params_bar, output]
-    return (
-        screen.table(rows, "<<<<>><>><>", optional=optional + [params_bar, other_bar] * (screen.width < 70))
-        if rows
-        else []
-    )
+    main_bar, second_bar = (params_bar, other_bar) if view.sort == "params" else (other_bar, params_bar)
+    optional = [main_bar] * (screen.width < _NARROW) + [output, second_bar, last, field, op]
+    names = sorted(len(item.guides + item.label) for item in layers)
+    if names and names[len(names) * 9 // 10] <= screen.width - _BESIDE_NAMES:
+        optional.remove(output)  # a few long names give way to the shapes
+    return screen.table(rows, "<<<<>><>><>", yielding=[0, output], optional=optional) if rows else []
 
 
 def _values(report: Report, screen: Screen, view: View) -> list[Line]:
@@ -160,8 +155,6 @@ def _totals(report: Report, screen: Screen) -> Iterator[Line]:
         for label, exact, short, remark in wording.totals(report)
     ]
     yield from screen.table(rows, "<>><", yielding=[3])
-    if field := wording.field_text(report):
-        yield from screen.paragraph(f"receptive field {field}", indent="  ")
     for index, text in enumerate(wording.uncounted(report, _MOST_CAUSES)):
         yield from screen.paragraph(f"  {text}" if index else text, "yellow", "    ")
     if found := wording.findings(report):

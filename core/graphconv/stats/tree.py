@@ -29,10 +29,11 @@ class Branch:
 
     @property
     def op(self) -> str:
-        """The type of the op that makes it a layer, perhaps with a bias beside it. Empty for a block."""
+        """The type of its one op, not counting the addition of a bias. Empty for a block of several."""
         parts = [child for child in self.children if child.figures != FREE]
-        main = [part for part in parts if part.figures.macs] or parts
-        return main[0].op if len(main) == 1 and len(parts) <= 2 and isinstance(main[0], Row) else ""
+        if len(parts) == 2 and parts[0].figures.macs and _adds_bias(parts[1]):
+            parts.pop()
+        return parts[0].op if len(parts) == 1 and isinstance(parts[0], Row) else ""
 
     def branches(self) -> Iterator[Branch]:
         """The scopes below it, each before its own."""
@@ -65,3 +66,7 @@ def grow(rows: Sequence[Row]) -> Branch:
 
 def _computes(node: Node) -> bool:
     return node.place is Place.OP and not node.is_constant
+
+
+def _adds_bias(part: Branch | Row) -> bool:
+    return isinstance(part, Row) and part.figures.params > 0 and [s.kind for s in part.node.steps[-1:]] == ["add"]

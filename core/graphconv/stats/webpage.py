@@ -50,14 +50,15 @@ def webpage(report: Report) -> str:
 
 def _cards(report: Report) -> Iterator[str]:
     for label, exact, short, remark in wording.totals(report):
-        details = "".join(f'<div class="muted">{escape(text)}</div>' for text in (exact, remark) if text)
+        details = "".join(
+            f'<div class="muted">{escape(text)}</div>' for text in (exact, remark) if text not in ("", short)
+        )
         yield f'<div class="card"><span class="muted">{label}</span><b>{short}</b>{details}</div>'
 
 
 def _remarks(report: Report) -> Iterator[str]:
     remarks = [(text, "warn") for text in wording.uncounted(report, _MOST_CAUSES)]
     remarks += filter(None, [wording.findings(report)])
-    remarks += [(f"Receptive field {text}.", "") for text in filter(None, [wording.field_text(report)])]
     remarks += [(f"Note: {note}", "") for note in report.graph.notes]
     if remarks:
         yield '<section id="remarks">'
@@ -73,7 +74,7 @@ def _op_types(report: Report) -> str:
         for name in _FIGURES:
             part, whole = figures.amount(name), report.totals.amount(name)
             cells.append(
-                f'<td class="number gauge" style="--share:{part / (whole or 1):.4f}" title="{part:,}">'
+                f'<td class="number gauge" style="--share:{figures.share(name, report.totals):.4f}" title="{part:,}">'
                 f"{amount_text(figures, name)}<small>{escape(share_text(part, whole))}</small></td>"
             )
         rows.append(f'<tr><td>{escape(op)}</td><td class="number">{count:,}</td>{"".join(cells)}</tr>')

@@ -75,22 +75,19 @@ def totals(report: Report) -> list[Total]:
 
     unused = f", {figures.unused_params:,} unused" * bool(figures.unused_params)
     bound = "" if peak.exact else "≥"
+    fields = [report.fields[report.widest]] if report.widest else []
     return [
         line("params", short("param_bytes") + unused),
         *[line("buffers", short("buffer_bytes"))] * bool(figures.buffers),
         line("macs"),
         line("flops"),
         line("activations", f"{short('bytes_written')} written, {short('bytes_read')} read"),
-        Total("peak bytes", f"{bound}{peak.nbytes:,}", bound + bytes_text(peak.nbytes), f"at {peak.node.name}"),
+        Total("peak memory", f"{bound}{peak.nbytes:,}", bound + bytes_text(peak.nbytes), f"at {peak.node.name}"),
+        *(
+            Total("receptive field", dims_text(size), dims_text(size), f"stride {dims_text(stride)}")
+            for size, stride in fields
+        ),
     ]
-
-
-def field_text(report: Report) -> str | None:
-    """The widest receptive field."""
-    if (node := report.widest) is None:
-        return None
-    size, stride = report.fields[node]
-    return f"{dims_text(size)}, stride {dims_text(stride)}, at {node.name}"
 
 
 def uncounted(report: Report, most: int) -> list[str]:
