@@ -1,0 +1,1 @@
+"""Reads nnabla's files on any Python, and its live variables, modules and graph definitions where it is installed."""

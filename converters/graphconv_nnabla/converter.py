@@ -1,5 +1,49 @@
-from graphconv.convert import Converter
+"""The entry point. It imports the readers only once a file or an object has turned out to be nnabla's."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from graphconv.convert import Converter, LoadOptions
+from graphconv.ir import Graph
+from graphconv_nnabla.files.formats import format_of
 
 
 class NnablaConverter(Converter):
-    pass
+    packages = ("nnabla",)
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return format_of(path, head) is not None
+
+    def recognises_object(self, thing: object) -> bool:
+        members = ("variables", "parameters", "inputs", "functions")
+        return super().recognises_object(thing) or all(hasattr(thing, member) for member in members)
+
+    def counted_ops(self) -> Mapping[str, bool]:
+        from graphconv_nnabla.rules import COUNTED_ONLY, RULES
+
+        return {**dict.fromkeys(RULES, True), **dict.fromkeys(COUNTED_ONLY, False)}
+
+    def read(self, path: Path, options: LoadOptions) -> Graph:
+        from graphconv_nnabla.building import build
+        from graphconv_nnabla.files.containers import read_project
+
+        return build(read_project(path).choose(options.network), options)
+
+    def from_object(self, thing: Any, options: LoadOptions) -> Graph:
+        from graphconv_nnabla.building import build
+        from graphconv_nnabla.graph_defs import project_of
+
+        return build(project_of(thing).choose(options.network), options)
+
+    def trace(self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
+        from graphconv_nnabla.building import build
+        from graphconv_nnabla.live import traced_network
+
+        return build(traced_network(module, args, kwargs), LoadOptions())
+
+    def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
+        from graphconv_nnabla.building import build
+        from graphconv_nnabla.live import network_behind
+
+        return build(network_behind(leaves, names, model), LoadOptions())

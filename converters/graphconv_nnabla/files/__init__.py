@@ -1,0 +1,1 @@
+"""Decodes nnabla's files without nnabla."""

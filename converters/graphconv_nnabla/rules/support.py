@@ -1,0 +1,70 @@
+"""What several families of rules share."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from graphconv.errors import ShapeError
+from graphconv.ir import Dim, Value, product
+from graphconv.ops import Emitter, axis_of
+
+Rule: TypeAlias = Callable[..., Value | Sequence[Value | None]]
+Ints: TypeAlias = Sequence[int]
+
+TINIEST = 1.17549435e-38
+"""The smallest normal float32, to which nnabla raises what it takes the logarithm of."""
+
+
+def on_images(emit: Emitter, x: Value, spatial: int, channel_last: bool, apply: Callable[[Value], Value]) -> Value:
+    """Apply what needs [batch, channels, *spatial axes] to a tensor with any number of leading axes."""
+    if not 0 < spatial <= x.rank - channel_last:
+        raise ShapeError(f"a tensor of rank {x.rank} cannot have {spatial} spatial axes")
+    channels = x.rank - spatial - 1
+    if channel_last:
+        x = emit.move_axis(x, -1, channels)
+    batch = x.dims[: max(channels, 0)]
+    y = apply(emit.reshape(x, (product(batch), x.dims[channels] if channels >= 0 else 1, *x.dims[-spatial:])))
+    y = emit.reshape(y, (*batch, *y.dims[1 if channels >= 0 else 2 :]))
+    return emit.move_axis(y, channels, -1) if channel_last else y
+
+
+def vector(emit: Emitter, x: Value | None) -> Value | None:
+    return x and emit.reshape(x, (x.size,))
+
+
+def along(emit: Emitter, x: Value, axis: int, rank: int) -> Value:
+    """A vector, shaped to broadcast along one axis of a tensor."""
+    return emit.reshape(x, (x.size, *[1] * (rank - axis_of(axis, rank) - 1)))
+
+
+def other_axes(x: Value, axes: Ints) -> list[int]:
+    taken = {axis_of(axis, x.rank) for axis in axes}
+    return [axis for axis in range(x.rank) if axis not in taken]
+
+
+def count_up(emit: Emitter, length: Dim, dtype: str = "float32") -> Value:
+    return emit("range", start=0, stop=length, step=1, dtype=dtype)
+
+
+def as_number(emit: Emitter, truth: Value) -> Value:
+    """nnabla has no booleans: a comparison gives 1 or 0."""
+    return emit.cast(truth, "float32")
+
+
+def sign(emit: Emitter, x: Value, alpha: float) -> Value:
+    """`alpha` is the sign of zero."""
+    return emit("where", emit("equal", x, 0.0), alpha, emit("sign", x)) if alpha else emit("sign", x)
+
+
+def rounded(emit: Emitter, x: Value) -> Value:
+    """Halves go away from zero."""
+    return emit("trunc", emit("add", x, emit("mul", emit("sign", x), 0.5)))
+
+
+def norm(emit: Emitter, x: Value, *, p: float, axes: Ints, keep_dims: bool) -> Value:
+    if p in (1, 2):
+        return emit("reduce", x, mode=f"l{p:.0f}", axes=axes, keepdims=keep_dims)
+    return emit("pow", emit("reduce", emit("pow", emit("abs", x), p), mode="sum", axes=axes, keepdims=keep_dims), 1 / p)
+
+
+def values_or_indices(values: Value, indices: Value, with_index: bool, only_index: bool) -> list[Value]:
+    return [indices] if only_index else [values, indices] if with_index else [values]
