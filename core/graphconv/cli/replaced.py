@@ -31,8 +31,10 @@ def settle(args: Namespace) -> str:
         args.log_path = args.log_path or "log"
     words: list[str] = args.model
     if not (args.path or args.name or (len(words) > 1 and words[0].lower().endswith(".py"))):
-        if len(words) != 1:
-            raise GraphconvError(f"give one MODEL, not {len(words)}; `graphconv compare A B` takes two")
+        if not words:
+            raise GraphconvError("give a MODEL: a file, file.py:Name or package.module:Name")
+        if len(words) > 1:
+            raise GraphconvError(f"give one MODEL, not {' and '.join(words)}; `graphconv compare A B` takes two")
         return words[0]
     rest = iter(words)
     path, name = args.path or next(rest, None), args.name or next(rest, None)

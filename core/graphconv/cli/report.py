@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import redirect_stdout
@@ -94,7 +95,9 @@ def _write_files(report: Report, files: dict[str, str]) -> None:
     for kind, path in sorted(files.items(), key=lambda file: file[1] == "-"):  # a closed pipe must not cost a file
         text = _text(report, kind)
         if path == "-":
-            sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(encoding="utf-8")
+            sys.stdout.write(text)
         else:
             write_text(path, text)
         if kind == "out" and path != "-":

@@ -37,7 +37,7 @@ def computed(node: Node, used: Collection[Value]) -> Sequence[Value]:
 
 def _row(node: Node, weights: Sequence[Value], used: Collection[Value]) -> Row:
     made = computed(node, used)
-    if not (weights or made or node.uncounted):
+    if node.outputs and not (weights or made or node.uncounted):
         return Row(node, FREE)
     macs, flops, reason = node_cost(node)
     elements, written = (amount * node.repeats for amount in _sizes(made))

@@ -113,6 +113,7 @@ class Item(NamedTuple):
     """Whether the lines below it are its parts."""
     is_cut: bool = False
     """Whether it has parts that are not shown."""
+    is_run: bool = False
 
 
 class Outline:
@@ -190,6 +191,7 @@ class Outline:
                 entry.op,
                 is_open,
                 entry.has_parts and not is_open,
+                entry.count > 1,
             )
             if is_open:
                 yield from self._items(entry, depth - len(labels), "" if indent is None else indent + below)

@@ -201,10 +201,10 @@ def _moved(step: Step, value: Value, axes: _Axes) -> _Axes:
         target = _target(step, dim, len(y) - len(x))
         length = 1 if target is None else y[target]
         axis = _within(axis, old[dim], x[dim])
-        window = rule(step, dim, x[dim], length)
-        if window is None or not axis.length:
+        window = rule(step, dim, axis.length, length) if axis.length else None
+        if window is None:
             continue
-        if axis.length == x[dim]:
+        if axis.length == x[dim] or (step.kind == "reduce" and length == 1):
             axis = axis.seen_through(window, length)
         elif window != _UNTOUCHED or length != x[dim]:  # it shares the dimension with others
             continue

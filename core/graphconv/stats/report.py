@@ -70,7 +70,7 @@ class Report:
             if row.node.place is Place.OP or row.figures.params or row.figures.buffers:
                 groups.setdefault(row.node.op, []).append(row.figures)
         summed = ((op, (len(group), total(group))) for op, group in groups.items())
-        return dict(sorted(summed, key=lambda item: (-item[1][1].flops, -item[1][1].params)))
+        return dict(sorted(summed, key=lambda item: (item[1][1].flops, item[1][1].bytes_read), reverse=True))
 
     @cached_property
     def tree(self) -> Branch:

@@ -49,8 +49,10 @@ def render(report: Report, screen: Screen, view: View) -> list[Line]:
     else:
         room = screen.height - len(head) - len(types) - len(tail) - 6
         items = Outline(report.tree, view.sort).fitting(min(max(room, _FEWEST_LINES), _MOST_LINES))
-    if view.depth is None and view.top is None and any(item.is_cut for item in items):
-        tail += screen.paragraph("The tree is cut to fit: --depth N, --top N and --html F show more.", "dim")
+    hints = ["Figures under ×N are for all N."] * any(item.is_run for item in items)
+    if view.depth is None and any(item.is_cut for item in items):
+        hints.append("--depth N, --top N and --html F show more.")
+    tail += screen.paragraph(" ".join(hints), "dim")
     return [*head, *_table(items, types, report, screen, view), *tail]
 
 
@@ -77,10 +79,11 @@ def _costliest(report: Report, top: int, figure: str, depth: int | None) -> list
 def _op_types(report: Report, view: View) -> list[Item]:
     types = [Item("", f"{op} ×{count:,}", figures) for op, (count, figures) in report.by_op.items()]
     types.sort(key=lambda item: -item.figures.weight(report.totals, view.sort))
-    if len(types) > _MOST_OPS + 1:
-        rest = types[_MOST_OPS:]
-        types[_MOST_OPS:] = [Item("", f"… {len(rest):,} more", total(item.figures for item in rest))]
-    return types if len(types) > 1 else []
+    most = sum(bool(item.figures.weight(report.totals, view.sort)) for item in types[:_MOST_OPS])
+    if len(types) > most + 1:
+        rest = types[most:]
+        types[most:] = [Item("", f"… {len(rest):,} more", total(item.figures for item in rest))]
+    return types if len(types) > 1 and most else []
 
 
 def _table(layers: Sequence[Item], types: Sequence[Item], report: Report, screen: Screen, view: View) -> list[Line]:

@@ -103,7 +103,7 @@ function block(part, left, width, level, pixels) {
   return make("button", {
     class: part.gathered ? "rest" : undefined, style, title: `${part.name}\n${caption}`,
     onmouseenter: tell, onfocus: tell, onclick: () => zoomTo(divides(part) ? part : part.parent),
-  }, ...(pixels < 30 ? [] : texts));
+  }, ...(pixels < 44 ? [] : texts));
 }
 
 function drawChart() {

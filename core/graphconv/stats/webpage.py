@@ -13,7 +13,7 @@ from graphconv.stats.tree import Branch
 from graphconv.stats.wording import HEADINGS, amount_text, dims_text, output_text
 
 _FIGURES = ("params", "macs", "flops", "activation_bytes", "bytes_read")
-_MOST_CAUSES, _MOST_OP_TYPES = 20, 100
+_MOST_CAUSES = 20
 
 
 def webpage(report: Report) -> str:
@@ -29,8 +29,8 @@ def webpage(report: Report) -> str:
     }
     body = f"""<h1>{escape(title)}</h1>
 <p class="muted">{escape(wording.subtitle(report))}</p>
-<p class="muted">in <code>{escape(wording.ports(report.graph.inputs, 8))}</code>
- → out <code>{escape(wording.ports(report.graph.outputs, 8))}</code></p>
+<p class="muted">in <code>{escape(wording.ports(report.graph.inputs))}</code>
+ → out <code>{escape(wording.ports(report.graph.outputs))}</code></p>
 <div class="cards">{"".join(_cards(report))}</div>
 {"".join(_remarks(report))}
 <section>
@@ -50,9 +50,8 @@ def webpage(report: Report) -> str:
 
 def _cards(report: Report) -> Iterator[str]:
     for label, exact, short, remark in wording.totals(report):
-        details = "".join(
-            f'<div class="muted">{escape(text)}</div>' for text in (exact, remark) if text not in ("", short)
-        )
+        lines = (escape(text) for text in (exact, *remark.split(", ")) if text not in ("", short))
+        details = "".join(f'<div class="muted" title="{line}">{line}</div>' for line in lines)
         yield f'<div class="card"><span class="muted">{label}</span><b>{short}</b>{details}</div>'
 
 
@@ -69,7 +68,7 @@ def _remarks(report: Report) -> Iterator[str]:
 def _op_types(report: Report) -> str:
     headings = "".join(f'<th class="number">{HEADINGS[name]}</th>' for name in _FIGURES)
     rows = []
-    for op, (count, figures) in list(report.by_op.items())[:_MOST_OP_TYPES]:
+    for op, (count, figures) in report.by_op.items():
         cells = []
         for name in _FIGURES:
             part, whole = figures.amount(name), report.totals.amount(name)

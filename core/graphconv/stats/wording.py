@@ -58,7 +58,7 @@ def subtitle(report: Report) -> str:
     return " · ".join(filter(None, (graph.framework, graph.mode and f"{graph.mode} mode", plural(ops, "op"))))
 
 
-def ports(nodes: list[Node], most: int = 4) -> str:
+def ports(nodes: list[Node], most: int = 3) -> str:
     """`x 1×3×224×224 float32, …`"""
     listed = [f"{node.name} {output_text(node)} {node.outputs[0].dtype or ''}".strip() for node in nodes[:most]]
     return ", ".join(listed + [f"and {len(nodes) - most:,} more"] * (len(nodes) > most)) or "none"

@@ -1,0 +1,116 @@
+"""The HTML report, in a browser."""
+
+import numpy as np
+import pytest
+
+from graphconv import measure
+from tests.browser import chromium_page
+from tests.graphs import apply, chain
+from tests.stats.nets import finish, mystery, stack, start
+
+pytestmark = pytest.mark.needs("playwright", "chromium")
+
+
+@pytest.fixture(scope="module")
+def browser_page():
+    with chromium_page() as page:
+        yield page
+
+
+@pytest.fixture
+def visit(browser_page, tmp_path):
+    """Opens a report. The page must raise no error and ask for nothing but itself."""
+    page, path = browser_page.context.browser.new_page(), tmp_path / "report.html"
+    errors, requests = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_report(report, text=None):
+        path.write_text(text or report.to_html(), encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    page.close()
+    assert errors == []
+    assert requests == [path.as_uri()]
+
+
+def rows(page):
+    return page.locator("#layers tbody td:first-child").all_inner_texts()
+
+
+def share_of_chart(page, label):
+    block = page.locator("#chart button", has=page.get_by_text(label, exact=True))
+    return block.bounding_box()["width"] / page.locator("#chart").bounding_box()["width"]
+
+
+def test_totals_and_chart(visit):
+    page = visit(measure(stack()))
+    assert "24,768" in page.locator(".card", has_text="params").inner_text()
+    assert share_of_chart(page, "up") == pytest.approx(12 * 1024 / 24_768, abs=0.002)
+    page.click("#metrics >> text=act. bytes")
+    assert share_of_chart(page, "up") == pytest.approx(12 * 64 / (16 + 12 * 160 + 4), abs=0.002)
+
+
+def test_zoom_in_and_out(visit):
+    page = visit(measure(stack(4)))
+    page.uncheck("#fold")
+    page.locator("#chart button", has=page.get_by_text("2", exact=True)).click()
+    assert page.locator("#trail button").all_inner_texts() == ["net", "body", "2"]
+    assert share_of_chart(page, "up") == pytest.approx(0.5, abs=0.002)
+    page.click("#trail >> text=body")
+    assert share_of_chart(page, "2") == pytest.approx(0.25, abs=0.002)
+
+
+def test_open_sort_and_search(visit):
+    page = visit(measure(stack()))
+    assert "down" in rows(page)
+    page.click("#layers >> text=body/0..11 ×12")
+    assert rows(page) == ["stem", "body/0..11 ×12", "head"]
+    for expected in (["body/0..11 ×12", "stem", "head"], ["head", "stem", "body/0..11 ×12"]):
+        page.click("#layers th >> text=params")
+        assert rows(page) == expected
+    page.fill("#search", "body.11 LINEAR")
+    assert rows(page) == ["body/11/up/linear", "body/11/down/linear"]
+
+
+def test_markup_stays_text(visit):
+    name = "<img src=x onerror=alert(1)>"
+    graph = stack(1, head=name)
+    graph.title = graph.nodes[-2].op = f"</script></title><!--{name}"
+    graph.notes.append(name)
+    page = visit(measure(graph))
+    assert name in rows(page)
+    assert page.inner_text("h1") == graph.title
+    assert page.locator("img").count() == 0
+
+
+def test_what_is_uncounted_is_said(visit):
+    builder, x = start(1, 4)
+    page = visit(measure(finish(builder, mystery(builder, x))))
+    assert "there is no rule for Mystery" in page.inner_text("#remarks")
+    assert page.locator(".card", has_text="MACs").locator("b").inner_text() == "?"
+
+
+def test_values(visit):
+    builder, x = start(4)
+    page = visit(measure(finish(builder, apply(builder, "sqrt", x)), np.float32([-1, 1, 9, -4])))
+    assert "the first NaN is made by sqrt" in page.inner_text("#remarks")
+    cells = page.locator("#layers tr", has_text="sqrt").locator("td").all_inner_texts()
+    assert cells[-6:] == ["2", "1", "1", "3", "2", ""]
+
+
+def test_a_huge_net_draws_only_what_is_in_view(visit):
+    page = visit(measure(chain(20_000)))
+    page.uncheck("#fold")
+    assert page.locator("*").count() < 5000
+    page.locator("#chart button").last.click()
+    page.fill("#search", "relu_19999")
+    assert len(rows(page)) == 1
+
+
+def test_in_a_notebook_cell(visit):
+    page = visit(None, measure(stack())._repr_html_())
+    assert "up" in page.frame_locator("iframe").locator("#chart").inner_text()
