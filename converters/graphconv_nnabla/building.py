@@ -194,8 +194,7 @@ class _Build:
         for port in ports:
             if port.variable not in self._values:
                 raise GraphconvError(f"the output {port.variable!r} is made by nothing in the network")
-            live = self._network.exact and port.alias
-            self._builder.output(self._values[port.variable], live or naming.short_name(port.variable))
+            self._builder.output(self._values[port.variable], port.label or naming.short_name(port.variable))
 
 
 def _written(functions: Sequence[Function]) -> dict[str, Variable]:

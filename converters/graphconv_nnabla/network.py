@@ -45,6 +45,8 @@ class Port(NamedTuple):
     variable: str
     alias: str = ""
     """What the datasets of a project call it."""
+    label: str = ""
+    """The name that the caller wants for it."""
 
 
 class Executor(NamedTuple):
@@ -77,7 +79,6 @@ class Project:
 
     networks: list[Network]
     executors: list[Executor] = field(default_factory=list)
-    weights: Weights = no_weights
 
     def choose(self, name: str | None) -> Network:
         """The network of that name; else the first executor's, since the first network is usually for training."""
@@ -94,6 +95,5 @@ class Project:
         return replace(
             networks[name],
             executor=next((each for each in self.executors if each.network == name), networks[name].executor),
-            weights=self.weights,
             notes=(f"This is the network {name}. Choose another with --network: {others}.",) if others else (),
         )

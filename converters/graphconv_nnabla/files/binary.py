@@ -49,6 +49,10 @@ def parse(data: wire.Buffer) -> Message:
     return _message(data, 0, len(data), _FILE)
 
 
+def parse_executor(data: bytes) -> Message:
+    return _message(data, 0, len(data), _EXECUTOR)
+
+
 def _message(data: wire.Buffer, at: int, end: int, known: _Fields) -> Message:
     message: Message = {}
     for number, wire_type, value, after in wire.fields(data, at, end):

@@ -37,10 +37,10 @@ class _Contents(NamedTuple):
 
 def read_project(path: Path) -> Project:
     contents = _contents(path)
+    shared = weights.deferred(contents.tensors) if contents.packed else weights.listed(contents.tensors())
     return Project(
-        [messages.network(each) for file in contents.parsed for each in messages.blocks(file, "network")],
+        [messages.network(each, shared) for file in contents.parsed for each in messages.blocks(file, "network")],
         [messages.executor(each) for file in contents.parsed for each in messages.blocks(file, "executor")],
-        weights.deferred(contents.tensors) if contents.packed else weights.listed(contents.tensors()),
     )
 
 

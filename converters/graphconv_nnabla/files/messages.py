@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from graphconv.errors import GraphconvError
 from graphconv.ir.limits import MAX_NODES, check_limit
 from graphconv_nnabla.files.text import Message
-from graphconv_nnabla.network import Executor, Function, Network, Port, Sizes, Variable
+from graphconv_nnabla.network import Executor, Function, Network, Port, Sizes, Variable, Weights
 from graphconv_nnabla.signatures import SIGNATURES, Arg, short
 
 _T = TypeVar("_T")
@@ -106,7 +106,7 @@ def _variable(message: Message) -> Variable:
     return Variable(dims(message, "shape"), text(message, "type") == "Parameter", _names(message, "repeat_id"))
 
 
-def network(message: Message) -> Network:
+def network(message: Message, weights: Weights) -> Network:
     check_limit(len(message.get("function", ())), MAX_NODES, "the number of functions")
     return Network(
         text(message, "name"),
@@ -114,6 +114,7 @@ def network(message: Message) -> Network:
         [_function(function) for function in blocks(message, "function")],
         _last(message, "batch_size", _whole, 0),
         {text(loop, "id"): _last(loop, "times", _whole, 0) for loop in blocks(message, "repeat_info")},
+        weights=weights,
     )
 
 
