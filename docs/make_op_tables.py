@@ -12,8 +12,9 @@ FRAMEWORKS = {
     "megengine": ("MegEngine", "Files run in NumPy."),
     "nnabla": ("nnabla", "Files run in NumPy."),
 }
-INTRODUCTION = """Every op is drawn with its attributes, whether it is listed here or not. One that is not counted is named
-under the report's totals. Each framework's page says which other ops it counts by a general rule."""
+INTRODUCTION = """Every op is drawn with its attributes, whether it is listed here or not.
+One that is not counted is named under the report's totals.
+Each framework's page says which other ops it counts by a general rule."""
 
 
 def section(framework):

@@ -32,12 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     debug = "--debug" in words
     words = [word for word in words if word != "--debug"]
+    code = 0
     try:
         code = _run(words or ["--help"])
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
-        return 0
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception as error:  # an unforeseen failure must not exit with 1, which means "different"

@@ -10,8 +10,8 @@ from graphconv.ir.names import printable
 from graphconv.stats import Figures, Report, Row, measure
 from graphconv.stats.figures import total
 
-_OVERLAYS = {"macs": "MACs", "params": "params", "activation_bytes": "activation bytes"}
-_FIGURES = {**_OVERLAYS, "flops": "FLOPs"}
+_FIGURES = {"macs": "MACs", "flops": "FLOPs", "params": "params", "activation_bytes": "activation bytes"}
+_OVERLAYS = ("activation_bytes", "params", "macs")
 _GRADIENT = [{"stop": 0, "bgColor": "#fff7ec"}, {"stop": 0.5, "bgColor": "#fdbb84"}, {"stop": 1, "bgColor": "#d7301f"}]
 _MARKED = {"backgroundColor": "#f4a3a3", "borderColor": "#c5221f"}
 _HOLDS_MARKED = {"backgroundColor": "#fde7e7", "borderColor": "#c5221f"}
@@ -32,6 +32,10 @@ class Scene:
     def __post_init__(self) -> None:
         self.report: Report = measure(self.graph)
         self.rows = {row.node: row for row in self.report.rows if self._is_shown(row)}
+        self._members: dict[Scope, list[Figures]] = {}
+        for node, row in self.rows.items():
+            for depth in range(len(node.scope) + 1):
+                self._members.setdefault(node.scope[:depth], []).append(row.figures)
 
     def _is_shown(self, row: Row) -> bool:
         """Weights and constants are attributes of the ops that read them, unless their cost is no op's."""
@@ -55,22 +59,28 @@ class Scene:
                 {"namespaceRegex": f"^{re.escape(_namespace(scope))}$", **_HOLDS_MARKED} for scope in sorted(marked)
             ],
             "nodeLabelsToHide": [],
-            "layoutConfigs": {"keepLayersWithASingleChild": True},
         }
 
     def overlays(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each overlay's name and node data. A node whose figure is unknown has no entry, and shows `-`."""
-        if self.marks:
-            colour = _MARKED["backgroundColor"]
-            results = {self.id_of(name): {"value": 1, "bgColor": colour} for name in self.marks}
-            yield "differences", {self.label: {"name": "differences", "results": results}}
-        for figure, name in _OVERLAYS.items():
+        """Each overlay's name and node data; the page opens on the last. An unknown figure has no entry."""
+        for figure in _OVERLAYS:
             results = {
                 self.id_of(node.name): {"value": row.figures.amount(figure)}
                 for node, row in self.rows.items()
                 if figure not in row.figures.unknown
             }
-            yield name, {self.label: {"name": name, "results": results, "gradient": _GRADIENT}}
+            yield _FIGURES[figure], {self.label: {"name": _FIGURES[figure], "results": results, "gradient": _GRADIENT}}
+        if self.marks:
+            results = {self.id_of(name): {"value": 1} for name in self.marks}
+            colours = [{"value": 1, "bgColor": _MARKED["backgroundColor"]}]
+            yield "differences", {self.label: {"name": "differences", "results": results, "thresholds": colours}}
+
+    def _label(self, node: Node) -> str:
+        """The page dissolves a scope that holds one op, so that op's label has to say the scope."""
+        depth = len(node.scope)
+        while depth and len(self._members[node.scope[:depth]]) == 1:
+            depth -= 1
+        return f"{'/'.join(node.scope[depth:])}: {node.label}" if node.scope[depth:] else node.label
 
     def _node(self, row: Row) -> dict[str, Any]:
         node = row.node
@@ -85,7 +95,7 @@ class Scene:
         ]
         return {
             "id": self.id_of(node.name),
-            "label": node.label,
+            "label": self._label(node),
             "namespace": _namespace(node.scope),
             "attrs": _pairs(self._attributes(row)),
             "incomingEdges": edges,
@@ -105,11 +115,7 @@ class Scene:
         return {**ours, **{f"{key} (native)" if key in ours else key: value for key, value in node.attrs.items()}}
 
     def _group_attributes(self) -> dict[str, dict[str, str]]:
-        members: dict[Scope, list[Figures]] = {}
-        for node, row in self.rows.items():
-            for depth in range(len(node.scope) + 1):
-                members.setdefault(node.scope[:depth], []).append(row.figures)
-        groups = {_namespace(scope): _figures(total(figures)) for scope, figures in members.items()}
+        groups = {_namespace(scope): _figures(total(figures)) for scope, figures in self._members.items()}
         notes = {f"note {number}": note for number, note in enumerate(self.graph.notes, 1)}
         return {**groups, "": {"framework": self.graph.framework, **_figures(self.report.totals), **notes}}
 

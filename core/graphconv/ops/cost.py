@@ -51,27 +51,24 @@ def owners(graph: Graph) -> dict[Value, Node]:
     """The one node that each weight is charged to, so that tied weights count once.
 
     That is the first op in the weight's own scope that computes with it, and else the weight's own node.
+    An op that only transposes, casts or dequantises a weight passes it on to the op that reads the result.
     """
     charged: dict[Value, Node] = {}
-    carried: dict[Value, list[Value]] = {}  # the weights behind a value that no input reaches
+    stands_for: dict[Value, Value] = {}
     for node in graph.nodes:
         if node.place is Place.SOURCE and node.outputs[0].is_weight:
             charged[node.outputs[0]] = node
-            carried[node.outputs[0]] = [node.outputs[0]]
-        elif node.place is Place.OP and not node.is_constant:
-            met = (weight for value in node.inputs for weight in carried.get(value, ()))
-            free = [
-                w for w in dict.fromkeys(met) if charged[w].place is Place.SOURCE and charged[w].scope == node.scope
-            ]
-            if all(value in carried or value.role is Role.CONSTANT for value in node.inputs):
-                carried.update(dict.fromkeys(node.outputs, free[:_MOST_CARRIED]))
-            else:
-                charged.update(dict.fromkeys(free, node))
+            stands_for[node.outputs[0]] = node.outputs[0]
+        elif node.place is Place.OP and (met := [stands_for[x] for x in node.inputs if x in stands_for]):
+            if node.inputs[0] in stands_for and _prepares(node):
+                stands_for.update(dict.fromkeys(node.outputs, stands_for[node.inputs[0]]))
+            elif not node.is_constant:
+                charged.update((w, node) for w in met if charged[w] is w.producer and charged[w].scope == node.scope)
     return charged
 
 
-_MOST_CARRIED = 16
-"""Keeps a long chain of ops on weights alone linear; the weights beyond it stay on their own nodes."""
+def _prepares(node: Node) -> bool:
+    return bool(node.steps) and all(KINDS[step.kind].view or step.kind in ("cast", "dequantize") for step in node.steps)
 
 
 def node_params(graph: Graph) -> dict[Node, int]:
