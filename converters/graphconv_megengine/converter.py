@@ -1,29 +1,70 @@
 """Recognises MegEngine's files and objects, and hands them to their reader."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from graphconv.convert import Converter, LoadOptions
+from graphconv.errors import GraphconvError
 from graphconv.ir import Graph
 
 _DUMP = re.compile(rb"MGB[CS]|mgbtest0|mgb000|.{8}mgv2", re.DOTALL)
+_PICKLE = re.compile(rb"\x80[\2-\5](?!.{6}mgv2)", re.DOTALL)
 
 
 class MegEngineConverter(Converter):
     packages = ("megengine",)
 
     def recognises(self, path: Path, head: bytes) -> bool:
+        """A checkpoint of NumPy arrays is claimed too, in order to say that it holds no graph."""
+        if _PICKLE.match(head):
+            return b"megengine" in head or (b"numpy" in head and b"torch" not in head)
         return bool(_DUMP.match(head))
 
     def counted_ops(self) -> Mapping[str, bool]:
-        from graphconv_megengine.operators import RULES
+        """Operators of dumps, then the layers, functions and tensor methods of traced modules."""
+        from graphconv_megengine.operators import RULES, counted
+        from graphconv_megengine.traced.functions import FUNCTIONS
+        from graphconv_megengine.traced.modules import MODULES
 
-        return dict.fromkeys(RULES, True)
+        names = (*RULES, *MODULES, *(name.strip("_") for name in FUNCTIONS))
+        not_run = {*counted.RULES, "DeformablePSROIPooling", "deformable_psroi_pooling", "svd"}
+        return {name: name not in not_run for name in names}
 
     def read(self, path: Path, options: LoadOptions) -> Graph:
         from graphconv_megengine.content import mapped
+
+        _check(options)
+        content = mapped(path)
+        if _PICKLE.match(content):
+            from graphconv_megengine.traced.building import read
+
+            return read(content, options)
         from graphconv_megengine.dump.building import build
         from graphconv_megengine.dump.decoding import decode
 
-        return build(decode(mapped(path)), options)
+        return build(decode(content), options)
+
+    def from_object(self, thing: Any, options: LoadOptions) -> Graph:
+        from graphconv_megengine import live
+
+        _check(options)
+        return live.from_object(thing, options)
+
+    def trace(self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
+        from graphconv_megengine import live
+
+        return live.trace(module, args, kwargs)
+
+    def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
+        from graphconv_megengine import live
+
+        return live.from_variables(leaves, names, LoadOptions())
+
+
+def _check(options: LoadOptions) -> None:
+    if options.weights:
+        raise GraphconvError("a MegEngine model holds its own weights; leave out --weights")
+    if options.network:
+        raise GraphconvError("a MegEngine model holds one network; leave out --network")

@@ -9,7 +9,7 @@ from graphconv.convert import GraphBuilder, LoadOptions
 from graphconv.errors import ShapeError
 from graphconv.ir import Graph, Role, Scope, TensorType, Value
 from graphconv.ops import Emitter
-from graphconv_megengine.content import Tensor, damaged
+from graphconv_megengine.content import Tensor, misfit
 from graphconv_megengine.dump.model import Dump, Operator, Var
 from graphconv_megengine.dump.naming import find_scopes, given_name, parse
 from graphconv_megengine.dump.roles import Roles, Use
@@ -66,12 +66,7 @@ class _Translation:
                 if not (operator.outputs and operator.outputs[0].tensor):
                     self._add_operator(operator)
         except ShapeError as error:
-            if not self._reshaped:
-                raise damaged(str(error)) from error
-            raise ShapeError(
-                f"{error}; the dump was made for {', '.join(f'{x.name}={list(x.shape)}' for x in inputs)}, and "
-                "its layers or fixed reshapes do not allow the given shapes"
-            ) from error
+            raise misfit(error, [(x.name, x.shape) for x in inputs] if self._reshaped else None) from error
         for name, var in self._dump.outputs:
             self._builder.output(self._value(var), name if parse(name) else "output")
         graph = self._builder.finish()
@@ -88,7 +83,7 @@ class _Translation:
         for (var, tensor), spec in zip(found.items(), options.bind([var.name for var in found]), strict=True):
             shape = (spec.shape or (1,)) if spec else tensor.shape
             self._reshaped |= shape != tensor.shape
-            self._values[var] = self._typed(self._builder.input(var.name, shape, tensor.dtype.name), tensor)
+            self._values[var] = self._scales.note(self._builder.input(var.name, shape, tensor.dtype.name), tensor.dtype)
         return list(found.values())
 
     def _add_operator(self, operator: Operator) -> None:
@@ -131,7 +126,7 @@ class _Translation:
             scope, label = self._place(var, use, merged=layer is not None)
             name = ".".join((*(scope or ()), label)) if scope is not None else ""
             value = self._builder.stored(use.role, name, tensor.type, tensor.data, scope=scope, label=label)
-            self._values[key] = self._typed(value, tensor)
+            self._values[key] = self._scales.note(value, tensor.dtype)
         return self._values[key]
 
     def _layer(self, var: Var, use: Use) -> Hashable:
@@ -154,11 +149,6 @@ class _Translation:
             return name
         reader = use.layer or (var.readers[0][0] if var.readers else var.owner)
         return self._scopes.get(reader), use.label or "weight"
-
-    def _typed(self, value: Value, tensor: Tensor) -> Value:
-        if tensor.dtype.quantization:
-            self._scales[value] = tensor.dtype.quantization
-        return value
 
 
 def _shown(operator: Operator) -> dict[str, Any]:

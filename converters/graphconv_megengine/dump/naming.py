@@ -67,6 +67,8 @@ def find_scopes(dump: Dump, weights: Mapping[Operator, list[Var]]) -> dict[Opera
         else:
             scope = owner if owner is not None else _absorbed(text, present)
             scope = scope if scope is not None else _served(operator, scopes, weights)
+        if scope is None:
+            scope = next(filter(None, (_absorbed(var.name, present) for var in weights.get(operator, ()))), None)
         if scope is not None:
             scopes[operator] = scope
     return scopes
@@ -84,7 +86,8 @@ def _served(
     """Where a call became several operators, only the last has its name. A layer goes with its bias."""
     readers = [reader for var in operator.outputs for reader, _ in var.readers if reader.type != "GetVarShape"]
     if operator.outputs[0].name:
-        is_helper = operator.label != "ADD"  # sums are reordered across layers
+        # Sums are reordered across layers, unless an activation ends them.
+        is_helper = operator.label != "ADD" or all(reader.label.startswith("FUSE_ADD") for reader in readers)
     else:
         is_helper = operator in weights and all(reader.label == "ADD" and reader in weights for reader in readers)
     found = [scopes[reader] for reader in readers if reader in scopes]

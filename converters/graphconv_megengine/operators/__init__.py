@@ -3,14 +3,29 @@
 A rule takes an Emitter, the operator's inputs and, by keyword, its settings. It returns the operator's outputs.
 """
 
-from graphconv_megengine.operators import convolution, elementwise, indexing, layers, reduction, shapes
+from graphconv_megengine.operators import (
+    convolution,
+    counted,
+    elementwise,
+    indexing,
+    layers,
+    reduction,
+    sampling,
+    sequences,
+    shapes,
+    vision,
+)
 from graphconv_megengine.operators.rule import Rule
 
 RULES: dict[str, Rule] = {
     **convolution.RULES,
+    **counted.RULES,
     **elementwise.RULES,
     **indexing.RULES,
     **layers.RULES,
     **reduction.RULES,
+    **sampling.RULES,
+    **sequences.RULES,
     **shapes.RULES,
+    **vision.RULES,
 }

@@ -94,6 +94,17 @@ def sliding_window(emit: Emitter, x: Value, **params: Any) -> Value:
     return emit.unflatten(emit.move_axis(columns, 2, -1), -1, kernel)
 
 
+def overlap_add(emit: Emitter, x: Value, **params: Any) -> Value:
+    """The reverse of a sliding window. Sliding one over the positions themselves tells where each element goes."""
+    pads = per_axis(params, "pad")
+    sizes = [size + 2 * pad for size, pad in zip(per_axis(params, "out"), pads, strict=True)]
+    places = emit.reshape(emit("range", start=0, stop=product(sizes), step=1, dtype="int32"), [1, 1, *sizes])
+    places = emit.squeeze(sliding_window(emit, places, **params | {"pad_h": 0, "pad_w": 0}), [0, 1])
+    zeros = emit("fill", shape=(*x.dims[:2], product(sizes)), value=0, dtype=x.dtype)
+    total = emit.unflatten(emit("index_put", zeros, x, None, None, places, reduction="add"), 2, sizes)
+    return emit("pad", total, pads=[(0, 0), (0, 0), *((-pad, -pad) for pad in pads)])
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("Convolution", "Convolution3D", "ConvBiasForward"), convolution),
     **dict.fromkeys(("ConvolutionBackwardData", "Convolution3DBackwardData"), transposed),
@@ -101,5 +112,6 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("Local", "GroupLocal"), local),
     "BatchConvBiasForward": _per_sample,
     "RegionRestrictedConvolution": region_restricted,
+    "SlidingWindowTranspose": overlap_add,
     "Images2Neibs": sliding_window,
 }

@@ -107,7 +107,7 @@ def _multi_type(emit: Emitter, *inputs: Value, mode: str) -> Value:
     return elemwise(emit, *inputs, mode=_WIDENING.get(mode, str(mode).removeprefix("Q")))
 
 
-def _fake_quantize(emit: Emitter, x: Value, scale: Value, zero: Value | None = None, *_: Value, **bounds: int) -> Value:
+def fake_quantize(emit: Emitter, x: Value, scale: Value, zero: Value | None = None, *_: Value, **bounds: int) -> Value:
     levels = _round(emit, emit("div", x, scale))
     levels = emit("clip", emit("add", levels, zero) if zero else levels, min=bounds["qmin"], max=bounds["qmax"])
     return emit("mul", emit("sub", levels, zero) if zero else levels, scale)
@@ -119,7 +119,7 @@ RULES: dict[str, Rule] = {
     "PowC": lambda emit, x, exp: emit("pow", x, exp),
     "Where": lambda emit, mask, a, b: emit("where", mask, a, b),
     "TypeCvt": unchanged,  # the output type does the work
-    "FakeQuant": _fake_quantize,
-    "LSQ": _fake_quantize,
-    "TQT": lambda emit, x, power, **bounds: _fake_quantize(emit, x, emit("pow", 2.0, power), **bounds),
+    "FakeQuant": fake_quantize,
+    "LSQ": fake_quantize,
+    "TQT": lambda emit, x, power, **bounds: fake_quantize(emit, x, emit("pow", 2.0, power), **bounds),
 }

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from graphconv.ir import UNKNOWN, Value
-from graphconv.ops import Emitter, axis_of
+from graphconv.ir import Symbol, Value
+from graphconv.ops import Emitter, axis_of, number
 from graphconv_megengine.operators.rule import Rule, choose, scalar
 
 Index: TypeAlias = slice | int | Value
@@ -26,8 +26,25 @@ class Subscript(NamedTuple):
             self.positions[axis] = index
 
 
-def _bound(value: Value | None) -> Any:
-    return value and (UNKNOWN if value.const is None else scalar(value))
+def bound(value: Any) -> Any:
+    """A number where it is known before the net runs, and else the tensor that holds it."""
+    if isinstance(value, Value) and value.const is not None and not isinstance(scalar(value), Symbol):
+        return int(scalar(value))
+    return value
+
+
+def _slice(emit: Emitter, x: Value, axis: int, part: slice) -> Value:
+    if not isinstance(part.start, Value) and not isinstance(part.stop, Value):
+        return emit.slice(x, axis, part.start, part.stop, part.step or 1)
+    choose({None: None, 1: None}, part.step)
+    length = number(x.dims[axis])
+    places = emit("range", start=0, stop=length, step=1, dtype="int32")
+    wanted = emit("fill", shape=(length,), value=True, dtype="bool")
+    for limit, kind in ((part.start, "greater_equal"), (part.stop, "less")):
+        if limit is not None:
+            limit = emit("where", emit("less", limit, 0), emit("add", limit, length), limit)
+            wanted = emit("and", wanted, emit(kind, places, limit))
+    return emit("gather", x, emit("compress", places, wanted), axis=axis)
 
 
 def _subscript(emit: Emitter, x: Value, operands: Iterator[Value], items: Sequence[Any], vectors: bool) -> Subscript:
@@ -36,17 +53,17 @@ def _subscript(emit: Emitter, x: Value, operands: Iterator[Value], items: Sequen
     for axis, *flags in items:
         *bounds, index = (next(operands, None) if flag else None for flag in flags)
         if index is None:
-            result.add(axis_of(axis, x.rank), slice(*map(_bound, bounds)))
+            result.add(axis_of(axis, x.rank), slice(*map(bound, bounds)))
         elif vectors:
             result.add(axis_of(axis, x.rank), index)
         else:
-            result.add(axis_of(axis, x.rank), emit.reshape(index, []) if index.const is None else scalar(index))
+            result.add(axis_of(axis, x.rank), emit.reshape(index, []) if bound(index) is index else bound(index))
     return result
 
 
 def read(emit: Emitter, x: Value, subscript: Subscript) -> Value:
     for axis, part in subscript.slices.items():
-        x = emit.slice(x, axis, part.start, part.stop, part.step or 1)
+        x = _slice(emit, x, axis, part)
     for axis, position in subscript.positions.items():
         x = emit.slice(x, axis, position, position + 1 or None)
     kept = [axis for axis in range(x.rank) if axis not in subscript.positions]

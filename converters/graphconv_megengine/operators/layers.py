@@ -52,7 +52,9 @@ def _adaptive_pooling(emit: Emitter, x: Value, size: Value, *, mode: str, format
     return in_plain(emit, x, format, lambda x: adaptive_pool(emit, x, mode, sizes * (2 // len(sizes))))
 
 
-def batch_norm(emit: Emitter, x: Value, *vectors: Value | None, epsilon: float, training: bool, last: bool) -> Value:
+def batch_norm(
+    emit: Emitter, x: Value, *vectors: Value | None, epsilon: float, training: bool, last: bool = False
+) -> Value:
     """`last` says that the channels are the last axis."""
     x = emit.move_axis(x, -1, 1) if last else x
     y = emit("batch_norm", x, *(vector(emit, each) for each in vectors), epsilon=epsilon, training=training)
@@ -62,10 +64,11 @@ def batch_norm(emit: Emitter, x: Value, *vectors: Value | None, epsilon: float, 
 def _batch_norm(emit: Emitter, x: Value, *vectors: Value, param_dim: str, fwd_mode: str, epsilon: float) -> Value:
     """The shape of the scale says which axes have statistics of their own."""
     scale, last = vectors[0], param_dim == "DIM_111C"
-    options = {"epsilon": epsilon, "training": fwd_mode == "TRAINING", "last": last}
+    training = fwd_mode == "TRAINING"
     if last or scale.size == scale.dims[1]:
-        return batch_norm(emit, x, *vectors, **options)  # type: ignore[arg-type]
-    return emit.reshape(batch_norm(emit, emit.reshape(x, [-1, scale.size]), *vectors, **options), x.dims)  # type: ignore[arg-type]
+        return batch_norm(emit, x, *vectors, epsilon=epsilon, training=training, last=last)
+    rows = emit.reshape(x, [-1, scale.size])
+    return emit.reshape(batch_norm(emit, rows, *vectors, epsilon=epsilon, training=training), x.dims)
 
 
 def _layer_norm(emit: Emitter, x: Value, *affine: Value, eps: float, normalized_dim: int, **_: Any) -> Value:
@@ -108,6 +111,7 @@ RULES: dict[str, Rule] = {
     "MatrixMul": matrix_product,
     "BatchedMatrixMul": matrix_product,
     "Dot": _dot,
+    "MatrixInverse": lambda emit, x: emit("inverse", x),
     "Cross": _cross,
     "Pooling": _pooling,
     "AdaptivePooling": _adaptive_pooling,

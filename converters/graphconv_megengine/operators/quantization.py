@@ -30,6 +30,11 @@ class Scales(dict[Value, Quantization]):
         self.pass_on(inputs, [first, *rest])
         return [first, *rest]
 
+    def note(self, value: Value, dtype: DType | None) -> Value:
+        if dtype and dtype.quantization:
+            self[value] = dtype.quantization
+        return value
+
     def pass_on(self, inputs: Sequence[Value], outputs: Sequence[Value | None]) -> None:
         """What only moves or compares the integers keeps their scale."""
         if inputs and inputs[0] in self:
@@ -41,9 +46,8 @@ class Scales(dict[Value, Quantization]):
     def stored_as(self, emit: Emitter, x: Value, dtype: DType) -> Value:
         if dtype.quantization is None:
             return emit.cast(x, dtype.name)
-        result = emit("quantize", x, *_operands(dtype.quantization, dtype.name), to=dtype.name, rounding="away")
-        self[result] = dtype.quantization
-        return result
+        operands = _operands(dtype.quantization, dtype.name)
+        return self.note(emit("quantize", x, *operands, to=dtype.name, rounding="away"), dtype)
 
     def _default_type(self, op: str, inputs: Sequence[Value], params: Mapping[str, Any]) -> DType | None:
         if not inputs or inputs[0] not in self:

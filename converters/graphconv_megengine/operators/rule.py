@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from graphconv.errors import UnknownError
-from graphconv.ir import UNKNOWN, Shape, Value
+from graphconv.ir import UNKNOWN, Dim, Shape, TensorType, Value, product
 from graphconv.ir.limits import MAX_RANK, check_limit
 from graphconv.ops import Emitter, items, number
 
@@ -46,6 +46,14 @@ def shape_from(target: Value) -> Shape:
 def vector(emit: Emitter, x: Value | None) -> Value | None:
     """MegEngine shapes biases and statistics for broadcasting; the kinds take them flat."""
     return x and emit.reshape(x, [x.size])
+
+
+def counted(
+    emit: Emitter, what: str, inputs: Sequence[Value], shape: Sequence[Dim], *, flops: int = 0, dtype: str | None = None
+) -> Value:
+    """One output that has no NumPy rule, and costs `flops` per element."""
+    result = TensorType(tuple(shape), dtype or inputs[0].dtype)
+    return emit.opaque(what, inputs, [result], flops=product(shape) * flops)[0]
 
 
 def unchanged(emit: Emitter, x: Value, *_: Any, **__: Any) -> Value:

@@ -1,0 +1,1 @@
+"""Traced modules, as `megengine.save(trace_module(...))` pickles them."""

@@ -1,0 +1,150 @@
+"""Makes sense of the pickled objects: arrays, dtypes, tensors, modules and argument trees."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphconv.ir import Array
+from graphconv.ir.dtypes import bits
+from graphconv.ir.limits import MAX_NESTING, MAX_RANK, check_limit
+from graphconv_megengine.content import DType, Quantization, Tensor, elements
+from graphconv_megengine.traced.unpickling import Global, Record
+
+_TYPE_NAMES = {"float": "float32", "int": "int32", "bool_": "bool", "float64": "float32", "int64": "int32"}
+_FOUR_BITS = {"QuantizedS4": "int4", "Quantized4Asymm": "uint4"}
+_MOST_ARGUMENTS = 100_000
+
+
+def is_a(thing: Any, *kinds: str) -> bool:
+    return isinstance(thing, Record) and thing.kind in kinds
+
+
+def is_tensor(thing: Any) -> bool:
+    return is_a(thing, "Tensor", "Parameter", "_reconstruct", "_frombuffer") and len(thing.args) > 0
+
+
+def is_module(thing: Any) -> bool:
+    return isinstance(thing, Record) and "training" in members(thing)
+
+
+def members(module: Record) -> dict[str, Any]:
+    """A built-in layer is stored as its class name and its attributes."""
+    found: dict[str, Any] = module["state"] if module.kind == "_ModuleState" else module.attributes
+    return found
+
+
+def module_class(module: Record) -> Global:
+    return Global(*map(text, module["module"])) if module.kind == "_ModuleState" else module.maker
+
+
+def text(thing: Any) -> str:
+    if not isinstance(thing, str):
+        raise TypeError("a name is no text")
+    return thing
+
+
+def shape_of(dims: Any) -> tuple[int, ...]:
+    check_limit(len(dims), MAX_RANK, "the rank of a tensor")
+    if not all(type(dim) is int and 0 <= dim < 2**32 for dim in dims):
+        raise TypeError("a shape is not made of sizes")
+    return tuple(dims)
+
+
+def _stored_dtype(record: Record) -> str:
+    if not re.fullmatch(r"[biufc]\d\d?", text(record.args[0])):
+        raise TypeError("an array holds no numbers")
+    return np.dtype(record.args[0]).name
+
+
+def dtype_of(thing: Any) -> DType | None:
+    """From a NumPy dtype, a scalar type or a name. MegEngine has no 64-bit types, and keeps scales as metadata."""
+    if isinstance(thing, Global | str):
+        name = thing if isinstance(thing, str) else thing.name
+        return DType(_TYPE_NAMES.get(name, name)) if bits(_TYPE_NAMES.get(name, name)) else None
+    if not is_a(thing, "dtype"):
+        return None
+    name = _stored_dtype(thing)
+    details = thing.state[-1].get("mgb_dtype") if isinstance(thing.state[-1], dict) else None
+    if details and "scale" in details:
+        scaled = Quantization(float(details["scale"]), int(details.get("zero_point", 0)))
+        return DType(_FOUR_BITS.get(text(details["name"]), name), scaled)
+    return DType(_TYPE_NAMES.get(name, name))
+
+
+def _raw(data: Any) -> memoryview:
+    """Pickle protocol 2 stores bytes as text."""
+    return memoryview(
+        text(data.args[0]).encode("latin-1") if is_a(data, "encode") else b"" if is_a(data, "bytes") else data
+    )
+
+
+def tensor_of(record: Record, name: str = "") -> Tensor:
+    """From a MegEngine tensor or a NumPy array."""
+    array = record.args[0] if record.kind in ("Tensor", "Parameter") else record
+    if array.kind == "scalar":
+        (dtype, data), dims, fortran = array.args, (), False
+    elif array.kind == "_frombuffer":
+        data, dtype, dims, order = array.args
+        fortran = order == "F"
+    else:
+        _, dims, dtype, fortran, data = array.state
+    shape, stored, raw = shape_of(dims), _stored_dtype(dtype), _raw(data)
+    declared = dtype_of(dtype)
+    if declared is None or len(raw) != math.prod(shape) * np.dtype(stored).itemsize:
+        raise ValueError("a tensor's bytes do not fit its shape")
+    held = stored if declared.quantization else declared.name
+
+    def load() -> Array:
+        return elements(raw, stored).reshape(shape, order="F" if fortran else "C").astype(held, copy=False)
+
+    return Tensor(name, shape, declared, load)
+
+
+def number_of(thing: Any) -> Any:
+    """The value of a one-element tensor or a NumPy scalar. Anything else is left as it is."""
+    if is_a(thing, "scalar") or is_tensor(thing):
+        tensor = tensor_of(thing)
+        return tensor.data().item() if tensor.data and math.prod(tensor.shape) == 1 else thing
+    return thing
+
+
+def setting(thing: Any, depth: int = 2) -> Any:
+    """A plain attribute or argument as a Python value, with sequences as tuples; None for any other object."""
+    if isinstance(thing, list | tuple):
+        return tuple(setting(each, depth - 1) for each in thing) if depth and len(thing) <= MAX_RANK else None
+    if isinstance(thing, Global):
+        return ... if thing.name == "Ellipsis" else thing.name
+    if is_a(thing, "dtype"):
+        return (dtype := dtype_of(thing)) and dtype.name
+    if is_a(thing, "scalar"):
+        return number_of(thing)
+    return thing if isinstance(thing, int | float | str) else None
+
+
+def signature(tree: Record) -> str:
+    """Equal for two calls whose arguments differ only in their tensors."""
+    return repr(unflatten(tree, lambda leaf: setting(leaf["const_val"])))
+
+
+def unflatten(tree: Record, fill: Callable[[Record], Any]) -> Any:
+    """Put the leaves back into the tuples, lists, dicts and slices that a call's arguments were."""
+    visited = 0
+
+    def visit(tree: Record, depth: int) -> Any:
+        nonlocal visited
+        visited += 1
+        check_limit(depth, MAX_NESTING, "the nesting of a call's arguments")
+        check_limit(visited, _MOST_ARGUMENTS, "the number of a call's arguments")
+        if tree.kind == "LeafDef":
+            return fill(tree)
+        children = [visit(child, depth + 1) for child in tree["children_defs"]]
+        if tree["type"].name == "slice":
+            return slice(*children)
+        if tree["type"].name.lower().endswith("dict"):
+            return dict(zip(map(text, tree["aux_data"]), children, strict=True))
+        return children if tree["type"].name == "list" else tuple(children)
+
+    return visit(tree, 0)
