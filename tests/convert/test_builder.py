@@ -84,6 +84,13 @@ def test_ops_without_a_scope_stay_in_their_block(builder):
     assert names(builder) == ["stem/linear", "relu", *blocks, "reduce", "head/linear", "output"]
 
 
+def test_two_branches_merge_in_the_block_that_holds_both(builder):
+    x = builder.input("x", (2, 4), "float32")
+    main, side = dense(builder, x, ("block", "fc")), dense(builder, x, ("block", "shortcut", "0"))
+    builder.output(apply(builder, "relu", apply(builder, "add", main, side)))
+    assert names(builder)[2:4] == ["block/add", "block/relu"]
+
+
 def test_each_call_of_a_shared_activation_sits_in_the_caller(builder):
     x = builder.input("x", (2, 4), "float32")
     for layer in "ab":

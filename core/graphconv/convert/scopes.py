@@ -1,7 +1,8 @@
 """Finds a scope for the nodes whose format records none, so that groups follow the data flow and do not tangle."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from functools import reduce
 
 from graphconv.ir import Node, Place, Role, Scope, Value
 from graphconv.ops import KINDS
@@ -61,11 +62,14 @@ def _join_neighbours(nodes: Sequence[Node], between: set[Node], layers: set[Node
             for source in _sources(node):
                 ahead[source] = common_scope(ahead.get(source, scope), scope)
     position = {node: index for index, node in enumerate(nodes)}
+    readers = Counter(source for node in nodes if not node.is_constant for source in set(_sources(node)))
     for node in nodes:
         before = max(_sources(node), key=position.__getitem__, default=None) if node in between else None
         if before is not None:
             shared = common_scope(before.scope, ahead.get(node, before.scope))
-            block = before.scope[:-1] if before in layers else before.scope
+            # Branches end here, and their blocks count. A skip connection's source has other readers too.
+            ends = [source for source in _sources(node) if source is before or readers[source] == 1]
+            block = reduce(common_scope, (end.scope[:-1] if end in layers else end.scope for end in ends))
             node.scope = max(shared, block, key=len) if _is_elementwise(node) else shared
         elif node in between:  # it prepares a weight
             node.scope = ahead.get(node, ())

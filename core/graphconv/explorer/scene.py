@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphconv.ir import Graph, Place, Role, Scope, Value, shape_text
+from graphconv.ir import Graph, Node, Place, Role, Scope, Value, shape_text
 from graphconv.ir.names import printable
 from graphconv.stats import Figures, Report, Row, measure
 from graphconv.stats.figures import total
