@@ -1,6 +1,5 @@
 """From a file or a live object to a Graph: picks the converter, and makes every failure name its file."""
 
-import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from graphconv import registry
+from graphconv.collector import collector_paused
 from graphconv.convert import Converter, InputSpec, LoadOptions
 from graphconv.convert.options import shape_specs
 from graphconv.errors import GraphconvError
@@ -35,7 +35,7 @@ def load(
 
 def trace(module: Any, /, *args: Any, **kwargs: Any) -> Graph:
     """Call `module(*args, **kwargs)` once and return what it did. The module is left as it was."""
-    with _collector_paused():
+    with collector_paused():
         graph = _owner(module).trace(module, args, kwargs)
     graph.title = graph.title or type(module).__name__
     return graph
@@ -46,11 +46,11 @@ def load_with(source: Any, options: LoadOptions, framework: str | None = None) -
     if isinstance(source, Graph):
         return source
     if isinstance(source, str | os.PathLike):
-        with _naming(os.fspath(source)), _collector_paused():
+        with _naming(os.fspath(source)), collector_paused():
             graph = _read(os.fspath(source), options, framework)
         graph.title = graph.title or Path(source).name
     else:
-        with _collector_paused():
+        with collector_paused():
             graph = _owner(source).from_object(source, options)
 
     def reshaped(types: Sequence[TensorType]) -> Graph:
@@ -58,12 +58,13 @@ def load_with(source: Any, options: LoadOptions, framework: str | None = None) -
         inputs = tuple(InputSpec(None, spec.shape, each.dtype) for spec, each in zip(specs, types, strict=True))
         return load_with(source, replace(options, inputs=inputs), framework)
 
+    graph.shapes_given = bool(options.inputs)
     graph.reshaped = graph.reshaped or reshaped
     return graph
 
 
 def from_variables(leaves: Sequence[Any], names: Sequence[str], model: Any = None) -> Graph:
-    with _collector_paused():
+    with collector_paused():
         return _owner(leaves[0]).from_variables(leaves, names, model)
 
 
@@ -102,15 +103,3 @@ def _naming(source: str) -> Iterator[None]:
         raise GraphconvError(f"{source}: {error}") from error
     except OSError as error:
         raise GraphconvError(f"{source}: cannot read {error.filename or 'it'}: {error.strerror or error}") from error
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A graph is many small objects and no garbage; scanning them again and again takes a third of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -27,7 +27,7 @@ def load_pair(sources: Sequence[Any], shared: LoadOptions, aimed: Sequence[LoadO
         refusals.append(refused)
     for option in sorted(refusals[0].keys() & refusals[1].keys()):
         raise refusals[1][option]
-    return (graphs[0], graphs[1]) if aimed[0].inputs and aimed[1].inputs else match_shapes(graphs[0], graphs[1])
+    return match_shapes(graphs[0], graphs[1])
 
 
 def _is_code(source: Any) -> bool:
@@ -105,7 +105,7 @@ def match_shapes(a: Graph, b: Graph) -> tuple[Graph, Graph]:
     for side in sorted((1, 0), key=lambda side: -_openness(graphs[side])):
         graph = graphs[side]
         types = list(_borrowed(_inputs(graph), _inputs(graphs[1 - side])))
-        if graph.reshaped is None or not all(is_static(each.shape) for each in types):
+        if graph.reshaped is None or _openness(graph) < 0 or not all(is_static(each.shape) for each in types):
             continue
         if [each.shape for each in types] == [value.shape for value in _inputs(graph)]:
             continue
@@ -122,7 +122,10 @@ def _inputs(graph: Graph) -> list[Value]:
 
 
 def _openness(graph: Graph) -> int:
-    return 2 * any(not is_static(value.shape) for value in _inputs(graph)) + graph.open_batch
+    """How readily a net takes other shapes. Below 0, not at all."""
+    if any(not is_static(value.shape) for value in _inputs(graph)):
+        return 3
+    return -1 if graph.shapes_given else 2 if graph.open_batch else 0 if graph.example else 1
 
 
 def _borrowed(values: Sequence[Value], others: Sequence[Value]) -> Iterator[TensorType]:

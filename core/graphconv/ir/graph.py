@@ -165,6 +165,8 @@ class Graph:
     """What a reader of the figures must know, such as an assumed batch size."""
     open_batch: bool = False
     """The file leaves the batch size open, and the inputs' shapes hold an assumed one."""
+    shapes_given: bool = False
+    """The user chose the inputs' shapes."""
     runner: Runner | None = None
     """Runs the net natively. Without one, the kinds' NumPy rules do."""
     example: Callable[[], Sequence[Array]] | None = None

@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, TaggedRunMetadata
 
+from graphconv.collector import collector_paused
 from graphconv.ir import Graph
 from graphconv.ir.names import clean_segment
 from graphconv.stats import Report, measure
@@ -28,6 +29,7 @@ def log_graph(
     EventFile(directory).write(*graph_events(graph, report, marks))
 
 
+@collector_paused()
 def graph_events(graph: Graph, report: Report | None = None, marks: Mapping[str, str] | None = None) -> list[Any]:
     report = report or measure(graph)
     picture = Picture(graph)
