@@ -1,13 +1,12 @@
 """Builds the Graph of a Program."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from graphconv.convert import GraphBuilder
 from graphconv.errors import GraphconvError
 from graphconv.ir import Graph, Node, Role, Scope, Value
-from graphconv.ops import Emitter
-from graphconv_torch.aten import find_rule, operands, spell
+from graphconv_torch.aten import find_rule, operands
+from graphconv_torch.meanings import meaning_of
 from graphconv_torch.memory import Contents
 from graphconv_torch.program import Call, Program, Slot, scope_of, slots_in, substituted
 
@@ -49,9 +48,9 @@ class _Assembler:
         if slot not in self._contents:
             if slot not in self._program.stored:
                 raise GraphconvError("an op reads a tensor that nothing in the graph makes")
-            role, name, data, _ = self._program.stored[slot]
+            role, name, data, within = self._program.stored[slot]
             path, _, label = name.rpartition(".")
-            home = scope_of(path) if name else scope
+            home = within + scope_of(path) if name else scope
             self._contents.create(slot, self._builder.stored(role, name, slot.type, data, scope=home, label=label))
         return self._contents.read(slot, scope)
 
@@ -69,17 +68,11 @@ class _Assembler:
                 args[name] = argument
                 if argument is not None and name not in _UNREPORTED:
                     attrs[name] = argument
-        types = [slot.type for slot in call.results]
-
-        def meaning(emit: Emitter) -> Sequence[Value | None]:
-            assert rule is not None
-            return spell(emit, rule, args, types)
-
         values = self._builder.op(
             call.op,
             list(operands(args.values())),
-            meaning if rule else None,
-            outputs=types,
+            lambda emit: meaning_of(emit, call, args),
+            outputs=[slot.type for slot in call.results],
             attrs=attrs,
             scope=scope,
             label=call.op.rpartition(".")[2].strip("_"),

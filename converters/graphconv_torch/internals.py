@@ -1,7 +1,7 @@
 """Every use of PyTorch's private interface, each with what stands in for it should a release drop it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ class Schema(NamedTuple):
     op: str
     overload: str
     names: tuple[str, ...]
+    positional: tuple[str, ...]
     written: tuple[str, ...]
     """The arguments that it writes to."""
     outs: frozenset[str]
@@ -45,11 +46,12 @@ def schema_of(overload: Any) -> Schema:
     """Of an OpOverload, or of ExecuTorch's wrapper around one."""
     schema = overload._schema
     written = [each for each in schema.arguments if each.alias_info and each.alias_info.is_write]
-    changes_only_layout = torch.Tag.inplace_view in overload.tags
+    changes_only_layout = torch.Tag.inplace_view in getattr(overload, "tags", ())
     return Schema(
         op_name(schema.name),
         schema.overload_name or "default",
         tuple(each.name for each in schema.arguments),
+        tuple(each.name for each in schema.arguments if not each.kwarg_only),
         () if changes_only_layout else tuple(each.name for each in written),
         frozenset(each.name for each in written if each.kwarg_only),
         changes_only_layout or any(each.alias_info and not each.alias_info.is_write for each in schema.arguments),
@@ -63,3 +65,47 @@ def has_schema(target: Any) -> bool:
 def plain_kernel(operator: Any) -> Any:
     """The Python function behind a higher-order operator such as `cond`."""
     return operator.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
+
+
+def decomposers(overload: Any) -> Iterator[Callable[..., Any]]:
+    """The functions that spell an op in other ops: its composite kernel, then the compiler's decomposition."""
+    if not has_schema(overload):
+        return
+    if overload.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+        yield overload.decompose
+    with suppress(ImportError):
+        from torch._decomp import decomposition_table
+
+        if overload in decomposition_table:
+            yield decomposition_table[overload]
+
+
+def own_tensors(module: torch.nn.Module) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """A module's own parameters and buffers. Its tables are many times faster to read than its iterators."""
+    if hasattr(module, "_parameters"):
+        return module._parameters, module._buffers
+    return dict(module.named_parameters(recurse=False)), dict(module.named_buffers(recurse=False))
+
+
+def output_layout(program: torch.export.ExportedProgram) -> str | None:
+    """None leaves the outputs numbered."""
+    try:
+        from torch.utils._pytree import treespec_dumps
+
+        return treespec_dumps(program.call_spec.out_spec)
+    except (ImportError, NotImplementedError, TypeError, ValueError):
+        return None
+
+
+def class_name(thing: torch.ScriptObject) -> str:
+    return str(thing._type().name()) if hasattr(thing, "_type") else ""
+
+
+def script_method(module: torch.jit.ScriptModule, name: str) -> Any:
+    return module._c._get_method(name)
+
+
+def script_function(graph: Any, module: torch.jit.ScriptModule) -> Callable[..., Any]:
+    """A method's graph as a function of its arguments. Without this, a script's scopes are inferred from its weights."""
+    function = torch._C._create_function_from_graph("forward", graph)
+    return lambda *args: function(module._c, *args)

@@ -1,6 +1,6 @@
 """What every PyTorch source is read into: a list of ATen calls on tensors that may share memory and be overwritten."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class Call:
     op: str
     """`conv2d`, or `quantized.linear` outside ATen."""
     overload: str
+    """Empty where the arguments choose it."""
     args: dict[str, Any]
     """By their names in the schema, in its order. Tensors are Slots, and trailing defaults may be missing."""
     results: list[Slot]
@@ -56,8 +57,8 @@ class Stored(NamedTuple):
     name: str
     """As in the state dict; empty for a literal."""
     data: Callable[[], Array] | None
-    tensor: Callable[[], Any] | None = None
-    """The tensor itself, where there is one in memory."""
+    within: Scope = ()
+    """The delegated partition that holds it."""
 
 
 @dataclass(eq=False)
@@ -67,6 +68,12 @@ class Program:
     calls: list[Call] = field(default_factory=list)
     outputs: list[tuple[str, Slot]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def mode(self) -> str | None:
+        """As far as the ops tell."""
+        flags = {call.args[name] for call in self.calls for name in ("train", "training") if name in call.args}
+        return ("train" if True in flags else "eval") if flags else None
 
 
 def slots_in(arguments: Iterable[Any]) -> Iterator[Slot]:
@@ -90,5 +97,15 @@ def op_name(qualified: str) -> str:
 
 
 def scope_of(path: str) -> Scope:
-    """The scope of a module's dotted path. The wrapper that `torch.compile` adds is no part of it."""
-    return tuple(part for part in path.split(".") if part and part != "_orig_mod")
+    """The scope of a module's dotted path."""
+    return tuple(part for part in path.split(".") if part not in _UNSCOPED)
+
+
+_UNSCOPED = frozenset({"", "_orig_mod", "_modules", "_packed_params"})
+"""What compiling, exporting and quantising put into a path."""
+
+
+def output_name(path: Sequence[str]) -> str:
+    """Of the tensor that the keys and indices of `path` lead to, within what a module returns."""
+    name = ".".join(path)
+    return f"output{name}" if not name or name[0].isdigit() else name

@@ -48,7 +48,7 @@ def _quantization(tensor: torch.Tensor) -> Quantization:
 
 def stored(role: Role, name: str, tensor: torch.Tensor) -> Stored:
     """Refers to the tensor, and copies nothing."""
-    return Stored(role, name, None if tensor.is_meta else partial(to_array, tensor), lambda: tensor)
+    return Stored(role, name, None if tensor.is_meta else partial(to_array, tensor))
 
 
 def to_array(tensor: torch.Tensor) -> Array:
@@ -77,3 +77,8 @@ def plain(argument: Any) -> Any:
     if isinstance(argument, torch.dtype | torch.layout | torch.memory_format):
         return torch_name(argument)
     return argument if isinstance(argument, int | float | complex | str | None) else str(argument)
+
+
+def first_line(error: BaseException) -> str:
+    """PyTorch's messages go on for pages."""
+    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)[:400]

@@ -89,20 +89,3 @@ counted(
     macs=lambda out, x, *_: out.size * x.dims[-1],
 )
 counted("cdist _cdist_forward _euclidean_dist pdist _pdist_forward", lambda out, x, *_: 3 * out.size * x.dims[-1])
-
-
-@rule("scaled_dot_product_attention")
-def attention(
-    emit: Emitter,
-    query: Value,
-    key: Value,
-    value: Value,
-    /,
-    attn_mask: Value | None = None,
-    is_causal: bool = False,
-    scale: float | None = None,
-    dropout_p: float = 0.0,
-    **_: Any,
-) -> Value:
-    y = emit("attention", query, key, value, attn_mask, scale=scale, causal=is_causal)
-    return emit("dropout", y, ratio=dropout_p) if dropout_p else y

@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from graphconv.errors import ShapeError, UnknownError
-from graphconv.ir import Dim, TensorType, Value, is_static, shape_text
-from graphconv.ops import Emitter, number
+from graphconv.ir import Dim, Node, TensorType, Value, is_static, shape_text
+from graphconv.ops import Emitter, node_cost, number
 
 Spelling: TypeAlias = Callable[..., Any]
 _Spelling = TypeVar("_Spelling", bound=Spelling)
@@ -120,6 +120,16 @@ def opaque(op: str, flops: Callable[..., Dim] | None = None, macs: Callable[...,
         return emit.opaque(op, tensors, results, macs=costs[0], flops=costs[1])
 
     return spelling
+
+
+def at_the_cost_of(
+    emit: Emitter, sketch: Emitter, what: str, inputs: Sequence[Value], results: Sequence[TensorType]
+) -> Sequence[Value]:
+    """For an op that costs what the steps of `sketch` do, but does not compute the same."""
+    macs, flops, reason = node_cost(Node(what, (), (), {}, (), what, steps=tuple(sketch.steps)))
+    if macs is None or flops is None:
+        raise UnknownError(reason)
+    return emit.opaque(what, inputs, results, macs=macs, flops=flops - 2 * macs)
 
 
 def per_result(flops: int) -> Callable[..., Dim]:

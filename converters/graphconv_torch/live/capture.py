@@ -1,22 +1,63 @@
 """Traces a module, and runs the traced graph by calling the module again."""
 
+import copy
 import inspect
+import math
+import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import torch
 
 from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Graph, Node, TensorType
+from graphconv.ir import Array, Graph, Node, Role, TensorType, shape_text
+from graphconv.ops import number
 from graphconv_torch.assembly import assemble
 from graphconv_torch.internals import autograd_skipped
 from graphconv_torch.live.modules import borrowed
-from graphconv_torch.live.recorder import Recorder
-from graphconv_torch.live.trees import Path, tensors_in, with_tensors
-from graphconv_torch.program import Program
+from graphconv_torch.live.recorder import Listener, Recorder
+from graphconv_torch.live.scripts import script_arguments
+from graphconv_torch.live.trees import tensors_in, with_tensors
+from graphconv_torch.program import Program, Slot, output_name
+from graphconv_torch.references import failure
 from graphconv_torch.results import with_derived_nodes
 from graphconv_torch.tensors import dtype_name, to_array, to_tensor
+
+_NEEDS_AUTOGRAD = re.compile(r"require[s_ ]+grad|grad_fn")
+
+
+class ModuleError(GraphconvError):
+    """The module itself raised."""
+
+
+class Signature(NamedTuple):
+    names: list[str]
+    positional: list[str]
+    required: list[str]
+    takes_more: bool = False
+    takes_keywords: bool = False
+
+
+def signature_of(module: torch.nn.Module) -> Signature:
+    while isinstance(module, torch.nn.DataParallel) or "_orig_mod" in dict(module.named_children()):
+        module = next(module.children())
+    if isinstance(module, torch.jit.ScriptModule):
+        arguments = script_arguments(module)
+        names = [each.name for each in arguments]
+        return Signature(names, names, [each.name for each in arguments if not each.has_default_value()])
+    parameters = inspect.signature(module.forward).parameters.values()
+    kinds = {each.kind for each in parameters}
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    return Signature(
+        [each.name for each in named],
+        [each.name for each in named if each.kind is not each.KEYWORD_ONLY],
+        [each.name for each in named if each.default is each.empty],
+        inspect.Parameter.VAR_POSITIONAL in kinds,
+        inspect.Parameter.VAR_KEYWORD in kinds,
+    )
 
 
 @dataclass(frozen=True)
@@ -24,44 +65,51 @@ class Invocation:
     """A module with the arguments to call it with."""
 
     module: torch.nn.Module
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    train: bool | None = None
+    """The mode to call it in; None for the one that it is in."""
+    quiet: bool = False
+    """What it prints goes to stderr."""
+    autograd: bool = False
+    """It takes gradients itself, so the ops are seen as autograd breaks them up."""
+    notes: Sequence[str] = ()
 
     def inputs(self) -> list[tuple[str, torch.Tensor]]:
         """Each tensor among the arguments, named after its parameter of `forward`, in the order of those."""
-        names = parameter_names(self.module)
+        names = signature_of(self.module).positional
         given = {names[i] if i < len(names) else f"input{i or ''}": each for i, each in enumerate(self.args)}
-        given |= {name: self.kwargs[name] for name in (*names, *self.kwargs) if name in self.kwargs}
-        return [(".".join(path), tensor) for path, tensor in tensors_in(given)]
+        return [(".".join(path), x) for part in (given, self._keywords()) for path, x in tensors_in(part)]
 
     def changed(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Invocation":
         """With each input changed, in the order of `inputs`."""
-        order = dict.fromkeys(name for name in (*parameter_names(self.module), *self.kwargs) if name in self.kwargs)
-        arguments = (tuple(self.args), {name: self.kwargs[name] for name in order})
-        args, kwargs = with_tensors(arguments, lambda _, tensor: change(tensor))
+        args, kwargs = (with_tensors(part, lambda _, x: change(x)) for part in (tuple(self.args), self._keywords()))
         return replace(self, args=args, kwargs=kwargs)
 
-    def with_arrays(self, arrays: Sequence[Array]) -> "Invocation":
-        rest = iter(arrays)
-        return self.changed(lambda old: to_tensor(next(rest), dtype_name(old.dtype), old.device))
-
-
-def parameter_names(module: torch.nn.Module) -> list[str]:
-    try:
-        parameters = inspect.signature(module.forward).parameters.values()
-    except (ValueError, TypeError, AttributeError):
-        return []
-    return [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    def _keywords(self) -> dict[str, Any]:
+        order = (*signature_of(self.module).names, *self.kwargs)
+        return {name: self.kwargs[name] for name in order if name in self.kwargs}
 
 
 def trace(invocation: Invocation) -> Graph:
-    program = _record(invocation, None)
+    invocation = _initialised(invocation)
+    try:
+        program = _record(invocation)
+    except ModuleError as error:
+        if invocation.autograd or not _NEEDS_AUTOGRAD.search(str(error)):
+            raise
+        return trace(replace(invocation, autograd=True))
+    module, scripted = invocation.module, isinstance(invocation.module, torch.jit.ScriptModule)
+    if scripted and not any(each.role is Role.PARAMETER for each in program.stored.values()):
+        _thaw(program)
     graph, nodes = assemble(program)
     ops = [call.op for call in program.calls]
 
     def runner(graph: Graph, arrays: Sequence[Array]) -> Iterator[tuple[Node, list[Array]]]:
+        rest = iter(arrays)
+        fed = invocation.changed(lambda old: to_tensor(next(rest), dtype_name(old.dtype), old.device))
         results: list[list[Array]] = []
-        again = _record(invocation.with_arrays(arrays), lambda made: results.append([to_array(x).copy() for x in made]))
+        again = _record(fed, lambda made: results.append([to_array(x).copy() for x in made]))
         if [call.op for call in again.calls] != ops:
             raise GraphconvError("the module takes another path on these inputs; trace it with them")
         results.reverse()
@@ -69,28 +117,77 @@ def trace(invocation: Invocation) -> Graph:
 
     def reshaped(types: Sequence[TensorType]) -> Graph:
         rest = iter(types)
-        return trace(invocation.changed(lambda old: old.new_ones(next(rest).shape)))
+        return trace(invocation.changed(lambda old: _resized(old, [number(dim) for dim in next(rest).shape or ()])))
 
-    graph.title, graph.mode = type(invocation.module).__name__, "train" if invocation.module.training else "eval"
+    training = getattr(module, "training", False) if invocation.train is None else invocation.train
+    baked_in = program.mode if scripted or isinstance(module, torch.fx.GraphModule) else None
+    graph.mode = baked_in or ("train" if training else "eval")
     graph.runner, graph.reshaped = runner, reshaped
     graph.example = lambda: [to_array(tensor) for _, tensor in invocation.inputs()]
     return graph
 
 
-def _record(invocation: Invocation, listener: Callable[[Sequence[torch.Tensor]], None] | None) -> Program:
+def _resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """Its own elements, over and over, since those are valid as indices and masks."""
+    size = math.prod(shape)
+    return tensor.detach().flatten().repeat(size // max(tensor.numel(), 1) + 1)[:size].reshape(shape)
+
+
+def _initialised(invocation: Invocation) -> Invocation:
+    """Lazy layers take their shapes in their first call, for good. So that happens to a copy."""
+    module = invocation.module
+    if not any(getattr(each, "has_uninitialized_params", bool)() for each in module.modules() if _is_lazy(each)):
+        return invocation
+    twin = copy.deepcopy(module, {id(x): x for x in module.parameters() if not torch.nn.parameter.is_lazy(x)})
+    training = {each: each.training for each in twin.modules()}
+    fed = replace(invocation, module=twin.eval()).changed(lambda tensor: tensor.detach().clone())
+    with torch.random.fork_rng(()), torch.no_grad():
+        _call(fed)
+    for each, flag in training.items():
+        each.training = flag
+        for name, tensor in (*each.named_parameters(recurse=False), *each.named_buffers(recurse=False)):
+            if torch.nn.parameter.is_lazy(tensor):  # its layer was not called
+                setattr(each, name, None)
+        if _is_lazy(each):
+            each.__class__ = each.cls_to_become or type(each)
+    return replace(invocation, module=twin)
+
+
+def _is_lazy(module: torch.nn.Module) -> bool:
+    return isinstance(module, torch.nn.modules.lazy.LazyModuleMixin)
+
+
+def _record(invocation: Invocation, listener: Listener | None = None) -> Program:
     recorder = Recorder(listener)
-    invocation = invocation.changed(lambda tensor: tensor.detach().clone())
-    for name, tensor in invocation.inputs():
+    fed = invocation.changed(lambda x: x.detach().clone().requires_grad_(invocation.autograd and x.requires_grad))
+    for name, tensor in fed.inputs():
         recorder.add_input(name, tensor)
-    with borrowed(invocation.module, recorder), autograd_skipped(), recorder:
-        try:
-            result = invocation.module(*invocation.args, **invocation.kwargs)
-        except Exception as error:
-            raise GraphconvError(f"the module raised {type(error).__name__}: {error}") from error
-    recorder.program.outputs = [(_output_name(path), recorder.slot(tensor)) for path, tensor in tensors_in(result)]
-    return recorder.program
+    gradients = torch.enable_grad() if fed.autograd else autograd_skipped()
+    with borrowed(fed.module, recorder, fed.train), gradients, recorder:
+        result = _call(fed, recorder)
+    program = recorder.program
+    program.outputs = [(output_name(path), recorder.slot(tensor)) for path, tensor in tensors_in(result)]
+    program.notes += invocation.notes
+    if not program.outputs:
+        program.notes.append("The module returned no tensor, so the graph has no output.")
+    return program
 
 
-def _output_name(path: Path) -> str:
-    name = ".".join(path)
-    return f"output{name}" if not name or name[0].isdigit() else name
+def _call(invocation: Invocation, recorder: Recorder | None = None) -> Any:
+    try:
+        with redirect_stdout(sys.stderr) if invocation.quiet else nullcontext():
+            return invocation.module(*invocation.args, **invocation.kwargs)
+    except GraphconvError:
+        raise
+    except (Exception, SystemExit) as error:
+        where = ".".join(recorder and recorder.last_scope or ()) or "the module"
+        shapes = ", ".join(f"{name} {shape_text(tuple(x.shape))}" for name, x in invocation.inputs()[:4])
+        raise ModuleError(f"{where} raised {failure(error)} (given {shapes or 'no tensor'})") from error
+
+
+def _thaw(program: Program) -> None:
+    """Freezing a script turns its weights into constants. Those that layers compute with count as parameters."""
+    for call in program.calls:
+        for name, slot in call.args.items():
+            if name in ("weight", "bias") and type(slot) is Slot and slot in program.stored:
+                program.stored[slot] = program.stored[slot]._replace(role=Role.PARAMETER)

@@ -1,63 +1,100 @@
 """Borrows a module for one call: tells the recorder which submodule is running, and hands it back as it was."""
 
+import inspect
 import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import update_wrapper
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
+from torch import fx
 
 from graphconv.ir import Role, Scope
+from graphconv_torch.exported.fx import node_scope
+from graphconv_torch.internals import own_tensors
 from graphconv_torch.live.recorder import Recorder
+from graphconv_torch.live.scripts import scoped_script
 from graphconv_torch.program import scope_of
 
 _CONTAINERS = frozenset({dict, OrderedDict, list, set})
+_PLAIN = _CONTAINERS | {bool, int, float, str, tuple, type(None)}
 
 
 @contextmanager
-def borrowed(module: torch.nn.Module, recorder: Recorder) -> Iterator[None]:
-    members = [(scope_of(path), member) for path, member in module.named_modules()]
-    for scope, member in members:
-        _declare_tensors(member, scope, recorder)
+def borrowed(module: torch.nn.Module, recorder: Recorder, train: bool | None) -> Iterator[None]:
+    members = dict(module.named_modules())
+    for path, member in members.items():
+        _declare_tensors(member, path, recorder)
     with ExitStack() as stack:
-        stack.enter_context(_attributes_kept([member for _, member in members]))
+        stack.enter_context(_attributes_kept(list(members.values())))
         stack.enter_context(_random_state_kept())
         stack.enter_context(_plain_execution())
         stack.callback(recorder.undo_writes)
-        for scope, member in members:
-            if hasattr(member, "forward"):
-                vars(member)["forward"] = _scoped(member.forward, scope, recorder)
+        if train is not None:
+            with suppress(NotImplementedError):  # an exported module has its mode built in
+                module.train(train)
+        for path, member in members.items():
+            if not isinstance(members.get(path.rpartition(".")[0]) if path else None, torch.jit.ScriptModule):
+                _watch(member, path, members, recorder)
         yield
 
 
-def _declare_tensors(member: torch.nn.Module, scope: Scope, recorder: Recorder) -> None:
-    prefix = "".join(f"{part}." for part in scope)
-    for role, tensors in (
-        (Role.PARAMETER, member._parameters),
-        (Role.BUFFER, member._buffers),
-        (Role.CONSTANT, vars(member)),
-    ):
-        for name, tensor in tensors.items():
-            if type(tensor) not in _CONTAINERS and isinstance(tensor, torch.Tensor):
-                recorder.add_stored(role, prefix + name, tensor)
+def _declare_tensors(member: torch.nn.Module, path: str, recorder: Recorder) -> None:
+    prefix = f"{path}.".replace("_orig_mod.", "").lstrip(".")
+    parameters, buffers = own_tensors(member)
+    for role, table in ((Role.PARAMETER, parameters), (Role.BUFFER, buffers), (Role.CONSTANT, vars(member))):
+        for name, thing in table.items():
+            if type(thing) in _PLAIN:
+                continue
+            if isinstance(thing, torch.Tensor):
+                recorder.add_stored(role, prefix + name, thing)
+            elif isinstance(thing, torch.ScriptObject) and not isinstance(member, torch.jit.ScriptModule):
+                recorder.add_packed(scope_of(path), thing)
 
 
-def _scoped(forward: Callable[..., Any], scope: Scope, recorder: Recorder) -> Callable[..., Any]:
-    """Unlike a hook, this also notices a direct call of `forward`."""
-    thread = threading.get_ident()
+def _watch(member: torch.nn.Module, path: str, members: dict[str, torch.nn.Module], recorder: Recorder) -> None:
+    """Wrap the module's `forward`. Unlike a hook, that also notices when it is called directly."""
+    scope, thread = scope_of(path), threading.get_ident()
+    original = forward = getattr(member, "forward", None)
+    if forward is None:
+        return
+    if isinstance(member, torch.jit.ScriptModule):
+        forward = scoped_script(member, scope, recorder)
+    elif isinstance(member, fx.GraphModule):
+        while path and isinstance(members[path.rpartition(".")[0]], fx.GraphModule):
+            path = path.rpartition(".")[0]  # a branch's nodes have their paths from the whole graph's root
+        forward = _interpreted(member, scope_of(path), recorder)
 
     def scoped(*args: Any, **kwargs: Any) -> Any:
         if threading.get_ident() != thread:
-            return forward(*args, **kwargs)
+            return original(*args, **kwargs)
         outer, recorder.scope = recorder.scope, scope
-        result = forward(*args, **kwargs)
-        recorder.scope = outer
-        return result
+        try:
+            return forward(*args, **kwargs)
+        finally:
+            recorder.scope = outer
 
-    return update_wrapper(scoped, forward)
+    vars(scoped)["__wrapped__"] = original
+    vars(member)["forward"] = scoped
+
+
+def _interpreted(module: fx.GraphModule, root: Scope, recorder: Recorder) -> Callable[..., Any]:
+    """A traced graph has lost its inner modules, but each node knows which one it came from."""
+    signature = inspect.signature(module.forward)
+
+    class Interpreter(fx.Interpreter):
+        def run_node(self, node: fx.Node) -> Any:
+            recorder.scope = root + (node_scope(node) or ())
+            return super().run_node(node)
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return Interpreter(module).run(*bound.args, *bound.kwargs.values())
+
+    return forward
 
 
 @contextmanager
@@ -72,8 +109,17 @@ def _attributes_kept(members: Sequence[torch.nn.Module]) -> Iterator[None]:
         for container in filter(None, empty):
             container.clear()
         for container, contents in filled:
-            container.clear()
-            (container.extend if type(container) is list else container.update)(contents)
+            if type(container) is list:
+                container[:] = contents
+            else:
+                _drop_new(container, contents)
+                container.update(contents)
+
+
+def _drop_new(container: Any, contents: Any) -> None:
+    """One by one, so that another thread never finds the module without its attributes."""
+    for key in [key for key in container if key not in contents]:
+        (container.remove if type(container) is set else container.pop)(key)
 
 
 def _random_state_kept() -> Any:

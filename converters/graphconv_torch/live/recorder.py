@@ -2,14 +2,21 @@
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from graphconv.ir import Role, Scope
 from graphconv_torch.internals import OpMode, Schema, has_schema, plain_kernel, schema_of
-from graphconv_torch.program import Call, Program, Slot
+from graphconv_torch.live.packed import unpacked
+from graphconv_torch.program import Call, Program, Slot, scope_of, slots_in
 from graphconv_torch.tensors import plain, slot_of, stored
+
+Listener: TypeAlias = Callable[[Sequence[torch.Tensor]], None]
+"""Gets the results of each call that is recorded."""
+
+SCOPE_MARKER = "graphconv.enter"
+"""The op by which a script says which submodule it is in."""
 
 _AS_THEY_ARE = frozenset({int, float, bool, str, type(None)})
 _QUIETLY_WRITTEN = ("running_mean", "running_var")
@@ -17,12 +24,14 @@ _QUIETLY_WRITTEN = ("running_mean", "running_var")
 
 
 class Recorder(OpMode):
-    def __init__(self, listener: Callable[[Sequence[torch.Tensor]], None] | None = None) -> None:
-        """`listener` gets the results of each call that is recorded."""
+    def __init__(self, listener: Listener | None = None) -> None:
         super().__init__()
         self.program = Program()
         self.scope: Scope | None = ()
+        self.last_scope: Scope | None = ()
+        """That of the op that failed, if one did."""
         self._listener = listener
+        self._packed: dict[int, dict[str, Any]] = {}
         self._slots: dict[int, tuple[weakref.ref[torch.Tensor], Slot]] = {}
         self._borrowed: set[Slot] = set()
         """What shares memory with a tensor that was there before the call."""
@@ -39,6 +48,15 @@ class Recorder(OpMode):
             self.program.stored[slot] = stored(role, name, tensor)
             self._borrowed.add(slot)
         return slot
+
+    def add_packed(self, scope: Scope, packed: torch.ScriptObject) -> dict[str, Any]:
+        """Return the arguments that a quantised module's packed weights stand for."""
+        if hash(packed) not in self._packed:
+            self._packed[hash(packed)] = {
+                name: self.add_stored(Role.PARAMETER, ".".join((*scope, name)), each) if torch.is_tensor(each) else each
+                for name, each in unpacked(packed).items()
+            }
+        return self._packed[hash(packed)]
 
     def slot(self, tensor: torch.Tensor) -> Slot:
         """A tensor that no op has made is a literal, or a parameter that its module does not list."""
@@ -60,12 +78,19 @@ class Recorder(OpMode):
             with self:
                 return plain_kernel(func)(*args, **kwargs)
         schema = schema_of(func)
+        if schema.op == SCOPE_MARKER:
+            self.scope = scope_of(args[0])
+            return None
         given = dict(zip(schema.names, args, strict=False), **kwargs)
         recorded = {name: self._argument(each) for name, each in given.items() if name not in schema.outs}
+        if schema.op.startswith("quantized") and not schema.op.endswith("_cell_dynamic"):
+            recorded = self._with_packed_opened(given, recorded)
         written = _tensors([given.get(name) for name in schema.written]) if schema.written else []
         if written or given.get("training") or given.get("use_input_stats"):
             self._remember([*written, *_tensors([given.get(name) for name in _QUIETLY_WRITTEN])])
+        self.last_scope = self.scope
         result = func(*args, **kwargs)
+        self.last_scope = ()
         if args and result is args[0] and not written and not schema.op.endswith("_"):
             if "dropout" not in schema.op:  # such as a cast to the type that it has
                 return result
@@ -101,7 +126,19 @@ class Recorder(OpMode):
             return self.slot(argument)
         if isinstance(argument, list | tuple):
             return [self._argument(each) for each in argument]
+        if isinstance(argument, torch.ScriptObject):
+            return list(self.add_packed(self.scope or (), argument).values())
         return plain(argument)
+
+    def _with_packed_opened(self, given: Mapping[str, Any], recorded: Mapping[str, Any]) -> dict[str, Any]:
+        """A layer's packed weight becomes its weight, bias and settings, and a recurrent net's one flat list."""
+        opened: dict[str, Any] = {}
+        for name, each in recorded.items():
+            if isinstance(given[name], torch.ScriptObject):
+                opened |= self.add_packed(self.scope or (), given[name])
+            else:
+                opened[name] = list(slots_in(each)) if name == "params" else each
+        return opened
 
     def _remember(self, tensors: Sequence[torch.Tensor]) -> None:
         for tensor in tensors:

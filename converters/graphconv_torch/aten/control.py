@@ -1,0 +1,30 @@
+"""What an exported program adds to ATen: the ends of branches and loops, and arithmetic on plain numbers."""
+
+from collections.abc import Sequence
+
+from graphconv.ir import Value
+from graphconv.ops import Emitter
+from graphconv_torch.aten import elementwise  # noqa: F401  (its rules serve for numbers too)
+from graphconv_torch.aten.table import RULES, counted, rule, rules
+
+ON_NUMBERS = {
+    **{name: name for name in ("add", "sub", "mul", "neg", "pow", "eq", "ne", "lt", "le", "gt", "ge")},
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+}
+"""Python's operators, each with its ATen op."""
+
+RULES.update({f"operator.{name}": RULES[op] for name, op in ON_NUMBERS.items()})
+rules(
+    {
+        "item _local_scalar_dense": lambda emit, x, /: emit.reshape(x, ()),
+        "sym_size": lambda emit, x, dim, /: emit.select(emit("shape", x), 0, dim),
+    }
+)
+counted("higher_order.while_loop higher_order.map_impl higher_order.scan")
+
+
+@rule("higher_order.cond")
+def _cond(emit: Emitter, /, *, pred: Value, true: Sequence[Value], false: Sequence[Value]) -> list[Value]:
+    return [emit("where", emit.reshape(pred, ()), a, b) for a, b in zip(true, false, strict=True)]
