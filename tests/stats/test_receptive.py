@@ -38,6 +38,13 @@ def test_it_grows_on_past_a_map_of_one_position():
     assert field(builder, x) == ((12, 12), (4, 4))
 
 
+def test_it_ends_before_it_outgrows_any_tensor():
+    builder, x = start(1, 1, 4)
+    for _ in range(100):
+        x = conv(builder, x, 3, pads=1, strides=2)
+    assert field(builder, x) is None
+
+
 @pytest.mark.parametrize(("kind", "attrs"), [("add", {}), ("concat", {"axis": 1})])
 def test_the_widest_branch_wins(kind, attrs):
     builder, x = start(1, 2, 16, 16)

@@ -100,6 +100,8 @@ def test_values(visit):
     assert "the first NaN is made by sqrt" in page.inner_text("#remarks")
     cells = page.locator("#layers tr", has_text="sqrt").locator("td").all_inner_texts()
     assert cells[-6:] == ["2", "1", "1", "3", "2", ""]
+    page.uncheck("#values")
+    assert "MACs" in page.locator("#layers th").all_inner_texts()
 
 
 def test_a_huge_net_draws_only_what_is_in_view(visit):

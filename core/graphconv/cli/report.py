@@ -15,7 +15,8 @@ from graphconv.errors import GraphconvError
 if TYPE_CHECKING:
     from graphconv.stats import Report
 
-_SORTS = ("params", "macs", "flops", "activations", "param_bytes", "activation_bytes", "bytes_read", "buffers")
+_SORTS: tuple[str, ...] = ("params", "macs", "flops", "activations", "buffers")
+_SORTS += ("param_bytes", "activation_bytes", "bytes_read", "bytes_written")
 
 
 def add_arguments(parser: ArgumentParser, framework: str | None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from graphconv.collector import collector_paused
 from graphconv.ir import Node, Place, Role, Step, Value, known
 from graphconv.ops import KINDS
 from graphconv.stats.figures import FREE, Row
@@ -25,6 +26,7 @@ _PER_ELEMENT = {
 }
 
 
+@collector_paused()
 def analyser_csv(report: Report) -> str:
     return csv_text(_COLUMNS, (_cells(name, row) for name, row in _layers(report)))
 

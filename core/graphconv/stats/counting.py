@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from graphconv.collector import collector_paused
 from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Symbol, Value
 from graphconv.ops import is_view, node_cost, owners
 from graphconv.ops.kind import open_reason
@@ -10,6 +11,7 @@ from graphconv.stats.figures import AMOUNTS, FREE, Figures, Row
 _LOOKUPS = frozenset({"gather", "gather_elements", "gather_nd", "index"})
 
 
+@collector_paused()
 def count(graph: Graph) -> list[Row]:
     """One row per node, in graph order."""
     used = used_values(graph)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from graphconv.collector import collector_paused
 from graphconv.ir import Node, Shape, known
 from graphconv.stats.figures import Row
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from graphconv.stats.report import Report
 
 
+@collector_paused()
 def as_dict(report: Report) -> dict[str, Any]:
     graph = report.graph
     return {

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from graphconv.ir import Node
 
@@ -55,8 +56,10 @@ def total(parts: Iterable[Figures]) -> Figures:
     counted = [part for part in parts if part is not FREE]
     if len(counted) < 2:
         return counted[0] if counted else FREE
-    *columns, unknown = zip(*counted, strict=True)
-    return Figures._make((*map(sum, columns), FREE.unknown.union(*unknown)))
+    flat: list[Any] = list(chain.from_iterable(counted))
+    width = len(FREE)
+    unknown = FREE.unknown.union(*flat[width - 1 :: width])
+    return Figures._make([*[sum(flat[column::width]) for column in range(width - 1)], unknown])
 
 
 @dataclass(eq=False, slots=True)

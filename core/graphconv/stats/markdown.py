@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from graphconv.collector import collector_paused
 from graphconv.display.numbers import share_text
 from graphconv.ir.names import printable
 from graphconv.stats import wording
@@ -14,6 +15,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>&|#!~]|^[-+=]|(?<=\d)\.(?=\s)")
 _SHOWN = ("params", "macs", "flops", "activation_bytes")
 
 
+@collector_paused()
 def summary(report: Report) -> str:
     graph = report.graph
     totals = ([label, exact, short, remark] for label, exact, short, remark in wording.totals(report))

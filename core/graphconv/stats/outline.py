@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import count, groupby, islice
 from typing import NamedTuple, TypeAlias
@@ -14,6 +15,11 @@ from graphconv.stats.figures import FREE, Figures, Row, total
 from graphconv.stats.tree import Branch
 
 _Part: TypeAlias = Branch | Row
+_Choice: TypeAlias = Callable[["Entry"], list["Entry"]]
+"""The parts that a scope shows; none if it stays closed."""
+_ANY_DEPTH = MAX_NESTING + 1
+_SAMPLE = 12
+"""How many parts a scope shows when none of them stands out."""
 _DIGITS = "0123456789"
 _NO_DIGITS = str.maketrans("", "", _DIGITS)
 _NEGLIGIBLE, _NOTABLE, _DOMINANT = 0.005, 0.12, 0.25
@@ -22,6 +28,10 @@ _NEGLIGIBLE, _NOTABLE, _DOMINANT = 0.005, 0.12, 0.25
 
 def _is_heavy(figures: Figures) -> bool:
     return bool(figures.params or figures.macs)
+
+
+def _stem(label: str) -> str:
+    return label.translate(_NO_DIGITS).rstrip("_")
 
 
 class _Likeness:
@@ -36,7 +46,8 @@ class _Likeness:
             return part.node.op, part.figures.params, part.figures.macs, *(value.shape for value in part.node.outputs)
         if part not in self._known:
             telling = [child for child in part.children if _is_heavy(child.figures)] or _costly(part)
-            self._known[part] = self._numbers.setdefault(tuple(map(self.key, telling)), len(self._numbers))
+            key = tuple((isinstance(child, Branch) and _stem(child.label), self.key(child)) for child in telling)
+            self._known[part] = self._numbers.setdefault(key, len(self._numbers))
         return self._known[part]
 
 
@@ -64,7 +75,7 @@ class Entry:
                 namesakes.setdefault(child.label, []).append(child)
 
         def kin(label: str) -> Hashable:
-            return label.translate(_NO_DIGITS).rstrip("_"), self._likeness.key(namesakes[label][0])
+            return _stem(label), self._likeness.key(namesakes[label][0])
 
         runs = (list(labels) for _, labels in groupby(namesakes, kin))
         return [
@@ -122,40 +133,38 @@ class Outline:
     def __init__(self, tree: Branch, sort: str | None = None) -> None:
         self._root = folded(tree)
         self._sort = sort
-        self._chosen: dict[Entry, list[Entry]] | None = None
-        """The open scopes with the parts that each shows; None while all are open."""
 
     def to_depth(self, depth: int) -> list[Item]:
-        self._chosen = None
-        return list(self._items(self._root, depth, None))
+        return list(self._items(self._root, depth, None, lambda entry: entry.children))
 
     def fitting(self, height: int) -> list[Item]:
-        """Everything if that fits `height` lines. Otherwise the scopes are opened in the order of their cost."""
-        self._chosen = None
-        everything = list(islice(self._items(self._root, MAX_NESTING + 1, None), height + 1))
-        if len(everything) <= height:
-            return everything
-        self._chosen = {}
+        """Each scope with a share if that fits `height` lines. Otherwise they are opened in the order of their cost."""
+        whole = self._items(self._root, _ANY_DEPTH, None, self._all_if_it_matters)
+        if len(items := list(islice(whole, height + 1))) <= height:
+            return items
+        chosen: defaultdict[Entry, list[Entry]] = defaultdict(list)
         ties = count()
         queue = [(-1.0, next(ties), self._root)]
         room = height
         while queue:
             share, _, entry = heapq.heappop(queue)
-            parts = self._worth_showing(entry, room, dominant=-share >= _DOMINANT)
-            if parts or entry is self._root:
-                self._chosen[entry] = parts
-                room -= len(parts) + bool(self._rest(entry, parts))
+            parts = chosen[entry] = self._worth_showing(entry, room, dominant=-share >= _DOMINANT)
+            room -= len(parts) + bool(parts and self._rest(entry, parts))
             for part in parts:
-                if (share := self._share(part)) >= _NOTABLE:
-                    heapq.heappush(queue, (-share, next(ties), _joined(part, MAX_NESTING)[0]))
-        return list(self._items(self._root, MAX_NESTING + 1, None))
+                if (share := self._share(part)) >= _NOTABLE and (inner := _joined(part, _ANY_DEPTH)[0]).has_parts:
+                    heapq.heappush(queue, (-share, next(ties), inner))
+        return list(self._items(self._root, _ANY_DEPTH, None, chosen.__getitem__))
+
+    def _all_if_it_matters(self, entry: Entry) -> list[Entry]:
+        return entry.children if entry is self._root or self._share(entry) or entry.figures.unknown else []
 
     def _share(self, entry: Entry) -> float:
         return entry.figures.weight(self._root.figures, self._sort)
 
     def _worth_showing(self, entry: Entry, room: int, dominant: bool) -> list[Entry]:
         children = entry.children
-        parts = [child for child in children if self._share(child) >= _NEGLIGIBLE] or children
+        parts = [child for child in children if self._share(child) >= _NEGLIGIBLE]
+        parts = parts or heapq.nlargest(_SAMPLE, children, key=self._share)
         if entry is self._root and len(children) <= room // 2:
             return children
         if entry is not self._root and len(parts) == 1 and parts[0].count == 1 and not parts[0].has_parts:
@@ -173,8 +182,8 @@ class Outline:
         rest = [entry for entry in parent.children if entry not in kept]
         return rest if any(self._share(entry) or entry.figures.unknown for entry in rest) else []
 
-    def _items(self, parent: Entry, depth: int, indent: str | None) -> Iterator[Item]:
-        kept = set(parent.children if self._chosen is None else self._chosen[parent])
+    def _items(self, parent: Entry, depth: int, indent: str | None, choose: _Choice) -> Iterator[Item]:
+        kept = set(choose(parent))
         shown = [entry for entry in parent.children if entry in kept]
         rest = self._rest(parent, shown)
         if sort := self._sort:
@@ -182,7 +191,7 @@ class Outline:
         for first in shown:
             entry, labels = _joined(first, depth)
             guide, below = ("└ ", "  ") if first is shown[-1] and not rest else ("├ ", "│ ")
-            is_open = entry.has_parts and depth > len(labels) and (self._chosen is None or entry in self._chosen)
+            is_open = entry.has_parts and depth > len(labels) and bool(choose(entry))
             yield Item(
                 "" if indent is None else indent + guide,
                 "/".join(labels) + f" ×{entry.count}" * (entry.count > 1),
@@ -194,7 +203,7 @@ class Outline:
                 entry.count > 1,
             )
             if is_open:
-                yield from self._items(entry, depth - len(labels), "" if indent is None else indent + below)
+                yield from self._items(entry, depth - len(labels), "" if indent is None else indent + below, choose)
         if rest:
             label = f"… {sum(entry.count for entry in rest):,} more"
             yield Item("" if indent is None else f"{indent}└ ", label, total(e.figures for e in rest), is_cut=True)

@@ -7,9 +7,11 @@ layout. An axis is known by its pitch in the flat, C-ordered tensor, which no re
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from graphconv.ir import Graph, Node, Step, Value, is_static
+from graphconv.ir.limits import MAX_ELEMENTS
 from graphconv.ops import KINDS
 from graphconv.ops.windows import span
 
@@ -17,6 +19,8 @@ _Ratio: TypeAlias = int | Fraction
 _Window: TypeAlias = tuple[int, _Ratio]
 """How many positions an output position sees, and how far its neighbour's view is shifted."""
 _UNTOUCHED: _Window = (1, 1)
+_Rule: TypeAlias = Callable[..., _Window | None]
+"""From a step, a dimension of its input and that dimension's old and new length. None where the path ends."""
 
 
 class Field(NamedTuple):
@@ -72,7 +76,7 @@ def _resize(step: Step, _dim: int, old: int, new: int) -> _Window:
     return _UNTOUCHED if old == new else (min(taps, old), Fraction(old, new))
 
 
-def _across(dim_of: Callable[[Step], int]) -> Callable[..., _Window | None]:
+def _across(dim_of: Callable[[Step], int]) -> _Rule:
     """The rule of a kind that ends the path along one dimension and leaves the others alone."""
     return lambda step, dim, *_: None if dim == dim_of(step) else _UNTOUCHED
 
@@ -81,13 +85,12 @@ def _untouched(*_: Any) -> _Window:
     return _UNTOUCHED
 
 
-# What a kind does along one dimension of its first input, given that dimension's old and new length.
-_SLIDING = {
+_SLIDING: dict[str, _Rule] = {
     "conv": _conv,
     "conv_transpose": _conv_transpose,
     **dict.fromkeys(("max_pool", "avg_pool", "sum_pool"), _pool),
 }
-_RULES: dict[str, Callable[..., _Window | None]] = {
+_RULES: dict[str, _Rule] = {
     **_SLIDING,
     "adaptive_pool": _bins,
     "resize": _resize,
@@ -132,15 +135,16 @@ def widest(fields: dict[Node, Field]) -> Node | None:
 
 
 def _sizes(value: Value | None) -> tuple[int, ...]:
-    return cast(tuple[int, ...], value and value.shape)
+    return cast("tuple[int, ...]", value and value.shape)
 
 
 def _followable(value: Value | None) -> bool:
     return value is None or (is_static(value.shape) and 0 not in value.dims)
 
 
-def _pitches(sizes: Sequence[int]) -> list[int]:
-    return [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+@lru_cache(maxsize=256)
+def _pitches(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(sizes[dim + 1 :]) for dim in range(len(sizes)))
 
 
 def _dim_of(axis: _Axis, pitches: Sequence[int]) -> int:
@@ -167,7 +171,7 @@ def _through(step: Step, known: dict[Value, _Axes]) -> _Axes:
     return _moved(step, operands[0], known[operands[0]])
 
 
-def _reshaped(axes: _Axes, y: Sequence[int]) -> _Axes:
+def _reshaped(axes: _Axes, y: tuple[int, ...]) -> _Axes:
     """An axis that alone leads a longer dimension has had finer positions folded in, as by depth to space."""
     pitches = _pitches(y)
     dims = {key: _dim_of(axis, pitches) for key, axis in axes.items() if axis.length > 1}
@@ -187,7 +191,7 @@ def _moved(step: Step, value: Value, axes: _Axes) -> _Axes:
         return axes
     if step.kind == "gather" and len(x) != len(y):
         return {}
-    rule = _RULES.get(step.kind, _untouched)
+    rule: _Rule = _RULES.get(step.kind, _untouched)
     old, new = _pitches(x), _pitches(y)
     # An axis of length 1 has no place of its own; it is where a convolution would look for it.
     spatial = [key for key in sorted(axes) if axes[key].spatial]
@@ -208,6 +212,8 @@ def _moved(step: Step, value: Value, axes: _Axes) -> _Axes:
             axis = axis.seen_through(window, length)
         elif window != _UNTOUCHED or length != x[dim]:  # it shares the dimension with others
             continue
+        if max(axis.size.numerator, axis.stride.numerator, axis.stride.denominator) > MAX_ELEMENTS:
+            continue  # strides multiply without bound on a map of one position
         pitch = axis.pitch * (1 if target is None else new[target])
         moved[key] = axis._replace(pitch=pitch, spatial=axis.spatial or step.kind in _SLIDING)
     return moved

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from graphconv.collector import collector_paused
 from graphconv.ir import Place, shape_text
 from graphconv.ir.names import printable
 from graphconv.stats.figures import AMOUNTS, FREE, Row
@@ -26,6 +27,7 @@ def _inert(cell: object) -> object:
     return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
 
 
+@collector_paused()
 def layers_csv(report: Report) -> str:
     """After a run, the inputs and all weights have rows too, for their statistics."""
     headings = ["name", "op", "output_shapes", *AMOUNTS, *(f"{name}_share" for name in _SHARES)]

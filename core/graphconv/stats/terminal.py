@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from graphconv.collector import collector_paused
 from graphconv.display.numbers import share_text
 from graphconv.display.terminal import Line, Screen, Span, bar
 from graphconv.errors import GraphconvError
@@ -37,6 +38,7 @@ class View:
             raise GraphconvError("depth and top cannot be negative")
 
 
+@collector_paused()
 def render(report: Report, screen: Screen, view: View) -> list[Line]:
     """The totals come last, where they stay in sight however long the tree is."""
     head = [*_heading(report, screen), []]
@@ -121,7 +123,7 @@ def _table(layers: Sequence[Item], types: Sequence[Item], report: Report, screen
     main_bar, second_bar = (params_bar, other_bar) if view.sort == "params" else (other_bar, params_bar)
     optional = [main_bar] * (screen.width < _NARROW) + [output, second_bar, last, field, op]
     names = sorted(len(item.guides + item.label) for item in layers)
-    if names and names[len(names) * 9 // 10] <= screen.width - _BESIDE_NAMES:
+    if names and view.top is None and names[len(names) * 9 // 10] <= screen.width - _BESIDE_NAMES:
         optional.remove(output)  # a few long names give way to the shapes
     return screen.table(rows, "<<<<>><>><>", yielding=[0, output], optional=optional) if rows else []
 

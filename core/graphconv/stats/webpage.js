@@ -34,7 +34,8 @@ const whole = unpack(DATA.tree);
 const folded = DATA.folded ? unpack(DATA.folded) : whole;
 const amount = (part, figure) => part.amounts[figure] ?? 0;
 const share = (part, figure) => amount(part, figure) / (amount(whole, figure) || 1);
-const state = { root: folded, zoom: folded, sort: null, direction: 1, shown: PAGE };
+const first = DATA.hasValues ? whole : folded; // blocks that cost the same do not hold the same values
+const state = { root: first, zoom: first, sort: null, direction: 1, shown: PAGE };
 state.metric = [1, 2, 0, 3].find((figure) => amount(whole, figure)) ?? 0;
 
 function amountText(part, figure) {
@@ -78,7 +79,7 @@ function slices(part, pixelsPerUnit) {
       result.push(child);
     } else if (pixels) {
       thin.push(child);
-      if ((size += pixels) >= 10 * THINNEST) gather();
+      if ((size += pixels) >= 25 * THINNEST) gather();
     }
   }
   gather();
@@ -115,7 +116,8 @@ function drawChart() {
     for (const part of slices(parent, pixels / total)) {
       const width = amount(part, state.metric) / total;
       blocks.push(block(part, left, width, level, width * pixels));
-      if (level + 1 < LEVELS && !part.gathered && width * pixels >= THINNEST && divides(part)) place(part, left, level + 1);
+      const hasRoom = level + 1 < LEVELS && width * pixels >= THINNEST;
+      if (hasRoom && !part.gathered && divides(part)) place(part, left, level + 1);
       left += width;
     }
   };
@@ -143,7 +145,7 @@ function zoomTo(part) {
 // The table.
 
 const textColumn = (heading, key) => ({
-  heading, key: (part) => part[key], cell: (part) => make("td", { class: "muted" }, part[key]),
+  heading, key: (part) => part[key], cell: (part) => make("td", { class: "muted", title: part[key] }, part[key]),
 });
 const figureColumn = ({ heading }, figure) => ({
   heading, numeric: true, key: (part) => amount(part, figure),
@@ -160,14 +162,16 @@ const statColumn = (heading, index) => ({
     return make("td", { class: `number${isCount ? " bad" : ""}` }, text);
   },
 });
-const columns = [
+const described = [
   { heading: "layer", key: (part) => part.name },
   textColumn("op", "op"),
   textColumn("output", "shape"),
-  ...(DATA.hasFields ? [textColumn("field / stride", "field")] : []),
-  ...DATA.figures.map(figureColumn),
-  ...(DATA.hasValues ? STATS.map(statColumn) : []),
 ];
+const costColumns = [
+  ...described, ...(DATA.hasFields ? [textColumn("field / stride", "field")] : []), ...DATA.figures.map(figureColumn),
+];
+const valueColumns = [...described, ...STATS.map(statColumn)];
+let columns;
 const collator = new Intl.Collator("en", { numeric: true });
 
 function sorted(parts) {
@@ -205,7 +209,8 @@ function rowsOf(parts, owner, depth, isMatch) {
       owner.shown *= 2;
       drawTable();
     };
-    const button = make("button", { class: "more", onclick: more }, `${(parts.length - owner.shown).toLocaleString("en")} more`);
+    const left = (parts.length - owner.shown).toLocaleString("en");
+    const button = make("button", { class: "more", onclick: more }, `${left} more`);
     rows.push(make("tr", {}, make("td", { colspan: columns.length, style: `--depth:${depth}` }, button)));
   }
   return rows;
@@ -228,12 +233,23 @@ function drawTable() {
   const query = byId("search").value.trim(), table = byId("layers");
   const found = query ? matches(query) : null;
   byId("found").textContent = found ? `${found.length.toLocaleString("en")} found` : "";
-  table.tBodies[0].replaceChildren(...(found ? rowsOf(found, state, 0, true) : rowsOf(state.root.children, state.root, 0)));
+  const rows = found ? rowsOf(found, state, 0, true) : rowsOf(state.root.children, state.root, 0);
+  table.tBodies[0].replaceChildren(...rows);
   table.querySelectorAll("th").forEach((heading, index) => {
     const column = columns[index], descending = Boolean(column.numeric) === state.direction > 0;
     if (state.sort === column) heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
     else heading.removeAttribute("aria-sort");
   });
+}
+
+function chooseColumns() {
+  columns = byId("values").checked ? valueColumns : costColumns;
+  state.sort = null;
+  byId("layers").tHead.replaceChildren(make("tr", {}, ...columns.map((column) => {
+    const button = make("button", { onclick: () => sortBy(column) }, column.heading);
+    return make("th", { class: column.numeric ? "number" : undefined }, button);
+  })));
+  drawTable();
 }
 
 /** The table starts with the costliest scopes open, for about a screen of rows. */
@@ -252,8 +268,10 @@ function openCostliest(root) {
 new Set([whole, folded]).forEach(openCostliest);
 byId("metrics").append(...DATA.figures.map(({ heading }, figure) =>
   make("button", { onclick: () => { state.metric = figure; drawChart(); } }, heading)));
-byId("layers").tHead.append(make("tr", {}, ...columns.map((column) =>
-  make("th", { class: column.numeric ? "number" : undefined }, make("button", { onclick: () => sortBy(column) }, column.heading)))));
+byId("showing").hidden = !DATA.hasValues;
+byId("values").checked = DATA.hasValues;
+byId("values").onchange = chooseColumns;
+byId("fold").checked = state.root === folded;
 byId("folding").hidden = folded === whole;
 byId("fold").onchange = ({ target }) => zoomTo((state.root = target.checked ? folded : whole));
 byId("search").oninput = () => {
@@ -262,4 +280,4 @@ byId("search").oninput = () => {
 };
 addEventListener("resize", drawChart);
 drawChart();
-drawTable();
+chooseColumns();

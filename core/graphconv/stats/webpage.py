@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from graphconv.collector import collector_paused
 from graphconv.display.numbers import share_text
 from graphconv.display.page import asset, escape, page
 from graphconv.stats import wording
@@ -16,6 +17,7 @@ _FIGURES = ("params", "macs", "flops", "activation_bytes", "bytes_read")
 _MOST_CAUSES = 20
 
 
+@collector_paused()
 def webpage(report: Report) -> str:
     title = report.graph.title or "net"
     runs = folded(report.tree)
@@ -40,7 +42,8 @@ def webpage(report: Report) -> str:
 </section>
 <section>
 <div class="tools"><h2>Layers</h2><input id="search" type="search" placeholder="Search names and op types"
- aria-label="Search names and op types"><span id="found" class="muted" role="status"></span></div>
+ aria-label="Search names and op types"><span id="found" class="muted" role="status"></span>
+<label id="showing"><input type="checkbox" id="values"> show values</label></div>
 <table id="layers"><thead></thead><tbody></tbody></table>
 </section>
 <section><h2>Op types</h2>{_op_types(report)}</section>"""
