@@ -1,0 +1,1 @@
+"""Reads ONNX files and `onnx.ModelProto` objects. Use it through `graphconv.load`."""

@@ -1,0 +1,193 @@
+"""Recovers the author's hierarchy from what each exporter leaves of it, and gives each stored tensor a place in it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from graphconv.convert.scopes import common_scope
+from graphconv.ir import Role, Scope
+from graphconv.ir.limits import MAX_NESTING
+from graphconv.ir.names import Namespace
+from graphconv_onnx.linking import Net
+from graphconv_onnx.model import Op
+from graphconv_onnx.roles import Roles, Use
+
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_FUSION = re.compile(r"/\w*(Fusion|Transformer)\w*/?(_token_\d+)?$")
+"""What onnxruntime appends to the name of a node that it replaces."""
+_CALL = re.compile(r"(.+)_\d+")
+_LABELS = {Use.WEIGHT: "weight", Use.TABLE: "weight", Use.SCALE: "weight", Use.BIAS: "bias", Use.SHIFT: "bias"}
+
+
+def _split(path: str, separator: str) -> Scope:
+    return tuple(filter(None, path.split(separator, MAX_NESTING // 2)))
+
+
+def _is_generated(name: str, op: Op) -> bool:
+    """Whether a flat name holds the op's type and a number, as in `Conv_0`, `node_relu_1` and `p2o.Conv.3`."""
+    return not name or name.startswith(("node_", "p2o.")) or name.rstrip("_.0123456789") in (op.type, "")
+
+
+class Scopes:
+    """Sets the scope and the label of each op. An op of which the file says nothing keeps the scope None."""
+
+    def __init__(self, net: Net, roles: Roles) -> None:
+        self._net = net
+        self._roles = roles
+        self._weights = {name for name in net.stored if roles.of(name) is not Role.CONSTANT}
+        self._origins = {name: name for name in self._weights}
+        for op in net.ops:  # the legacy exporter stores equal weights once, and names each use with an Identity
+            if op.type == "Identity" and op.inputs and op.outputs and op.inputs[0] in self._origins:
+                self._origins[op.outputs[0]] = self._origins[op.inputs[0]]
+        ops = list(_with_calls(net.ops))
+        traced = {op: path for op in ops if not op.modules and (path := _traced_path(op)) is not None}
+        for op in ops:
+            if op.modules:
+                self._from_modules(op)
+        self._from_traced(traced)
+        _from_plain([op for op in ops if not op.modules and op not in traced], whole=not traced)
+        self._known = {op.scope[:depth] for op in ops if op.scope for depth in range(1, len(op.scope) + 1)}
+        _nest(ops)
+        for op in net.ops:
+            if op.scope is None and op.outputs and op.outputs[0] in roles.readers:
+                op.scope = roles.readers[op.outputs[0]].op.scope
+
+    def of_stored(self, name: str) -> tuple[Scope | None, str]:
+        """The scope and the label of a stored tensor."""
+        reader = self._roles.readers.get(name)
+        scope = reader.op.scope if reader else None
+        if name not in self._weights:
+            return None, "Constant"
+        if not self._roles.is_authored(name):
+            use = reader.use if reader else Use.OTHER
+            return scope, _LABELS.get(use, "bias" if reader and reader.op.type == "Add" else "weight")
+        *home, label = self._path(name)
+        if tuple(home) in self._known or (home and scope is None) or (scope is not None and not home and not scope):
+            return tuple(home), label
+        if scope and tuple(home[: len(scope)]) == scope:
+            label = ".".join((*home[len(scope) :], label))
+        return scope, label
+
+    def _path(self, name: str) -> Scope:
+        """The segments of a weight's name. TensorFlow's end in the ops that read the variable."""
+        if "/" in name:
+            return _split(re.sub(r"(/ReadVariableOp.*|:\d+)$", "", name), "/")[-1:] or (name,)
+        return _split(name, ".") or (name,)
+
+    def _homes(self, op: Op) -> list[Scope]:
+        """The modules that own the op's weights, as far as their names tell."""
+        names = [name for name in op.inputs if name in self._origins and self._roles.is_authored(name)]
+        return [self._path(name)[:-1] for name in names]
+
+    def _from_modules(self, op: Op) -> None:
+        """The dynamo exporter lists full module paths, then the op."""
+        *paths, native = ["", *(a or b for a, b in _QUOTED.findall(op.modules))]
+        op.scope = _split(paths[-1], ".") if paths else None
+        if "batch_norm" in native and op.type != "BatchNormalization" and op.type.startswith(("Conv", "Gemm", "Fused")):
+            op.scope = next(iter(self._homes(op)), op.scope)
+
+    def _from_traced(self, paths: dict[Op, Scope]) -> None:
+        """The legacy exporter writes `/layer1/layer1.0/relu_1/Relu` for the second call of `layer1.0.relu`."""
+        authored = {segment for name in self._origins for segment in self._path(name)}
+        kernels: defaultdict[Scope, set[str]] = defaultdict(set)
+        for op, path in paths.items():
+            kernels[path].update(self._origins.get(name, "") for name in op.inputs[1:2] if op.type.endswith("Conv"))
+        called = {path[:depth] for path in kernels for depth in range(1, len(path) + 1)}
+        for op, path in paths.items():
+            match = _CALL.fullmatch(path[-1]) if path else None
+            if match and path[-1].rpartition(".")[2] not in authored:
+                first = (*path[:-1], match[1])
+                if (match[1][-1].isdigit() and "." in match[1]) or (first in called and kernels[path] <= kernels[first]):
+                    path = first
+            op.scope = _module_path(path)
+        self._restore_skipped(list(paths))
+
+    def _restore_skipped(self, ops: Sequence[Op]) -> None:
+        """A module that was never called, such as a ModuleDict, is missing from the path, but its weights name it."""
+        full: dict[Scope, Scope] = {}
+        for op in ops:
+            for home in self._homes(op):
+                if op.scope and op.scope not in full:
+                    for short, long in _aligned(op.scope, home):
+                        full.setdefault(short, long)
+        for op in ops:
+            scope = op.scope or ()
+            depth = next((depth for depth in range(len(scope), 0, -1) if scope[:depth] in full), 0)
+            op.scope = full.get(scope[:depth], ()) + scope[depth:]
+
+
+def _with_calls(ops: Sequence[Op]) -> Iterator[Op]:
+    """The ops and the inlined calls that they came from, each after its parent."""
+    seen: set[Op] = set()
+    for op in ops:
+        line: list[Op] = []
+        ancestor: Op | None = op
+        while ancestor is not None and ancestor not in seen:
+            line.append(ancestor)
+            ancestor = ancestor.parent
+        seen.update(line)
+        yield from reversed(line)
+
+
+def _traced_path(op: Op) -> Scope | None:
+    """The module segments of a name like the legacy exporter's. A fused op may have kept only its output's name."""
+    name = op.name.removeprefix("fused ")
+    if not name.startswith("/"):
+        name = next(iter(op.outputs), "") if "/" not in name else ""
+        return _split(name, "/")[:-1] if name.startswith("/") and "_output_" in name else None
+    *path, last = _split(_FUSION.sub("", name), "/") or ("",)
+    op.label = "" if _is_generated(last, op) or last[0].isupper() else last
+    return tuple(path)
+
+
+def _module_path(segments: Scope) -> Scope:
+    """A numbered child repeats its container's name: `features/features.1/features.1.0`."""
+    path: list[str] = []
+    previous = ""
+    for segment in segments:
+        path += _split(segment.removeprefix(f"{previous}."), ".")
+        previous = segment
+    return tuple(path[: MAX_NESTING // 2])
+
+
+def _aligned(short: Scope, long: Scope) -> list[tuple[Scope, Scope]]:
+    """Each start of `short` with the start of `long` that it stands for, if `long` only has further segments."""
+    pairs = []
+    depth = len(short)
+    for end in range(len(long), 0, -1):
+        if depth and long[end - 1] == short[depth - 1]:
+            pairs.append((short[:depth], long[:end]))
+            depth -= 1
+    return [] if depth else pairs
+
+
+def _from_plain(ops: Sequence[Op], whole: bool) -> None:
+    """Names such as `model/block1/conv` or `block1.conv`. With `whole`, these are all the ops of the net."""
+    for op in ops:
+        if not _is_generated(op.name, op):
+            name = op.name.partition(";")[0]  # TensorFlow Lite lists all that it fused
+            *scope, op.label = _split(name, "/" if "/" in name else ".") or ("",)
+            op.scope = tuple(scope) or None
+    named = [op for op in ops if op.label and op.parent is None]
+    while (
+        whole and named and all(op.scope and op.scope[1:] and op.scope[0] == (named[0].scope or "?")[0] for op in named)
+    ):
+        for op in named:
+            op.scope = (op.scope or ())[1:]
+
+
+def _nest(ops: Sequence[Op]) -> None:
+    """Give each call and each op with bodies a scope of its own, and put what it holds in there."""
+    parents = {op.parent for op in ops}
+    spaces: defaultdict[Scope, Namespace] = defaultdict(Namespace)
+    outer: dict[Op, Scope] = {}
+    for op in ops:
+        own = op.scope or ()
+        if op.parent:
+            inside = own[len(common_scope(own, outer[op.parent])) :]
+            part = (op.part.removesuffix("_branch"),) if op.part else ()
+            op.scope = (*(op.parent.scope or ()), *part, *inside)
+        if op in parents:
+            outer[op] = own
+            op.scope = (*(op.scope or ()), spaces[op.scope or ()].claim(op.label or op.type))
+            op.label = ""
