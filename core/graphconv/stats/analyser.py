@@ -1,5 +1,6 @@
 """The CSV of PytorchToCaffe's pytorch_analyser.py, which splits the arithmetic by its sort."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,6 @@ from graphconv.ops import KINDS
 from graphconv.stats.figures import FREE, Row
 from graphconv.stats.report import Report
 from graphconv.stats.spreadsheet import csv_text
-from graphconv.stats.tree import Branch
 
 _COLUMNS = ("name", "layer_info", "input", "out", "dot", "add", "compare", "ops", "weight_size", "activation_size")
 _CONVS = ("conv", "conv_transpose")
@@ -33,14 +33,11 @@ def analyser_csv(report: Report) -> str:
 
 def _layers(report: Report) -> Iterator[tuple[str, Row]]:
     """The ops that compute. One that has a module to itself takes the module's dotted name."""
-    alone = {rows[0] for branch in report.tree.branches() if len(rows := _computing(branch)) == 1}
-    for row in report.rows:
-        if row.node.place is Place.OP and row.figures != FREE:
-            yield ".".join(row.node.scope if row in alone else (*row.node.scope, row.label)), row
-
-
-def _computing(branch: Branch) -> list[Branch | Row]:
-    return [child for child in branch.children if child.figures != FREE]
+    rows = [row for row in report.rows if row.node.place is Place.OP and row.figures != FREE]
+    within = Counter(row.node.scope[:depth] for row in rows for depth in range(1, len(row.node.scope) + 1))
+    for row in rows:
+        scope = row.node.scope
+        yield ".".join(scope if within[scope] == 1 else (*scope, row.label)), row
 
 
 def _cells(name: str, row: Row) -> list[object]:

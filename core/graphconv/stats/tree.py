@@ -30,7 +30,7 @@ class Branch:
     @property
     def op(self) -> str:
         """The type of its one op, not counting the addition of a bias. Empty for a block of several."""
-        parts = [child for child in self.children if child.figures != FREE]
+        parts = [child for child in self.children if child.figures != FREE and not _is_spare_buffer(child)]
         if len(parts) == 2 and parts[0].figures.macs and _adds_bias(parts[1]):
             parts.pop()
         return parts[0].op if len(parts) == 1 and isinstance(parts[0], Row) else ""
@@ -66,6 +66,11 @@ def grow(rows: Sequence[Row]) -> Branch:
 
 def _computes(node: Node) -> bool:
     return node.place is Place.OP and not node.is_constant
+
+
+def _is_spare_buffer(part: Branch | Row) -> bool:
+    """Such as a batch norm's count of batches, which no op reads."""
+    return isinstance(part, Row) and part.node.place is Place.SOURCE and not part.figures.params
 
 
 def _adds_bias(part: Branch | Row) -> bool:
