@@ -101,6 +101,7 @@ class GraphBuilder:
             _check_shape(value, node)
             values.append(value)
         node.outputs, node.steps = tuple(values), () if node.uncounted else tuple(emit.steps)
+        node.is_constant = bool(values) and all(value.role is Role.CONSTANT for value in values)
         return node.outputs
 
     def output(self, value: Value, name: str = "output") -> None:
@@ -130,8 +131,9 @@ class GraphBuilder:
 
     def _source(self, value: Value, scope: Scope | None, label: str) -> Node:
         node = value.producer = Node(value.role.value.capitalize(), (), (value,), {}, (), label, Place.SOURCE)
+        node.is_constant = value.role is Role.CONSTANT
         _check_shape(value, node)
-        self._register(node, scope, authored=value.role is not Role.CONSTANT)
+        self._register(node, scope, authored=not node.is_constant)
         return node
 
     def _register(self, node: Node, scope: Scope | None, authored: bool) -> None:

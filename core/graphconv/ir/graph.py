@@ -129,20 +129,13 @@ class Node:
     """Why the op has no meaning in steps."""
     repeats: Dim = 1
     """How often it runs: a loop's trip count, 0 in a branch that is not taken."""
+    is_constant: bool = False
+    """It is a literal or shape plumbing: no weight and no input's values reach it."""
     name: str = ""
     """Unique in the graph: the scope and the label, joined by `/`."""
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name or self.label}>"
-
-    @property
-    def is_constant(self) -> bool:
-        """Whether it is a literal or shape plumbing: no weight and no input's values reach it."""
-        return (
-            self.place is not Place.OUTPUT
-            and bool(self.outputs)
-            and all(value.role is Role.CONSTANT for value in self.outputs)
-        )
 
 
 Runner: TypeAlias = Callable[["Graph", Sequence[Array]], Iterator[tuple[Node, list[Array]]]]

@@ -48,8 +48,12 @@ def fold(step: Step) -> None:
         if source is not None and source.shape is not None:
             _store(step.outputs[0], np.array(source.shape, object))
         return
-    inputs = [value for value in step.inputs if value is not None]
-    if not KINDS[step.kind].folds or any(x.role is not Role.CONSTANT and x.const is None for x in inputs):
+    inputs = []
+    for value in filter(None, step.inputs):
+        if value.const is None and value.role is not Role.CONSTANT:
+            return
+        inputs.append(value)
+    if not KINDS[step.kind].folds:
         return
     if all(x.role is Role.CONSTANT for x in inputs):
         for output in step.outputs:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, TaggedRunMetadata
+from tensorboard.compat.proto.types_pb2 import DT_STRING
 
 from graphconv.collector import collector_paused
 from graphconv.ir import Graph
 from graphconv.ir.names import clean_segment
 from graphconv.stats import Report, measure
 from graphconv.stats.markdown import summary
-from graphconv.tensorboard.attributes import dtype_attribute
 from graphconv.tensorboard.colours import colour_views
 from graphconv.tensorboard.events import EventFile
 from graphconv.tensorboard.node_defs import Picture
@@ -46,7 +46,7 @@ def _text_event(tag: str, markdown: str) -> Any:
     event = Event(wall_time=time.time())
     value = event.summary.value.add(tag=tag)
     value.metadata.plugin_data.plugin_name = "text"
-    value.tensor.dtype = dtype_attribute("string").type
+    value.tensor.dtype = DT_STRING
     value.tensor.string_val.append(markdown.encode("utf-8", "replace"))
     return event
 
