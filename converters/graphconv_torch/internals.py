@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from graphconv.errors import GraphconvError
 from graphconv_torch.program import op_name
 
 
@@ -71,7 +72,7 @@ def decomposers(overload: Any) -> Iterator[Callable[..., Any]]:
     """The functions that spell an op in other ops: its composite kernel, then the compiler's decomposition."""
     if not has_schema(overload):
         return
-    if overload.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+    if is_composite(overload):
         yield overload.decompose
     with suppress(ImportError):
         from torch._decomp import decomposition_table
@@ -109,3 +110,62 @@ def script_function(graph: Any, module: torch.jit.ScriptModule) -> Callable[...,
     """A method's graph as a function of its arguments. Without this, a script's scopes are inferred from its weights."""
     function = torch._C._create_function_from_graph("forward", graph)
     return lambda *args: function(module._c, *args)
+
+
+def is_composite(overload: Any) -> bool:
+    return bool(overload.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: str
+    """`tensor`, `tensors` or `other`."""
+    required: bool
+    optional: bool
+    """It may be None."""
+
+
+def schema_parameters(overload: Any) -> tuple[Parameter, ...]:
+    kinds = {"Tensor": "tensor", "Optional[Tensor]": "tensor", "List[Tensor]": "tensors"}
+    return tuple(
+        Parameter(
+            x.name, kinds.get(str(x.type), "other"), not x.has_default_value(), str(x.type).startswith("Optional")
+        )
+        for x in overload._schema.arguments
+    )
+
+
+def saved_names(node: Any) -> frozenset[str]:
+    """What a backward node keeps of its forward op."""
+    return _saved_names(type(node))
+
+
+@cache
+def _saved_names(kind: Any) -> frozenset[str]:
+    return frozenset(name.removeprefix("_saved_") for name in dir(kind) if name.startswith("_saved_"))
+
+
+def saved(node: Any, name: str) -> Any:
+    """None if it was never kept, or if a backward pass has freed it."""
+    try:
+        return _signed(getattr(node, f"_saved_{name}", None))
+    except RuntimeError:
+        return None
+
+
+def _signed(thing: Any) -> Any:
+    """Negative numbers are read back as unsigned ones."""
+    if type(thing) is tuple:
+        return tuple(map(_signed, thing))
+    return thing - 2**64 if type(thing) is int and thing >= 2**63 else thing
+
+
+def result_types(node: Any) -> list[tuple[tuple[int, ...], torch.dtype]]:
+    """Of the forward op's results, which are the backward node's inputs."""
+    if not hasattr(node, "_input_metadata"):
+        raise GraphconvError("this release of PyTorch does not show a grad_fn's shapes; use from_module(net, x)")
+    return [(tuple(each.shape), getattr(each, "dtype", torch.float32)) for each in node._input_metadata]
+
+
+def view_base(tensor: torch.Tensor) -> torch.Tensor | None:
+    return getattr(tensor, "_base", None)

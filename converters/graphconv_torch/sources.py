@@ -1,6 +1,7 @@
 """Loads what needs PyTorch itself: live objects, code, TorchScript and pickled modules."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from torch.export import ExportedProgram
 
 from graphconv.convert import LoadOptions
 from graphconv.errors import GraphconvError
-from graphconv.ir import Graph
+from graphconv.ir import Graph, Value
+from graphconv.ir.limits import check_tensor
 from graphconv_torch import references
 from graphconv_torch.archives import DAMAGE, Archive, RawTensor
 from graphconv_torch.exported import fx
@@ -19,9 +21,11 @@ from graphconv_torch.exported.lowering import graph_of
 from graphconv_torch.formats import chosen_network, refuse_options
 from graphconv_torch.live.capture import Invocation, trace
 from graphconv_torch.live.made_inputs import trace_with
-from graphconv_torch.tensors import to_tensor
+from graphconv_torch.tensors import dtype_name, torch_dtype
 from graphconv_torch.variables.walk import from_variables
 from graphconv_torch.weights import load_weights
+
+_NOTED = ("val", "tensor_meta", "example_value")
 
 
 def from_object(thing: Any, options: LoadOptions) -> Graph:
@@ -60,15 +64,8 @@ def _noted_inputs(module: torch.nn.Module) -> list[torch.Tensor]:
         torch.jit.save(module, saved)
         return _traced_inputs(Archive(saved))
     nodes = module.graph.find_nodes(op="placeholder") if isinstance(module, torch.fx.GraphModule) else []
-    noted = [
-        next((node.meta[key] for key in ("val", "tensor_meta", "example_value") if key in node.meta), None)
-        for node in nodes
-    ]
-    if not all(hasattr(each, "shape") for each in noted):
-        return []
-    return [
-        torch.zeros([getattr(getattr(d, "node", d), "hint", d) for d in each.shape], dtype=each.dtype) for each in noted
-    ]
+    noted: list[Any] = [next((node.meta[key] for key in _NOTED if key in node.meta), None) for node in nodes]
+    return [_stand_in(x.shape, x.dtype) for x in noted] if all(hasattr(x, "shape") for x in noted) else []
 
 
 def read_reference(home: str, name: str, options: LoadOptions) -> Graph:
@@ -99,9 +96,11 @@ def read_script(path: Path, archive: Archive, options: LoadOptions) -> Graph:
 
 
 def _traced_inputs(archive: Archive) -> list[Any]:
+    """A trace keeps the types of its inputs. The bytes that it stores for them are noise."""
+
     def tensors(thing: Any) -> Any:
         if isinstance(thing, RawTensor):
-            return to_tensor(thing.array(), thing.dtype)
+            return _stand_in(thing.shape, torch_dtype(thing.dtype))
         if isinstance(thing, dict):
             return {key: tensors(each) for key, each in thing.items()}
         return type(thing)(map(tensors, thing)) if isinstance(thing, list | tuple) else thing
@@ -110,6 +109,14 @@ def _traced_inputs(archive: Archive) -> list[Any]:
         return list(tensors(archive.unpickle("traced_inputs")["forward"]))
     except (GraphconvError, *DAMAGE):  # a scripted module has none
         return []
+
+
+def _stand_in(shape: Sequence[Any], dtype: torch.dtype) -> torch.Tensor:
+    sizes = tuple(dim.node.hint if isinstance(dim, torch.SymInt) else dim for dim in shape)
+    check_tensor(Value(sizes, dtype_name(dtype)))
+    if dtype.is_floating_point:
+        return torch.randn(sizes, generator=torch.Generator().manual_seed(0)).to(dtype)
+    return torch.zeros(sizes, dtype=dtype)
 
 
 def read_pickled(path: Path, options: LoadOptions) -> Graph:
@@ -130,4 +137,8 @@ def _from_module(invocation: Invocation, options: LoadOptions) -> Graph:
     refuse_options(options, "network")
     if options.weights:
         invocation = replace(invocation, notes=load_weights(invocation.module, options.weights, options.trust))
-    return trace(invocation) if invocation.args else trace_with(invocation, options)
+    if not invocation.args:
+        return trace_with(invocation, options)
+    graph = trace(invocation)
+    graph.example = None  # seeded indices test more than the stand-ins' zeros do
+    return graph

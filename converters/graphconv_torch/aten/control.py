@@ -1,11 +1,11 @@
-"""What an exported program adds to ATen: the ends of branches and loops, and arithmetic on plain numbers."""
+"""What graphs hold besides ATen ops: the ends of branches and loops, arithmetic on numbers, and writes to views."""
 
 from collections.abc import Sequence
 
 from graphconv.ir import Value
 from graphconv.ops import Emitter
 from graphconv_torch.aten import elementwise  # noqa: F401  (its rules serve for numbers too)
-from graphconv_torch.aten.table import RULES, counted, rule, rules
+from graphconv_torch.aten.table import RULES, counted, per_result, rule, rules
 
 ON_NUMBERS = {
     **{name: name for name in ("add", "sub", "mul", "neg", "pow", "eq", "ne", "lt", "le", "gt", "ge")},
@@ -22,6 +22,7 @@ rules(
         "sym_size": lambda emit, x, dim, /: emit.select(emit("shape", x), 0, dim),
     }
 )
+counted("write_to_view", per_result(1))
 counted("higher_order.while_loop higher_order.map_impl higher_order.scan")
 
 

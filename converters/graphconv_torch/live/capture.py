@@ -120,8 +120,9 @@ def trace(invocation: Invocation) -> Graph:
         return trace(invocation.changed(lambda old: _resized(old, [number(dim) for dim in next(rest).shape or ()])))
 
     training = getattr(module, "training", False) if invocation.train is None else invocation.train
-    baked_in = program.mode if scripted or isinstance(module, torch.fx.GraphModule) else None
-    graph.mode = baked_in or ("train" if training else "eval")
+    graph.mode = "train" if training else "eval"
+    if scripted or isinstance(module, torch.fx.GraphModule):  # the flag of a recorded graph may say nothing
+        graph.mode = program.mode or (None if training else "eval")
     graph.runner, graph.reshaped = runner, reshaped
     graph.example = lambda: [to_array(tensor) for _, tensor in invocation.inputs()]
     return graph
@@ -159,9 +160,12 @@ def _is_lazy(module: torch.nn.Module) -> bool:
 
 def _record(invocation: Invocation, listener: Listener | None = None) -> Program:
     recorder = Recorder(listener)
-    fed = invocation.changed(lambda x: x.detach().clone().requires_grad_(invocation.autograd and x.requires_grad))
-    for name, tensor in fed.inputs():
-        recorder.add_input(name, tensor)
+    device = "meta" if _is_on_meta(invocation.module) else None
+    fed = invocation.changed(
+        lambda x: x.detach().to(device, copy=True).requires_grad_(invocation.autograd and x.requires_grad)
+    )
+    for (name, tensor), (_, given) in zip(fed.inputs(), invocation.inputs(), strict=True):
+        recorder.add_input(name, tensor, given if device and not given.is_meta else None)
     gradients = torch.enable_grad() if fed.autograd else autograd_skipped()
     with borrowed(fed.module, recorder, fed.train), gradients, recorder:
         result = _call(fed, recorder)
@@ -173,6 +177,12 @@ def _record(invocation: Invocation, listener: Listener | None = None) -> Program
     return program
 
 
+def _is_on_meta(module: torch.nn.Module) -> bool:
+    """Offloading leaves weights on the meta device too, and a hook that fetches them."""
+    first = next(module.parameters(), None)
+    return first is not None and all(x.is_meta for x in module.parameters()) and not hasattr(module, "_hf_hook")
+
+
 def _call(invocation: Invocation, recorder: Recorder | None = None) -> Any:
     try:
         with redirect_stdout(sys.stderr) if invocation.quiet else nullcontext():
@@ -180,9 +190,10 @@ def _call(invocation: Invocation, recorder: Recorder | None = None) -> Any:
     except GraphconvError:
         raise
     except (Exception, SystemExit) as error:
-        where = ".".join(recorder and recorder.last_scope or ()) or "the module"
+        scope, cause = (recorder and recorder.failure) or ((), error)
+        where = ".".join(scope or ()) or "the module"
         shapes = ", ".join(f"{name} {shape_text(tuple(x.shape))}" for name, x in invocation.inputs()[:4])
-        raise ModuleError(f"{where} raised {failure(error)} (given {shapes or 'no tensor'})") from error
+        raise ModuleError(f"{where} raised {failure(cause)} (given {shapes or 'no tensor'})") from error
 
 
 def _thaw(program: Program) -> None:

@@ -9,6 +9,7 @@ import torch
 from graphconv.ir import Role, Scope
 from graphconv_torch.internals import OpMode, Schema, has_schema, plain_kernel, schema_of
 from graphconv_torch.live.packed import unpacked
+from graphconv_torch.live.shadows import Shadows
 from graphconv_torch.program import Call, Program, Slot, scope_of, slots_in
 from graphconv_torch.tensors import plain, slot_of, stored
 
@@ -19,6 +20,8 @@ SCOPE_MARKER = "graphconv.enter"
 """The op by which a script says which submodule it is in."""
 
 _AS_THEY_ARE = frozenset({int, float, bool, str, type(None)})
+_LISTING = ("where", "nonzero_numpy")
+"""They return a list of tensors, even of one."""
 _QUIETLY_WRITTEN = ("running_mean", "running_var")
 """Batch normalisation updates these, though its schema does not say so."""
 
@@ -28,8 +31,9 @@ class Recorder(OpMode):
         super().__init__()
         self.program = Program()
         self.scope: Scope | None = ()
-        self.last_scope: Scope | None = ()
-        """That of the op that failed, if one did."""
+        self.failure: tuple[Scope | None, Exception] | None = None
+        """Where and how the latest op failed. TorchScript passes on neither."""
+        self._shadows = Shadows(self.program)
         self._listener = listener
         self._packed: dict[int, dict[str, Any]] = {}
         self._slots: dict[int, tuple[weakref.ref[torch.Tensor], Slot]] = {}
@@ -37,8 +41,12 @@ class Recorder(OpMode):
         """What shares memory with a tensor that was there before the call."""
         self._overwritten: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
 
-    def add_input(self, name: str, tensor: torch.Tensor) -> None:
-        self.program.inputs[self._bind(tensor)] = name
+    def add_input(self, name: str, tensor: torch.Tensor, values: torch.Tensor | None = None) -> None:
+        """`values` are those of a tensor that was moved to the meta device."""
+        slot = self._bind(tensor)
+        self.program.inputs[slot] = name
+        if values is not None:
+            self._shadows.values[slot] = values.clone()
 
     def add_stored(self, role: Role, name: str, tensor: torch.Tensor) -> Slot:
         """Tied weights keep their first name."""
@@ -88,9 +96,11 @@ class Recorder(OpMode):
         written = _tensors([given.get(name) for name in schema.written]) if schema.written else []
         if written or given.get("training") or given.get("use_input_stats"):
             self._remember([*written, *_tensors([given.get(name) for name in _QUIETLY_WRITTEN])])
-        self.last_scope = self.scope
-        result = func(*args, **kwargs)
-        self.last_scope = ()
+        try:
+            result = func(*args, **kwargs)
+        except Exception as error:
+            result = self._despite(error, Call(schema.op, schema.overload, recorded, [], self.scope), given)
+        self.failure = None
         if args and result is args[0] and not written and not schema.op.endswith("_"):
             if "dropout" not in schema.op:  # such as a cast to the type that it has
                 return result
@@ -101,6 +111,17 @@ class Recorder(OpMode):
         if tensors:
             self._record(schema, recorded, args[0] if args else None, tensors, written)
         return result
+
+    def _despite(self, error: Exception, call: Call, given: Mapping[str, Any]) -> Any:
+        """The result of an op that failed, if all it lacked was the values of meta tensors."""
+        on_meta = any(tensor.is_meta for tensor in _tensors(list(given.values())))
+        results = self._shadows.results(call) if on_meta else None
+        if not results:
+            self.failure = self.scope, error
+            raise error
+        device = given.get("device") or "meta"
+        results = [each.to(device) if torch.is_tensor(each) else each for each in results]
+        return results[0] if len(results) == 1 and call.op not in _LISTING else tuple(results)
 
     def _record(
         self, schema: Schema, args: dict[str, Any], first: Any, tensors: list[torch.Tensor], written: list[torch.Tensor]
