@@ -40,6 +40,7 @@ class _Build:
         self._network = network
         self._options = options
         self._values: dict[str, Value] = {}
+        self._layers: dict[Scope, str] = {}  # the first function to read each scope's weights
         self._written = _written(network.functions)
         leaves = {name: each for name, each in network.variables.items() if name not in self._written}
         self._functions = in_data_flow_order(
@@ -86,9 +87,10 @@ class _Build:
                 raise GraphconvError(f"the executor feeds {name!r}, which the network does not have")
         inputs = [port for name, port in ports.items() if name in leaves and name not in self._parameters]
         constants = []
+        idle = usage.used_at(self._functions, usage.idle_places)
         for name, variable in leaves.items():
             if name in self._read and name not in ports and not variable.is_parameter:
-                if variable.data or (executor and name in executor.fills):
+                if variable.data or name in idle or (executor and name in executor.fills):
                     constants.append(name)
                 else:
                     inputs.append(Port(name))
@@ -134,7 +136,8 @@ class _Build:
                 dtype = spec.dtype
             self._values[port.variable] = self._builder.input(name, spec.shape if spec else stored, dtype)
         executor = self._network.executor
-        if executor and executor.inputs and (unfed := [p for p in self._inputs if p not in set(executor.inputs)]):
+        fed = set(executor.inputs if executor else ())
+        if fed and (unfed := [port for port in self._inputs if port not in fed]):
             self._builder.note(
                 f"The executor does not feed {', '.join(naming.short_name(port.variable) for port in unfed[:5])}, "
                 "so it counts as an input. nnabla saves a constant that is no parameter without its values."
@@ -145,7 +148,7 @@ class _Build:
         for name in self._constants:
             variable = self._network.variables[name]
             type = TensorType(self._shape(name), variable.dtype or "float32")
-            data = variable.data or partial(_filled, type, fills[name])
+            data = variable.data or partial(_filled, type, fills.get(name, 0.0))
             label = naming.short_name(name)
             self._values[name] = self._builder.stored(Role.CONSTANT, name, type, data, label=label)
 
@@ -154,7 +157,8 @@ class _Build:
         for name, (scope, label) in naming.parameter_places(self._parameters).items():
             variable, shape = self._parameters[name], self._shape(name)
             data = variable.data or (None if shape is None else self._network.weights(name, shape))
-            role = Role.BUFFER if name in state else Role.PARAMETER
+            is_state = name in state if name in self._read else name.endswith(("bn/mean", "bn/var"))
+            role = Role.BUFFER if is_state else Role.PARAMETER
             type = TensorType(shape, variable.dtype or "float32")
             self._values[name] = self._builder.stored(role, name, type, data, scope=scope or None, label=label)
         absent = [name for name in self._parameters if name in self._read and self._values[name].data is None]
@@ -170,8 +174,10 @@ class _Build:
         inputs = [self._values[name] for name in function.inputs]
         types = [TensorType(self._shape(name) if self._as_stored else None, None) for name in function.outputs]
         home = next((x.producer.scope for x in reversed(inputs) if x.is_weight and x.producer), None)
-        # A layer joins its weights, unless it borrows them from another module.
-        scope = None if caller is None or (home and home[: len(caller)] == caller) else caller
+        # A layer joins its weights, unless they are another module's. The core places a second kind of reader.
+        scope = caller
+        if home and home[: len(caller or ())] == (caller or ()):
+            scope = home if self._layers.setdefault(home, function.type) == function.type else None
         outputs = self._builder.op(
             function.type,
             inputs,

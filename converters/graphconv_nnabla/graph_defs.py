@@ -4,6 +4,7 @@ They are only read. nnabla's own `as_proto` would rewrite their shapes in place.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +28,8 @@ def project_of(thing: Any) -> Project:
     if "ProtoGraph" in kinds:
         return _of_graph(thing)
     if "NnpNetwork" in kinds:
-        return Project([_network(thing.proto_network, {})])
+        built_for = next((each.shape[0] for each in thing.inputs.values() if each.shape), 0)
+        return Project([replace(_network(thing.proto_network, {}), batch_size=built_for)])
     if "ProtoNetwork" in kinds:
         owner = thing.owner()  # a weak reference
         return Project([_network(thing, {} if owner is None else owner.get_parameters())])

@@ -13,7 +13,7 @@ import nnabla as nn
 import numpy as np
 
 from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Scope
+from graphconv.ir import Array, Role, Scope
 from graphconv.ir.names import Namespace
 from graphconv_nnabla import usage
 from graphconv_nnabla.network import Executor, Function, Network, Port, Variable
@@ -26,7 +26,7 @@ def network_behind(leaves: Sequence[Any], names: Sequence[str], model: Any = Non
         if not isinstance(leaf, nn.Variable):
             raise GraphconvError(f"a {type(leaf).__name__} is no nnabla.Variable; try graphconv.load")
     walk = _Walk()
-    walk.visit(leaves, None)
+    walk.visit(leaves)
     return walk.network(list(zip(names, leaves, strict=True)), _parameter_names(model))
 
 
@@ -47,7 +47,7 @@ def traced_network(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     ]
     if not outputs:
         raise GraphconvError(f"{type(module).__name__} returned no nnabla.Variable")
-    walk.visit([variable for _, variable in outputs], ())
+    walk.visit([variable for _, variable in outputs])
     network = walk.network(outputs, _parameter_names(module), module.get_parameters().values())
     network.mode = "train" if module.__dict__.get("training", True) else "eval"
     return network
@@ -141,7 +141,7 @@ class _Walk:
         for variable in inputs or ():
             self._leaves[self._identify(variable)] = variable
 
-    def visit(self, variables: Iterable[Any], scope: Scope | None) -> None:
+    def visit(self, variables: Iterable[Any], scope: Scope = ()) -> None:
         stack: list[tuple[Any, Any, Any]] = [(variable, None, None) for variable in reversed(list(variables))]
         while stack:
             variable, function, inputs = stack.pop()
@@ -160,49 +160,49 @@ class _Walk:
         self, outputs: Sequence[tuple[str, Any]], known: Mapping[Any, str], unused: Iterable[Any] = ()
     ) -> Network:
         """`known` names the parameters by their data."""
-        self.visit(unused, None)
-        names, fed = self._name_leaves(known)
+        self.visit(unused)
+        names = self._name_leaves(known)
         variables = {name: each for name, each in self._variables.items() if name not in self._leaves}
-        for key, (name, is_parameter) in names.items():
-            variables[name] = _leaf(self._leaves[key], is_parameter)
+        for key, (name, role) in names.items():
+            variables[name] = _leaf(self._leaves[key], role is Role.PARAMETER)
 
         def named(key: str) -> str:
             return names[key][0] if key in names else key
 
         functions = [each._replace(inputs=tuple(map(named, each.inputs))) for each in self._functions]
         results = tuple(Port(named(self._ids[variable]), label=name) for name, variable in outputs)
-        executor = Executor("", tuple(Port(name) for name in fed), results, {})
+        executor = Executor("", tuple(Port(name) for name, role in names.values() if role is Role.INPUT), results, {})
         return Network("", variables, functions, executor=executor, exact=True)
 
-    def _name_leaves(self, known: Mapping[Any, str]) -> tuple[dict[str, tuple[str, bool]], list[str]]:
-        """Each leaf's name and whether it is a parameter, and the names of the inputs.
-
-        Of a parameter that is registered nowhere, only its last name and its place at a layer are left.
-        """
+    def _name_leaves(self, known: Mapping[Any, str]) -> dict[str, tuple[str, Role]]:
+        """Of a parameter that is registered nowhere, only its last name and its place at a layer are left."""
         space = Namespace(known.values())
+        parameters = dict(known)
         at_layers = usage.used_at(self._functions, usage.weight_places)
-        unregistered: dict[Any, str] = {}
-        names, fed = {}, []
+        idle = usage.used_at(self._functions, usage.idle_places)
+        names = {}
         for key, variable in self._leaves.items():
-            data, given = variable.data, (self._inputs or {}).get(variable)
-            is_weight = key in at_layers and data.modification_count and (variable.need_grad or variable.name)
-            if not given and (data in known or is_weight):
-                if data not in known and data not in unregistered:
-                    unregistered[data] = space.claim(variable.name or "parameter")
-                names[key] = known.get(data) or unregistered[data], True
-            elif given or self._inputs is None or not data.modification_count:
-                fed.append(space.claim(given or variable.name or "input"))
-                names[key] = fed[-1], False
+            data = variable.data
+            has_values = bool(data.modification_count)
+            signs = bool(variable.need_grad) + bool(variable.name) + (key in at_layers)
+            if self._inputs and variable in self._inputs:
+                names[key] = space.claim(self._inputs[variable]), Role.INPUT
+            elif data in parameters or (has_values and signs > 1):
+                if data not in parameters:
+                    parameters[data] = space.claim(variable.name or "parameter")
+                names[key] = parameters[data], Role.PARAMETER
+            elif key in idle or (has_values and (key in at_layers or self._inputs is not None)):
+                names[key] = space.claim(variable.name or "constant"), Role.CONSTANT
             else:
-                names[key] = space.claim(variable.name or "constant"), False
-        return names, fed
+                names[key] = space.claim(variable.name or "input"), Role.INPUT
+        return names
 
     def _identify(self, variable: Any) -> str:
         key = self._ids[variable] = f"@{len(self._variables)}"
         self._variables[key] = Variable(variable.shape)
         return key
 
-    def _add(self, function: Any, inputs: Sequence[Any], scope: Scope | None) -> None:
+    def _add(self, function: Any, inputs: Sequence[Any], scope: Scope) -> None:
         info = function.info
         reads = tuple(self._ids[variable] for variable in inputs)
         writes = tuple(self._identify(variable) for variable in function.outputs)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from graphconv.ir import Scope
+from graphconv.ir.limits import MAX_NESTING
 from graphconv_nnabla.network import Function
 
 # The scope that each parametric function opens for itself.
@@ -38,7 +39,7 @@ def parameter_places(names: Iterable[str]) -> dict[str, tuple[Scope, str]]:
     paths = {name: _turns_first(_segments(name)) for name in names}
     children: defaultdict[Scope, set[str]] = defaultdict(set)
     for path in paths.values():
-        for depth in range(1, min(len(path), 100)):
+        for depth in range(1, min(len(path), MAX_NESTING + 2)):
             children[path[:depth]].add(path[depth])
     places = {}
     for name, path in paths.items():
@@ -56,12 +57,9 @@ def _turns_first(path: Scope) -> Scope:
 
 def function_scopes(functions: Sequence[Function]) -> list[Scope | None]:
     """The module that called each function. Without nested modules, names say nothing."""
-    paths = [_segments(each.name)[each.name.startswith("@") : -1] for each in functions]
-    from_modules = any(path for path, each in zip(paths, functions, strict=True) if each.name.startswith("@"))
-    return [
-        each.scope if each.scope is not None else path if path or from_modules else None
-        for path, each in zip(paths, functions, strict=True)
-    ]
+    paths = [each.scope or _segments(each.name)[each.name.startswith("@") : -1] for each in functions]
+    from_modules = any(each.scope or (each.name.startswith("@") and each.name.count("/") > 1) for each in functions)
+    return [path if path or from_modules else None for path in paths]
 
 
 def authored_name(function: Function, scope: Scope | None) -> str | None:

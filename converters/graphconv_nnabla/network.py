@@ -35,7 +35,7 @@ class Function(NamedTuple):
     outputs: tuple[str, ...]
     args: dict[str, Any]
     loops: tuple[str, ...] = ()
-    scope: Scope | None = None
+    scope: Scope = ()
     """The module that called it, where that was watched."""
 
 

@@ -42,6 +42,11 @@ def state_places(function: Function) -> Sequence[int]:
     return _STATE.get(function.type, ())
 
 
+def idle_places(function: Function) -> Sequence[int]:
+    """Which inputs are statistics that go unread, because the function takes its own from the batch."""
+    return state_places(function) if function.args.get("batch_stat") else ()
+
+
 def weight_places(function: Function) -> Sequence[int]:
     """Which inputs a layer expects its parameters at."""
     count = len(function.inputs)

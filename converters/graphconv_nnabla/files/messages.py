@@ -53,6 +53,10 @@ def _last(message: Message, name: str, convert: Callable[[Any], _T], absent: _T)
     return _all(message, name, convert)[-1] if message.get(name) else absent
 
 
+def _inner(message: Message, name: str) -> Message:
+    return blocks(message, name)[-1] if message.get(name) else {}
+
+
 def blocks(message: Message, name: str) -> list[Message]:
     return _all(message, name, _block)
 
@@ -62,7 +66,7 @@ def text(message: Message, name: str) -> str:
 
 
 def dims(message: Message, name: str) -> Sizes:
-    return tuple(_all(_last(message, name, _block, {}), "dim", _whole))
+    return tuple(_all(_inner(message, name), "dim", _whole))
 
 
 _READERS: dict[Arg, Callable[[Message, str], Any]] = {
@@ -84,7 +88,7 @@ def _unlisted(values: list[Any]) -> Any:
 
 
 def _arguments(function: Message, type: str) -> dict[str, Any]:
-    block = _last(function, next((name for name in function if name.endswith("_param")), ""), _block, {})
+    block = _inner(function, next((name for name in function if name.endswith("_param")), ""))
     signature = SIGNATURES.get(type, {})
     args = {name: _READERS[kind](block, name) for name, kind in signature.items()}
     return args | {name: _unlisted(values) for name, values in block.items() if name not in signature}

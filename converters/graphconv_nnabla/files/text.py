@@ -33,7 +33,7 @@ def parse(content: bytes) -> Message:
         if match is None:
             raise _error(text, at, "cannot be read")
         name, found, start, at = match[1] or list_name, match.lastindex or _END, at, match.end()
-        if name == "data" and len(enclosing) == 1 and found != _CLOSE:
+        if name == "data" and len(enclosing) == 1:
             at = _step_over_data(text, start, at, message)
         elif found == _OPEN:
             enclosing.append((message, list_name))

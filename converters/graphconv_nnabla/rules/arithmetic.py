@@ -4,6 +4,7 @@ from functools import reduce
 from typing import Any
 
 from graphconv.ir import Value, product
+from graphconv.ir.dtypes import is_float
 from graphconv.ops import Emitter, axis_of
 from graphconv_nnabla.rules.support import (
     Ints,
@@ -130,7 +131,7 @@ RULES: dict[str, Rule] = {
     "BcAdd2": _kind("add"),
     "AddN": _folded("add"),
     "MulN": _folded("mul"),
-    "Mod2": lambda emit, a, b, fmod: emit("fmod" if fmod else "mod", a, b),
+    "Mod2": lambda emit, a, b, fmod: emit("fmod" if fmod or is_float(a.dtype) else "mod", a, b),
     "BitShift": _bit_shift,
     "Sign": sign,
     "Round": rounded,

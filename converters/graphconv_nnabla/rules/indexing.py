@@ -1,6 +1,9 @@
 """Functions that look elements up, put them in place or sort them."""
 
-from graphconv.ir import Value
+import functools
+from collections.abc import Sequence
+
+from graphconv.ir import Dim, Value
 from graphconv.ir.dtypes import is_float
 from graphconv.ops import Emitter, axis_of
 from graphconv_nnabla.rules.support import Ints, Rule, values_or_indices
@@ -10,20 +13,18 @@ def whole(emit: Emitter, indices: Value) -> Value:
     return emit.cast(indices, "int32") if is_float(indices.dtype) else indices
 
 
-def _zeros(emit: Emitter, shape: object) -> Value:
-    return emit("fill", shape=shape, value=0.0, dtype="float32")
+def _zeros(emit: Emitter, shape: Sequence[Dim]) -> Value:
+    return emit("fill", shape=tuple(shape), value=0.0, dtype="float32")
 
 
 def _one_hot(emit: Emitter, x: Value, *, shape: Ints) -> Value:
     """The last axis of `x` holds one index for each axis of `shape`. A negative one counts from the end."""
-    result = None
+    factors = []
     for axis, depth in enumerate(shape):
-        hot = emit("one_hot", whole(emit, emit.select(x, -1, axis)), depth=depth, dtype="float32")
-        from_end = emit("add", whole(emit, emit.select(x, -1, axis)), depth)
-        hot = emit("add", hot, emit("one_hot", from_end, depth=depth, dtype="float32"))
-        hot = emit.unflatten(hot, -1, [depth if at == axis else 1 for at in range(len(shape))])
-        result = hot if result is None else emit("mul", result, hot)
-    return result or x
+        index = whole(emit, emit.select(x, -1, axis))
+        hot = [emit("one_hot", each, depth=depth, dtype="float32") for each in (index, emit("add", index, depth))]
+        factors.append(emit.unflatten(emit("add", *hot), -1, [depth if at == axis else 1 for at in range(len(shape))]))
+    return functools.reduce(lambda a, b: emit("mul", a, b), factors)
 
 
 def _gather(emit: Emitter, x: Value, indices: Value, *, axis: int, batch_dims: int) -> Value:

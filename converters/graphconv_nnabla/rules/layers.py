@@ -75,7 +75,7 @@ def _fused_convolution(
     nonlinearity: str,
     nonlinearity_args: list[float],
     **window: Any,
-) -> Value:
+) -> Any:
     """After the weight come a bias or a normalisation's four vectors, and then a residual. All are optional."""
     own = 4 if len(rest) >= 4 else int(bool(rest) and rest[0].rank == 1)
     if len(pad) != weight.rank - 2 or pad_mode not in ("", "constant") or constant_value:

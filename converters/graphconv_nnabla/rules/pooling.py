@@ -13,9 +13,9 @@ from graphconv_nnabla.rules.support import Ints, Rule, along, count_up, on_image
 
 def _pooling(kind: str) -> Rule:
     def rule(
-        emit: Emitter, x: Value, *, kernel: Ints, stride: Ints, pad: Ints, channel_last: bool, **how: bool
+        emit: Emitter, x: Value, *, kernel: Ints, stride: Ints, pad: Ints, channel_last: bool, **how: Any
     ) -> Value:
-        window = {"kernel": kernel, "strides": stride or kernel, "pads": pad or [0] * len(kernel)}
+        window: dict[str, Any] = {"kernel": kernel, "strides": stride or kernel, "pads": pad or [0] * len(kernel)}
         return on_images(emit, x, len(kernel), channel_last, partial(_pool, emit, kind, **window, **how))
 
     return rule

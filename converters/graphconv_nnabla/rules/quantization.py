@@ -109,11 +109,13 @@ def _quantize_linear(
     return emit("clip", y, min=-127 if to == "int8" else 1) if narrow_range else y
 
 
-_LAYERS: dict[str, Rule] = {"Affine": affine, "Convolution": convolution}
 RULES: dict[str, Rule] = {
-    **{f"BinaryConnect{name}": _binary_connect(layer) for name, layer in _LAYERS.items()},
-    **{f"BinaryWeight{name}": _binary_weight(layer) for name, layer in _LAYERS.items()},
-    **{f"INQ{name}": _incremental(layer) for name, layer in _LAYERS.items()},
+    "BinaryConnectAffine": _binary_connect(affine),
+    "BinaryConnectConvolution": _binary_connect(convolution),
+    "BinaryWeightAffine": _binary_weight(affine),
+    "BinaryWeightConvolution": _binary_weight(convolution),
+    "INQAffine": _incremental(affine),
+    "INQConvolution": _incremental(convolution),
     "BinarySigmoid": lambda emit, x: as_number(emit, emit("greater", x, 0.0)),
     "BinaryTanh": lambda emit, x: signum(emit, x, -1.0),
     "FixedPointQuantize": _fixed_point,
