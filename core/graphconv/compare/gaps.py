@@ -1,0 +1,114 @@
+"""Says what is wrong where the inputs of two paired ops come from ops that are no pair."""
+
+from collections.abc import Mapping, Sequence
+
+from graphconv.compare.findings import Finding, Hold
+from graphconv.compare.form import Edge, Nodes, Op, joined
+from graphconv.compare.probing import Region, region
+from graphconv.compare.signatures import family
+from graphconv.compare.wording import Names, describe, listed, shared_scope
+
+_MOST_OPS = 300
+_RISING = ("clip", "sigmoid", "tanh", "softplus")
+_MOVING = ("slice", "concat", "pad", "expand", "tile", "gather", "identity", "cast", "reshape", "transpose", "opaque")
+_ROUNDING = {"quantize", "dequantize"}
+_SIDES = "AB"
+_KINDS = ("missing", "extra")
+
+
+class Gaps:
+    def __init__(self, partner: Mapping[Op, Op], names: Sequence[Names]) -> None:
+        self._partner, self._names = partner, names
+
+    def unpaired(self, root: Op) -> Region:
+        """The unpaired ops that lead up to `root`, and the paired ones before them."""
+        return region(root, self._partner.__contains__, _MOST_OPS) or Region([root], [])
+
+    def is_reordering(self, a: Op, b: Op) -> bool:
+        """Whether a max pooling and a rising activation have changed places, which changes nothing."""
+        ours, theirs = self.unpaired(a), self.unpaired(b)
+        if len(ours.ops) != 2 or len(theirs.ops) != 2 or self._partner.get(ours.leaves[0]) is not theirs.leaves[0]:
+            return False
+        pairs = list(zip(ours.ops, theirs.ops[::-1], strict=True))
+        plain = all(edge.is_plain for op in ours.ops + theirs.ops for edge in op.edges)
+        kinds = {op.kind for op in ours.ops}
+        alike = all((x.kind, x.attrs) == (y.kind, y.attrs) for x, y in pairs)
+        return plain and alike and "max_pool" in kinds and bool(kinds.intersection(_RISING))
+
+    def between(self, a: Edge, b: Edge, readers: tuple[Op, Op]) -> Finding:
+        regions = (self.unpaired(a.op), self.unpaired(b.op))
+        ours, theirs = regions
+        if not ours.ops and not theirs.ops:
+            sources = self._title(0, a.op), self._title(1, b.op)
+            text = f"it reads {sources[0]} in A and {sources[1]} in B"
+            return Finding("wiring", readers[0].nodes, readers[1].nodes, text)
+        if ours.ops and theirs.ops:
+            return self._both(ours.ops, theirs.ops)
+        side = int(not ours.ops)
+        finding = self._one_sided(side, regions[side], (b, a)[side].op, readers[1 - side])
+        return _turned(finding, side)
+
+    def leftover(self, side: int, term: Edge, readers: tuple[Op, Op]) -> Finding:
+        """One op has an input more than its partner."""
+        own, other, has, lacks = readers[side], readers[1 - side], _SIDES[side], _SIDES[1 - side]
+        ops = self.unpaired(term.op).ops
+        text = f"{has} also takes {self._title(side, term.op)} into this {describe(own)}, and {lacks} does not"
+        return _turned(Finding(_KINDS[side], joined(own.nodes, _nodes(ops)), other.nodes, text), side)
+
+    def _title(self, side: int, op: Op) -> str:
+        return self._names[side].located(op.nodes)
+
+    def _one_sided(self, side: int, gap: Region, source: Op, reader: Op) -> Finding:
+        """As if A were the side with the ops. `source` and `reader` are the other side's, around the place."""
+        has, lacks, root = _SIDES[side], _SIDES[1 - side], gap.ops[-1]
+        nearest = reader.nodes if source.kind == "input" else source.all_nodes[-1:]
+        finding = Finding(_KINDS[side], _nodes(gap.ops), nearest, "")
+        through = self._partner.get(source)
+        if {op.kind for op in gap.ops} <= _ROUNDING and gap.leaves == [through]:
+            finding.topic, finding.hold = "quantisation", Hold.FIRM
+        if root.kind == "add" and through and any(edge.op is through for edge in root.edges):
+            start = min((leaf for leaf in gap.leaves if leaf is not through), key=lambda op: op.index, default=through)
+            if start.index < through.index:
+                place = shared_scope(root.nodes + through.nodes[:1]) or self._title(side, through)
+                finding.text = f"{lacks} lacks the skip connection around {place}"
+                finding.titled = False
+                return finding
+        if len(gap.ops) == 1 and root.kind == "dropout":
+            finding.text = f"{has} applies dropout here and {lacks} does not: {has} is in training mode"
+        else:
+            finding.text = f"{has} has {self._summary(side, gap.ops)} here and {lacks} does not"
+        if through not in gap.leaves:
+            finding.text += f"; {lacks} reads {self._title(1 - side, source)} instead"
+        finding.sure = len(gap.ops) == 1 and root.kind not in ("identity", "cast", "opaque", "expand")
+        finding.sure |= any(op.is_weighted for op in gap.ops) and all(op.kind != "opaque" for op in gap.ops)
+        finding.topic = finding.topic or "factor" * (root.kind in ("rescale", "affine"))
+        return finding
+
+    def _both(self, ours: list[Op], theirs: list[Op]) -> Finding:
+        words = [self._summary(side, ops) for side, ops in enumerate((ours, theirs))]
+        finding = Finding("operator", _nodes(ours), _nodes(theirs), f"A uses {words[0]} and B uses {words[1]}")
+        kinds = [sorted(map(describe, ops)) for ops in (ours, theirs)]
+        plain = all(op.kind not in _MOVING and op.kind != "recurrent" for op in ours + theirs)
+        if kinds[0] == kinds[1] and len(ours) > 1 and list(map(describe, ours)) != list(map(describe, theirs)):
+            orders = [", then ".join(map(describe, ops[:4])) for ops in (ours, theirs)]
+            finding.kind, finding.text = "wiring", f"the order differs: A has {orders[0]}; B has {orders[1]}"
+        weighted = [sum(op.is_weighted for op in ops) for ops in (ours, theirs)]
+        simple = len(ours) == len(theirs) == 1 and family(ours[0]) != "layer" != family(theirs[0])
+        finding.sure = plain and (simple or (weighted[0] != weighted[1] and min(weighted) > 0))
+        return finding
+
+    def _summary(self, side: int, ops: Sequence[Op]) -> str:
+        if len(ops) == 1:
+            return describe(ops[0])
+        named = [(describe(op), op.is_weighted and self._names[side].layer(op.nodes)) for op in ops]
+        return listed(f"{what} ({name})" if name else what for what, name in named)
+
+
+def _nodes(ops: Sequence[Op]) -> Nodes:
+    return joined(*(op.all_nodes for op in ops))
+
+
+def _turned(finding: Finding, side: int) -> Finding:
+    if side:
+        finding.a, finding.b = finding.b, finding.a
+    return finding

@@ -1,0 +1,211 @@
+"""Tells whether two regions compute the same, by running both on the same probes.
+
+Probes range from tiny to huge, since a wrong epsilon only shows on the one and a missing bound only on the other.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from graphconv.compare import evaluation
+from graphconv.compare.constants import FLOAT32_SPACING
+from graphconv.compare.findings import Options
+from graphconv.compare.form import Edge, Op
+from graphconv.compare.layout import KEPT, Layout, Sizes, squeezed, transposition
+from graphconv.compare.native import NativeValues, is_mask
+from graphconv.compare.ranges import bounds
+from graphconv.errors import GraphconvError
+from graphconv.ir import Array
+from graphconv.ir.dtypes import cast, is_float
+
+_SCALES = (1.0, 12.0, 1e-2, 1e-5, 400.0)
+_ROUNDING_STEPS = 80
+_FEWEST_ELEMENTS = 256
+"""Small regions are probed again and again, until they have given about this many numbers at each scale."""
+_MOST_OPS = 20_000
+_MOST_ELEMENTS = 2**28
+_MOST_ORDERS = 720
+_NEARBY = 6
+
+
+class Region(NamedTuple):
+    ops: list[Op]
+    """In data-flow order."""
+    leaves: list[Op]
+
+
+class Outcome(NamedTuple):
+    layout: Layout | None
+    """How B's result is a rearrangement of A's. None if it is not."""
+    error: float = 0.0
+
+
+def region(root: Op, is_leaf: Callable[[Op], bool], most: int = _MOST_OPS) -> Region | None:
+    """The ops that `root` is computed from, back to the leaves. None if they are more than `most`."""
+    ops, leaves = [], []
+    seen, pending = {root}, [root]
+    while pending:
+        op = pending.pop()
+        if is_leaf(op) or op.kind == "input":
+            leaves.append(op)
+            continue
+        ops.append(op)
+        fresh = [edge.op for edge in op.edges if edge.op not in seen]
+        seen.update(fresh)
+        pending += dict.fromkeys(fresh)
+        if len(ops) > most:
+            return None
+    return Region(sorted(ops, key=_place), sorted(leaves, key=_place))
+
+
+def _place(op: Op) -> int:
+    return op.index
+
+
+class Prober:
+    def __init__(self, partner: Mapping[Op, Op], native: NativeValues, options: Options) -> None:
+        self._partner, self._native, self._options = partner, native, options
+        self.layouts: dict[Op, Layout | None] = {}
+        """For each op of A that has been judged, how its partner's output is a rearrangement of its own."""
+        self.faulty: set[Op] = set()
+        """The ops of both sides that are known to differ."""
+
+    def probe(self, a: Edge, b: Edge, inside: Callable[[Op], bool]) -> Outcome | None:
+        """Run both sides from the judged pairs before them, but for those `inside`. None if that cannot be done."""
+        regions = None if self._options.static else self._regions(a.op, b.op, inside)
+        if regions is None or not all(map(self._can_run, regions[0].ops + regions[1].ops)):
+            return None
+        ours, theirs = regions
+        leaves = sorted({*ours.leaves, *(self._partner.get(op, op) for op in theirs.leaves)}, key=_place)
+        if any(self.layouts.get(op) is None or min(op.shape, default=1) < 1 for op in leaves):
+            return None
+        if sum(op.size for op in (*leaves, *ours.ops, *theirs.ops)) > _MOST_ELEMENTS:
+            return None
+        try:
+            return self._compare(a, b, regions, leaves)
+        except (GraphconvError, ValueError, IndexError, TypeError, ArithmeticError):  # a probe outside an op's domain
+            return None
+
+    def _can_run(self, op: Op) -> bool:
+        return evaluation.is_runnable(op) and not (self._options.ignore_weights and op.is_weighted)
+
+    def _regions(self, a: Op, b: Op, inside: Callable[[Op], bool]) -> tuple[Region, Region] | None:
+        """Probes are independent of each other, so a leaf that follows from other leaves joins the regions."""
+        joining: set[Op] = set()
+
+        def is_leaf(op: Op) -> bool:
+            judged = op in self.layouts or self._partner.get(op) in self.layouts
+            return judged and op not in joining and not inside(op)
+
+        for _ in range(_NEARBY):
+            ours, theirs = region(a, is_leaf), region(b, is_leaf)
+            if ours is None or theirs is None:
+                return None
+            leaves = {x for op in ours.leaves + theirs.leaves for x in (op, self._partner.get(op, op))}
+            derived = [op for op in leaves if self._follows(op, leaves)] if len(leaves) <= 4 * _NEARBY else []
+            if not derived:
+                break
+            for op in derived:
+                joining.update(x for own in self._between(op, leaves) for x in (own, self._partner.get(own, own)))
+        return ours, theirs
+
+    def _between(self, op: Op, leaves: set[Op]) -> list[Op]:
+        found = region(op, lambda each: each is not op and each in leaves, _NEARBY)
+        return found.ops if found and leaves.issuperset(found.leaves) else []
+
+    def _follows(self, op: Op, leaves: set[Op]) -> bool:
+        between = self._between(op, leaves)
+        return bool(between) and all(self._can_run(x) and not x.is_weighted and x not in self.faulty for x in between)
+
+    def _compare(self, a: Edge, b: Edge, regions: tuple[Region, Region], leaves: list[Op]) -> Outcome | None:
+        ops = regions[0].ops + regions[1].ops
+        spacing = max([FLOAT32_SPACING, *(x.spacing for op in ops for x in (op, *op.constants))])
+        rtol = self._options.tolerance.relative(spacing, _ROUNDING_STEPS)
+        random = np.random.default_rng(0)
+        layouts = list(_orders(a.shape, b.shape))
+        floor, informative = self._options.tolerance.atol, False
+        rounds = min(-(-_FEWEST_ELEMENTS // max(abs(a.op.size), 1)), 1 + 200 // (len(ops) + 1))
+        for scale in _SCALES * rounds:
+            probes = {op: self._draw(op, scale, random) for op in leaves}
+            ours = _result(a, regions[0], probes)
+            theirs = _result(b, regions[1], {self._partner[op]: self._carried(op, x) for op, x in probes.items()})
+            if ours.size != theirs.size:
+                return Outcome(None, np.inf)
+            floor = rtol / 8 * _typical(ours) if floor is None else floor
+            allowed = rtol * (np.abs(ours) + _typical(ours)) + floor
+            fitting = _fitting(layouts, ours, theirs, allowed, scale == 1)
+            if not fitting and scale > 1:  # large inputs may blow up the rounding of the weights
+                nudged = {op: _nudged(x, spacing, random) for op, x in probes.items()}
+                with np.errstate(all="ignore"):
+                    allowed = allowed + 30 * _largest(_result(a, regions[0], nudged) - ours)
+                fitting = _fitting(layouts, ours, theirs, allowed, False)
+            if not fitting:
+                with np.errstate(all="ignore"):
+                    return Outcome(None, _largest(layouts[0].apply(ours, theirs.shape) - theirs))
+            layouts, informative = fitting, informative or bool(np.isfinite(ours).any())
+        return Outcome(layouts[0]) if informative else None
+
+    def _carried(self, op: Op, probe: Array) -> Array:
+        other = self._partner[op]
+        array = (self.layouts[op] or KEPT).apply(probe, other.shape)
+        return array.astype(np.float64) if is_float(other.dtype) else cast(array, other.dtype)
+
+    def _draw(self, op: Op, scale: float, random: np.random.Generator) -> Array:
+        seen = self._native.arrays.get(op)
+        if is_mask(op, seen):
+            mask = random.random(op.shape or 1) < 0.7
+            mask[..., 0] |= mask.shape[-1] > 1  # spellings of attention differ on rows that are masked whole
+            return cast(mask.reshape(op.shape), "float64" if is_float(op.dtype) else op.dtype)
+        if seen is not None and not (is_float(op.dtype) and is_float(self._partner[op].dtype)):
+            return cast(random.integers(min(int(seen.min()), 0), int(seen.max()) + 1, op.shape), op.dtype)
+        low, high = bounds(op)
+        return np.asarray(np.clip(random.standard_normal(op.shape) * scale, low, high))
+
+
+def _result(root: Edge, ops: Region, probes: Mapping[Op, Array]) -> Array:
+    result = evaluation.seen_through(root, evaluation.run(ops.ops, dict(probes))[root.op])
+    return result.astype(np.result_type(result, np.float64), copy=False)
+
+
+def _nudged(probe: Array, spacing: float, random: np.random.Generator) -> Array:
+    return probe * (1 + spacing * random.standard_normal(probe.shape)) if probe.dtype.kind == "f" else probe
+
+
+def _typical(x: Array) -> float:
+    """The size of an ordinary element. The huge numbers of a mask do not count."""
+    sizes = np.abs(x[np.abs(x) < 1e30])
+    return float(sizes.mean()) if sizes.size else 0.0
+
+
+def _largest(x: Array) -> float:
+    return float(np.abs(x[np.isfinite(x)]).max(initial=0))
+
+
+def _orders(a: Sizes, b: Sizes) -> Iterator[Layout]:
+    """The rearrangements to try: none, then each order of either side's axes."""
+    found = [KEPT]
+    for shape, backwards in ((squeezed(a), False), (squeezed(b), True)) if -1 not in a + b else ():
+        for perm in islice(permutations(range(len(shape))), _MOST_ORDERS):
+            found.append(transposition(shape, perm).inverse if backwards else transposition(shape, perm))
+    return iter(dict.fromkeys(found))
+
+
+def _fitting(layouts: Iterable[Layout], a: Array, b: Array, allowed: Array, strict: bool) -> list[Layout]:
+    """Unless `strict`, elements that overflowed on either side are passed over."""
+
+    def agree(x: Array, y: Array, room: Array) -> bool:
+        with np.errstate(all="ignore"):
+            finite = np.isfinite(x) & np.isfinite(y)
+            alike = (x == y) | (np.isnan(x) & np.isnan(y)) | (not strict)
+            return bool(np.where(finite, np.abs(x - y) <= room, alike).all())
+
+    def fits(layout: Layout, part: slice) -> bool:
+        x, room = (z.reshape(layout.shape).transpose(layout.perm) if layout.moves else z for z in (a, allowed))
+        return agree(x.flat[part], b.flat[part], room.flat[part])
+
+    allowed = np.asarray(allowed)
+    return [
+        layout for layout in layouts if fits(layout, slice(0, None, a.size // 61 + 1)) and fits(layout, slice(None))
+    ]

@@ -1,0 +1,119 @@
+"""Turns findings into the answer: each cause once, a common cause as one, and without what the user allows."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from graphconv.compare.findings import Finding
+from graphconv.compare.form import Nodes, joined
+from graphconv.compare.pairs import Context
+from graphconv.compare.result import Difference, Undecided
+from graphconv.compare.wording import listed, sizes
+from graphconv.display.numbers import plural
+from graphconv.ir import Graph
+
+_WEIGHT_OPTIONS = "give the right ones with --weights, or compare the architectures alone with --ignore-weights"
+_RELATED = 0.3
+
+
+def _names(nodes: Nodes) -> list[str]:
+    return [node.name for node in nodes]
+
+
+def _message(finding: Finding, context: Context) -> str:
+    if not finding.titled:
+        return finding.text
+    sides = list(zip(context.names, (finding.a, finding.b), strict=True))
+    if finding.kind == "extra":
+        sides.reverse()
+    if finding.kind not in ("extra", "missing"):
+        sides.sort(key=lambda side: (side[0].layer(side[1]) is None, not side[1][-1].scope))
+    names, nodes = sides[0]
+    return f"{names.located(nodes)}: {finding.text}"
+
+
+def _told_together(findings: list[Finding], belongs: Callable[[Finding], bool], text: str) -> list[Finding]:
+    group = list(filter(belongs, findings))
+    if not group:
+        return findings
+    a, b = joined(*(x.a for x in group)), joined(*(x.b for x in group))
+    whole = Finding(group[0].kind, a, b, text, sure=group[0].sure, titled=False)
+    return [whole if x is group[0] else x for x in findings if x is group[0] or not belongs(x)]
+
+
+def likeness(context: Context) -> float:
+    """The share of the nets' layers, or else of their ops, that have a partner of their own kind and size."""
+    alignment = context.alignment
+    ops = [op for form in alignment.forms for op in form.ops if op.kind not in ("input", "output")]
+    layers = [op for op in ops if op.is_weighted]
+    counted = layers if len(layers) > 4 else ops
+    own = alignment.a.own | alignment.b.own
+    alike = sum(op in alignment.partner and own[op] == own[alignment.partner[op]] for op in counted)
+    paired = sum(op in alignment.partner for op in ops)
+    return 1.0 if len(ops) < 8 or paired > 0.85 * len(ops) else alike / len(counted)
+
+
+def is_unrelated(context: Context) -> bool:
+    return likeness(context) < _RELATED
+
+
+def unrelated(context: Context) -> Finding:
+    def sketch(side: int) -> str:
+        form = context.alignment.forms[side]
+        ends = [listed(sizes(op.shape) for op in ops) for ops in (form.inputs, form.outputs)]
+        return f"turns {ends[0]} into {ends[1]} with {plural(sum(op.is_weighted for op in form.ops), 'layer')}"
+
+    a, b = (tuple(form.graph.outputs[:1] or form.graph.nodes[:1]) for form in context.alignment.forms)
+    text = f"these are unrelated nets, with few layers in common: A {sketch(0)}, and B {sketch(1)}"
+    return Finding("operator", a, b, text, titled=False)
+
+
+def _consolidated(findings: list[Finding], context: Context) -> list[Finding]:
+    forms = context.alignment.forms
+    lacking = [
+        x for x, form in zip("AB", forms, strict=True) if any(not c.available for op in form.ops for c in op.constants)
+    ]
+    text = f"{listed(lacking)} {'has' if len(lacking) == 1 else 'have'} no values for the weights: {_WEIGHT_OPTIONS}"
+    findings = _told_together(findings, lambda x: x.topic == "no weights", text)
+    if not context.weights_agreed and len({x.a for x in findings if x.topic == "other weights"}) > 1:
+        text = f"no weight of A matches its counterpart in B: {_WEIGHT_OPTIONS}"
+        findings = _told_together(findings, lambda x: x.kind == "weight" and x.sure, text)
+    for kind, sides in (("missing", "AB"), ("extra", "BA")):
+        count = len({(x.a, x.b) for x in findings if (x.topic, x.kind) == ("quantisation", kind)})
+        text = f"{sides[0]} is quantised and {sides[1]} is not: it rounds its values in {plural(count, 'place')}"
+        findings = _told_together(findings, lambda x, kind=kind: (x.topic, x.kind) == ("quantisation", kind), text)  # type: ignore[misc]
+    return [finding for finding in findings if finding.topic != "explained"]
+
+
+def summarise(findings: list[Finding], context: Context) -> tuple[list[Difference], list[Undecided]]:
+    differences: dict[object, Difference] = {}
+    undecided: dict[object, Undecided] = {}
+    for finding in _consolidated(findings, context):
+        a, b, message = _names(finding.a), _names(finding.b), _message(finding, context)
+        if finding.sure:
+            differences.setdefault((message, a[0], b[0]), Difference(finding.kind, a, b, message))
+        else:
+            doubt = "" if finding.kind in ("value", "weight") and not finding.topic else _doubt(context)
+            undecided.setdefault((message, a[0], b[0]), Undecided(a, b, message + doubt))
+    return list(differences.values()), list(undecided.values())
+
+
+def _doubt(context: Context) -> str:
+    if context.options.static:
+        return "; that may be the same in other words, which only a run without --static can tell"
+    return "; that may be the same in other words, but it cannot be run on probes"
+
+
+def allowance(pattern: str, graphs: Sequence[Graph]) -> Callable[[Difference], bool]:
+    """A pattern that names layers allows what lies in them. Any other is a kind, or words of the message."""
+    spellings = [re.escape(pattern), *(fnmatch.translate(x)[:-2] for x in (pattern, pattern.replace(".", "/")))]
+    with suppress(re.error):
+        spellings.append(re.compile(f"(?:{pattern})").pattern)
+    either = "|".join(spellings)
+    for start in ("^", "(?:^|/)"):
+        place = re.compile(f"{start}(?:{either})(?:/|$)")
+        if any(place.search(node.name) for graph in graphs for node in graph.nodes):
+            return lambda x: any(map(place.search, (*x.a, *x.b)))
+    words = re.compile(f"(?<![^\\W_])(?:{either})(?![^\\W_])", re.IGNORECASE)
+    return lambda x: pattern == x.kind or any(map(words.search, (x.message, *x.a, *x.b)))

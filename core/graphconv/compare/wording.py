@@ -1,0 +1,131 @@
+"""Names and descriptions in the words of the nets' authors."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+from graphconv.compare.form import LAYERS, Nodes, Op
+from graphconv.convert.scopes import common_scope
+from graphconv.ir import Graph, Node, Place, Role, Scope
+
+_KINDS = {
+    "conv": "convolution",
+    "conv_transpose": "transposed convolution",
+    "linear": "linear layer",
+    "max_pool": "max pooling",
+    "avg_pool": "average pooling",
+    "sum_pool": "sum pooling",
+    "layer_norm": "layer normalisation",
+    "rms_norm": "RMS normalisation",
+    "batch_norm": "batch normalisation",
+    "group_norm": "group normalisation",
+    "matmul": "matrix product",
+    "concat": "concatenation",
+    "add": "addition",
+    "sub": "subtraction",
+    "mul": "multiplication",
+    "div": "division",
+    "pad": "padding",
+    "silu": "SiLU",
+    "elu": "ELU",
+    "selu": "SELU",
+    "celu": "CELU",
+    "prelu": "PReLU",
+    "quick_gelu": "quick GELU",
+    "hardswish": "hard-swish",
+    "hardsigmoid": "hard sigmoid",
+    "leaky_relu": "leaky ReLU",
+    "recurrent": "recurrent layer",
+}
+_CLIPS = {(0, None): "ReLU", (0, 6): "ReLU6"}
+STAGES = {"shift": "bias", "scale": "scale", "batch_norm": "batch normalisation"}
+_LISTED = 4
+
+
+def shown(value: Any) -> str:
+    """An attribute's value. Pads, which are pairs, read as `(0, 1)`; one value for all axes is given once."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(shown, value))})"
+    return "none" if value is None else str(value)
+
+
+def sizes(shape: Sequence[int]) -> str:
+    return "x".join("?" if size < 0 else str(size) for size in shape) or "a scalar"
+
+
+def listed(items: Iterable[str], last: str = "and") -> str:
+    *rest, final = [*items] or ["nothing"]
+    if len(rest) > _LISTED:
+        rest, final = rest[:_LISTED], f"{len(rest) - _LISTED + 1:,} more"
+    return f"{', '.join(rest)} {last} {final}" if rest else final
+
+
+def uses_batch_statistics(op: Op) -> bool:
+    return op.kind == "layer_norm" and op.step is not None and op.step.kind == "batch_norm"
+
+
+def describe(op: Op) -> str:
+    """`ReLU6`, `max pooling`, `scaling by 0.5`"""
+    attrs, spelled = op.attrs, op.step.kind if op.step else op.kind
+    if op.kind == "clip":
+        low, high = attrs["min"], attrs["max"]
+        return _CLIPS.get((low, high), f"clipping to {shown((low, high))}")
+    if op.kind == "gelu":
+        return "the tanh form of GELU" if attrs["approximate"] == "tanh" else "exact GELU"
+    if op.kind == "rescale":
+        parts = (("scaling", attrs["scale"], 1), ("a shift", attrs["shift"], 0))
+        return " and ".join(f"{what} by {shown(x)}" for what, x, neutral in parts if x != neutral) or "scaling by 1"
+    if op.kind == "affine":
+        return listed(dict.fromkeys(STAGES[stage.kind] for stage in op.stages))
+    if op.kind == "reduce":
+        return _KINDS.get(spelled) or f"the {attrs['mode']}"
+    if op.kind == "opaque":
+        return str(op.nodes[0].op)
+    if uses_batch_statistics(op):
+        return "batch normalisation in training mode"
+    kind = spelled if op.kind in (*LAYERS, "layer_norm") and spelled in _KINDS and spelled != "matmul" else op.kind
+    return _KINDS.get(kind, kind.replace("_", " "))
+
+
+class Names:
+    """What the author of a net would call the layer that some nodes belong to."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    @cached_property
+    def _layers(self) -> set[Scope]:
+        """The scopes that hold one layer and nothing else."""
+        nodes = [node for node in self._graph.nodes if not node.is_constant]
+        counts = Counter(node.scope for node in nodes if node.place is Place.OP)
+        weights = Counter(node.scope for node in nodes if node.place is Place.SOURCE)
+        parents = {scope[:depth] for scope in counts for depth in range(len(scope))} | {()}
+        return {scope for scope, count in counts.items() if count == 1 or 0 < weights[scope] <= 5} - parents
+
+    def layer(self, nodes: Nodes) -> str | None:
+        """The name of the layer, if the author made one of them."""
+        return next(("/".join(node.scope) for node in nodes if node.scope in self._layers), None)
+
+    def title(self, nodes: Nodes) -> str:
+        return self.layer(nodes) or nodes[-1].name
+
+    def located(self, nodes: Nodes) -> str:
+        """The title and, for an op that has no name of its own, the layer before it."""
+        if name := self.layer(nodes):
+            return name
+        node: Node | None = nodes[0]
+        for _ in range(_LISTED):
+            sources = [x.producer for x in node.inputs if x.role is Role.ACTIVATION] if node else []
+            node = sources[0] if len(sources) == 1 else None
+            if node and nodes[-1].place is Place.OP and (before := self.layer((node,))):
+                return f"{nodes[-1].name} (after {before})"
+        return nodes[-1].name
+
+
+def shared_scope(nodes: Nodes) -> str:
+    return "/".join(reduce(common_scope, (node.scope for node in nodes)))
