@@ -10,7 +10,7 @@ from graphconv import GraphconvError, measure
 from graphconv.display.numbers import bytes_text, count_text, share_text
 from graphconv.display.terminal import Screen, bar, plain
 from graphconv.stats.terminal import View, render
-from tests.graphs import chain, dense
+from tests.graphs import apply, chain, dense, weight
 from tests.stats.nets import finish, mystery, stack, start
 
 
@@ -36,6 +36,21 @@ def test_blocks_that_differ_and_layers_with_names_of_their_own_are_not_folded():
     for scope, features in [("fc1", 4), ("fc2", 4), ("fc3", 8), ("fc4", 4), ("query", 4), ("key", 4)]:
         x = dense(builder, x, (scope,), features)
     assert names(finish(builder, x)) == ["fc1..2", "fc3", "fc4", "query", "key"]
+
+
+def test_another_activation_function_breaks_a_run_but_a_shared_weight_does_not():
+    builder, x = start(1, 4)
+    shared = weight(builder, ("0",), (4, 4))
+    for index, kind in enumerate(["relu", "relu", "tanh"]):
+        x = apply(builder, kind, apply(builder, "linear", x, shared, scope=(str(index),)), scope=(str(index),))
+    assert names(finish(builder, x), depth=1) == ["0..1", "2"]
+
+
+def test_scopes_stand_where_their_work_starts():
+    builder, x = start(1, 4)
+    hoisted = apply(builder, "identity", weight(builder, ("late",), (4, 4)), scope=("late",))
+    y = apply(builder, "linear", dense(builder, x, ("early",)), hoisted, scope=("late",))
+    assert names(finish(builder, y)) == ["early", "late"]
 
 
 def test_depth_sort_and_top():

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import count, groupby, islice
 from typing import NamedTuple, TypeAlias
 
-from graphconv.ir import Node
+from graphconv.ir import Node, Place, Role
 from graphconv.ir.limits import MAX_NESTING
 from graphconv.stats.figures import FREE, Figures, Row, total
 from graphconv.stats.tree import Branch
@@ -26,8 +26,14 @@ _NEGLIGIBLE, _NOTABLE, _DOMINANT = 0.005, 0.12, 0.25
 """Shares of the net. A scope is opened if it is notable, and even in part if it is dominant."""
 
 
-def _is_heavy(figures: Figures) -> bool:
-    return bool(figures.params or figures.macs)
+def _is_telling(part: _Part) -> bool:
+    """Copies, and masks that a first block works out for all, do not tell blocks apart. Nor do shared weights."""
+    figures = part.figures
+    if isinstance(part, Row) and part.node.place is Place.SOURCE:
+        return bool(figures.unused_params)
+    if isinstance(part, Row) and all(x.dtype == "bool" or x.role is Role.CONSTANT for x in part.node.inputs):
+        return False
+    return bool(figures.flops or figures.params or figures.unknown)
 
 
 def _stem(label: str) -> str:
@@ -35,7 +41,7 @@ def _stem(label: str) -> str:
 
 
 class _Likeness:
-    """Gives equal keys to blocks whose layers with weights or MACs are the same, in order."""
+    """Gives equal keys to blocks that do the same arithmetic on the same shapes, in the same order."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
@@ -43,9 +49,11 @@ class _Likeness:
 
     def key(self, part: _Part) -> Hashable:
         if isinstance(part, Row):
-            return part.node.op, part.figures.params, part.figures.macs, *(value.shape for value in part.node.outputs)
+            node = part.node
+            shapes = (value.shape for value in (*node.inputs, *node.outputs) if value.role is not Role.CONSTANT)
+            return node.op, part.figures.flops, *shapes
         if part not in self._known:
-            telling = [child for child in part.children if _is_heavy(child.figures)] or _costly(part)
+            telling = list(filter(_is_telling, part.children)) or _costly(part)
             key = tuple((isinstance(child, Branch) and _stem(child.label), self.key(child)) for child in telling)
             self._known[part] = self._numbers.setdefault(key, len(self._numbers))
         return self._known[part]

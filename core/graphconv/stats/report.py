@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from graphconv.errors import GraphconvError
 from graphconv.ir import Graph, Node, Place
 from graphconv.stats.counting import count
-from graphconv.stats.figures import Figures, Row, total
+from graphconv.stats.figures import FREE, Figures, Row, total
 from graphconv.stats.memory import Peak, peak
 from graphconv.stats.receptive import Field, receptive_fields, widest
 from graphconv.stats.tree import Branch, grow
@@ -67,7 +67,7 @@ class Report:
         """How many nodes each op type has, and their figures; the costliest first."""
         groups: dict[str, list[Figures]] = {}
         for row in self.rows:
-            if row.node.place is Place.OP or row.figures.params or row.figures.buffers:
+            if row.figures != FREE or (row.node.place is Place.OP and not row.node.is_constant):
                 groups.setdefault(row.node.op, []).append(row.figures)
         summed = ((op, (len(group), total(group))) for op, group in groups.items())
         return dict(sorted(summed, key=lambda item: (item[1][1].flops, item[1][1].bytes_read), reverse=True))

@@ -111,7 +111,9 @@ def _table(layers: Sequence[Item], types: Sequence[Item], report: Report, screen
             ]
         return [*cells, Span(amount_text(item.figures, extra))]
 
-    gauges = [*(text for name in gauged for text in (HEADINGS[name], "", "")), HEADINGS[extra]]
+    bounded = report.totals.unknown
+    gauges = [text for name in gauged for text in (HEADINGS[name], "", "of known" * (name in bounded))]
+    gauges.append(HEADINGS[extra])
     rows: list[list[Span]] = []
     for items, headings in ((layers, ["layer", "op", "output", "field"]), (types, ["op type", "", "", ""])):
         if items:

@@ -31,7 +31,7 @@ class Branch:
     def op(self) -> str:
         """The type of its one op, not counting the addition of a bias. Empty for a block of several."""
         parts = [child for child in self.children if child.figures != FREE and not _is_spare_buffer(child)]
-        if len(parts) == 2 and parts[0].figures.macs and _adds_bias(parts[1]):
+        if len(parts) == 2 and _multiplies(parts[0].figures) and _adds_bias(parts[1]):
             parts.pop()
         return parts[0].op if len(parts) == 1 and isinstance(parts[0], Row) else ""
 
@@ -55,12 +55,19 @@ def grow(rows: Sequence[Row]) -> Branch:
 
     for row in rows:
         branch(row.node.scope).children.append(row)
-    last_ops = {row.node.scope: (time, row.node) for time, row in enumerate(rows) if _computes(row.node)}
-    for scope, (_, node) in sorted(last_ops.items(), key=lambda item: item[1][0]):
-        for depth in range(len(scope) + 1):
-            branches[scope[:depth]].last_op = node
+    # A scope stands where its work starts. Exporters hoist views of weights to the front, in any order.
+    times: dict[Branch | Row, int] = {row: time for time, row in enumerate(rows)}
+    working: set[Branch | Row] = {row for row in rows if row.node.place is Place.OP and row.figures is not FREE}
+    ends: dict[Branch | Row, int] = {row: times[row] for row in rows if _computes(row.node)}
     for each in reversed(branches.values()):
+        each.children.sort(key=times.__getitem__)
         each.figures = total(child.figures for child in each.children)
+        first = next(filter(working.__contains__, each.children), None)
+        times[each] = times[first or each.children[0]]
+        if first:
+            working.add(each)
+        if (end := max(ends.get(child, -1) for child in each.children)) >= 0:
+            ends[each], each.last_op = end, rows[end].node
     return branches[()]
 
 
@@ -73,5 +80,12 @@ def _is_spare_buffer(part: Branch | Row) -> bool:
     return isinstance(part, Row) and part.node.place is Place.SOURCE and not part.figures.params
 
 
+def _multiplies(figures: Figures) -> bool:
+    return bool(figures.macs) or "macs" in figures.unknown
+
+
 def _adds_bias(part: Branch | Row) -> bool:
-    return isinstance(part, Row) and part.figures.params > 0 and [s.kind for s in part.node.steps[-1:]] == ["add"]
+    """A bias is broadcast, unlike a skip connection."""
+    if isinstance(part, Branch) or [step.kind for step in part.node.steps[-1:]] != ["add"]:
+        return False
+    return bool(part.figures.params) or len({value.shape for value in part.node.inputs}) > 1
