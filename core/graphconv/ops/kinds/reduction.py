@@ -64,9 +64,12 @@ def _top_k_type(x: Value, k: Dim, axis: int, largest: bool) -> list[TensorType]:
     return [TensorType(shape, x.dtype), TensorType(shape, "int64")]
 
 
-def _top_k(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
+def _top_k(x: Array, k: Dim, axis: int, largest: bool) -> tuple[Array, Array]:
     """Values and indices, in order; the earlier of two equal elements comes first. A sort is a top k of all."""
-    order = np.argsort(-x.astype(np.float64) if largest else x, axis, kind="stable").take(np.arange(k), axis)
+    count = k if isinstance(k, int) else x.shape[axis]
+    order = np.argsort(-x.astype(np.float64) if largest else x, axis, kind="stable").take(
+        np.arange(min(count, x.shape[axis])), axis
+    )
     return np.take_along_axis(x, order, axis), order
 
 
