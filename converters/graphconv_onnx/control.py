@@ -65,7 +65,7 @@ def _if(walk: Walk, op: Op, inputs: Inputs) -> bool:
         return False
     condition = _scalar(inputs[0])
     is_known = isinstance(condition, int)
-    times = (int(bool(condition)), int(not condition)) if is_known else (UNKNOWN, UNKNOWN)
+    times: tuple[Dim, Dim] = (int(bool(condition)), int(not condition)) if is_known else (UNKNOWN, UNKNOWN)
     then, otherwise = (walk.repeated(count).body(body) for body, count in zip(bodies, times, strict=True))
     read = [inputs[0], *then, *otherwise]
     if is_known:
@@ -127,7 +127,7 @@ def _scan(walk: Walk, op: Op, inputs: Inputs) -> bool:
     if not body or not isinstance(count, int) or not 0 < count <= len(values) == len(body.inputs):
         return False
     axes = op.attrs.get("scan_input_axes", (0,) * count)
-    if walk.context.opset < 9 or type(axes) is not tuple or list(map(type, axes)) != [int] * count:
+    if walk.net.opsets[""] < 9 or type(axes) is not tuple or list(map(type, axes)) != [int] * count:
         return False  # the first Scan also ran over a batch
     state = [_type(value) for value in values[:-count]]
     trips: Dim = UNKNOWN
@@ -144,7 +144,7 @@ def _scan(walk: Walk, op: Op, inputs: Inputs) -> bool:
 
 
 def foreign_body(walk: Walk, op: Op, body: Body, inputs: Inputs) -> list[Value]:
-    """Add a body of an op that has no rule, such as a beam search's decoder."""
+    """Add a body of an op that has no rule, such as a beam search's decoder. Nothing says how often it runs."""
     types = [walk.binding.hint(info.type) for info in body.inputs]
     return _enter(walk.repeated(UNKNOWN), Op("Body", scope=op.scope), body, inputs, types)
 

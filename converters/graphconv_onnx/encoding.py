@@ -7,6 +7,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, 
 
 from graphconv.errors import GraphconvError
 from graphconv.ir import TensorType, known
+from graphconv.ir.dtypes import numpy_dtype
 from graphconv_onnx.model import Body, Encoded, Info, Op
 from graphconv_onnx.tensors import DTYPES, Tensor
 
@@ -17,7 +18,7 @@ def type_proto(tensor_type: TensorType) -> TypeProto:
     shape, dtype = tensor_type
     if dtype not in _NUMBERS:
         return TypeProto()
-    return helper.make_tensor_type_proto(_NUMBERS[dtype], shape and [known(dim) for dim in shape])
+    return helper.make_tensor_type_proto(_NUMBERS[dtype], None if shape is None else [known(dim) for dim in shape])
 
 
 def value_info(info: Info) -> ValueInfoProto:
@@ -56,6 +57,12 @@ def node_proto(op: Op) -> NodeProto:
     return node
 
 
+def widening(name: str, dtype: str | None) -> Op | None:
+    """The cast that a value needs to be fetched, if NumPy lacks its type."""
+    holder = numpy_dtype(dtype)
+    return Op("Cast", [name], [f"{name}:{holder}"], {"to": _NUMBERS[holder]}) if holder and holder != dtype else None
+
+
 def graph_proto(ops: Iterable[Op], inputs: Iterable[Info], outputs: Iterable[Info]) -> GraphProto:
     nodes = [node_proto(op) for op in ops]
     return GraphProto(name="graph", node=nodes, input=map(value_info, inputs), output=map(value_info, outputs))
@@ -75,8 +82,7 @@ def _subgraph(body: Body) -> GraphProto:
     """Each output goes through an Identity, because a subgraph may not return an outer value or a stored one."""
     copies = [Op("Identity", [info.name], [f"{info.name}:{id(body)}:{port}"]) for port, info in enumerate(body.outputs)]
     inputs = [
-        info._replace(type=TensorType(info.type.shape if info.type.shape == () else None, info.type.dtype))
-        for info in body.inputs
+        info._replace(type=TensorType(() if info.type.shape == () else None, info.type.dtype)) for info in body.inputs
     ]
     return graph_proto([*body.ops, *copies], inputs, [Info(op.outputs[0]) for op in copies])
 

@@ -37,11 +37,11 @@ class Binding:
                 shape = (1, *shape[1:]) if info.name in assumed else shape
             self.types.append(TensorType(shape, dtype or (spec.dtype if spec else None)))
 
-    def hint(self, stored: TensorType) -> TensorType:
-        """A stored type was worked out for the stored input shapes. For others, only its rank holds."""
+    def hint(self, stored: TensorType, varies: bool = False) -> TensorType:
+        """A stored type holds for the stored input shapes. Else, or if it `varies` by round, only its rank holds."""
         if not stored.shape:
             return stored
-        if self._is_overridden:
+        if self._is_overridden or varies:
             return TensorType((UNKNOWN,) * len(stored.shape), stored.dtype)
         shape = (dim if isinstance(dim, int) else self._dims.get(dim, UNKNOWN) for dim in stored.shape)
         return TensorType(tuple(shape), stored.dtype)

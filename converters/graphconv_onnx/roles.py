@@ -1,7 +1,6 @@
 """Tells parameters from buffers and constants. A file has no flag for that, so mostly their use decides."""
 
 import re
-from collections import defaultdict
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -76,8 +75,10 @@ _USES = {name: [_LETTERS[letter] for letter in ports] for ports, names in _PORTS
 _DECLARED = re.compile(r": (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^'\n]*)'")
 _DECLARED_ROLES = {"PARAMETER": Role.PARAMETER, "BUFFER": Role.BUFFER, "CONSTANT_TENSOR": Role.CONSTANT}
 _MADE_UP = re.compile(r"onnx::.*|val_\d+|\d+|/.*_output_\d+.*|_v_\d+", re.DOTALL)
-_LITERAL = re.compile(r"(^|/)Constant(_\d+)?_output_0$")
-_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)$")
+_LITERAL = re.compile(r"(^|/)Constant(_\d+)?_output_0(_quantized)?$")
+_STATISTIC = re.compile(r"(^|[./_])(mean|var|variance|std|inv_freq)$")
+_MOST_SIZES = 8
+"""A larger tensor that meets a shape in arithmetic is a weight, scaled by its fan-in."""
 
 
 class Reader(NamedTuple):
@@ -96,18 +97,18 @@ class Roles:
         )
         self.readers = _readers(net)
         """For each stored tensor and each rearrangement of one, the first op that makes the most telling use of it."""
-        self._quantised = {op.inputs[0] for op in net.ops if op.type == "DequantizeLinear" and op.inputs}
+        self._quantised = {name for op in net.ops if op.type == "DequantizeLinear" for name in op.inputs[:1]}
 
     def is_authored(self, name: str) -> bool:
         """Whether the name may be the author's, and not one that an exporter gave to what it computed."""
-        return name in self._declared if self._declared else not _MADE_UP.fullmatch(name)
+        return name.removesuffix("_quantized") in self._declared if self._declared else not _MADE_UP.fullmatch(name)
 
     def of(self, name: str) -> Role:
         tensor = self._net.stored[name]
         use = self.readers[name].use if name in self.readers else Use.OTHER
         if name in self._declared:
             return self._declared[name]
-        if use is Use.STATISTIC or _STATISTIC.search(name):
+        if use is Use.STATISTIC or (use in (Use.TERM, Use.OTHER) and _STATISTIC.search(name)):
             return Role.BUFFER
         if use is Use.SETTING or not tensor.dims or (self._has_weights and _LITERAL.search(name)):
             return Role.CONSTANT
@@ -117,7 +118,7 @@ class Roles:
         elif use is Use.TABLE:
             is_learnt = is_real or (tensor.dtype in ("int8", "uint8") and len(tensor.dims) == 2)
         elif use in (Use.SCALE, Use.SHIFT):
-            is_learnt = self.is_authored(name) or not self._declared
+            is_learnt = not name.startswith("val_")
         elif name in self._net.literals and self._has_weights:
             is_learnt = False
         elif self.is_authored(name):
@@ -132,16 +133,31 @@ def _use(op: Op, port: int) -> Use:
     return uses[min(port, len(uses) - 1)] if uses else Use.OTHER
 
 
-def _readers(net: Net) -> dict[str, Reader]:
+def _stored_inputs(net: Net) -> dict[Op, list[tuple[str, Use]]]:
+    """What each op does with the stored tensors, and the rearrangements of them, that it reads."""
     fixed = set(net.stored)
-    uses: defaultdict[Op, list[tuple[str, Use]]] = defaultdict(list)
+    sizes: set[str] = set()  # computed from shapes
+    scales: set[str] = set()  # of dynamic quantisation
+    found = {}
     for op in net.ops:
-        for port, name in enumerate(op.inputs):
-            if name in fixed:
-                uses[op].append((name, _use(op, port)))
-        passed = [use for _, use in uses.get(op, ()) if use is Use.PASSED]
-        if passed and (op.type != "Concat" or len(passed) == len(op.inputs)):
-            fixed.update(filter(None, op.outputs))
+        uses = [(name, _use(op, port)) for port, name in enumerate(op.inputs) if name]
+        operands = [name for name, use in uses if use is not Use.SETTING]
+        computed = [name for name in operands if name not in fixed]
+        is_size = bool(computed) and sizes.issuperset(computed)
+        is_size = is_size and all(net.stored[name].size <= _MOST_SIZES for name in operands if name in net.stored)
+        if is_size or op.type in ("Shape", "Size"):
+            sizes.update(op.outputs)
+        elif op.type == "DynamicQuantizeLinear":
+            scales.update(op.outputs[1:])
+        if not computed and any(use is Use.PASSED for _, use in uses):
+            fixed.update(op.outputs)
+        is_setting = is_size or not scales.isdisjoint(computed)
+        found[op] = [(name, Use.SETTING if is_setting else use) for name, use in uses if name in fixed]
+    return found
+
+
+def _readers(net: Net) -> dict[str, Reader]:
+    uses = _stored_inputs(net)
     readers: dict[str, Reader] = {}
     for op in reversed(uses):
         for name, use in uses[op]:

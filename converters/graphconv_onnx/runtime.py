@@ -81,10 +81,12 @@ class Runtime:
 
         given = zip(self.net.graph.inputs, inputs, strict=True)
         typed = [info._replace(type=TensorType(x.shape, info.type.dtype or x.dtype.name)) for info, x in given]
+        widened = {name: encoding.widening(name, self.values[name].dtype) for name in names}
+        outputs = [Info(cast.outputs[0] if cast else name) for name, cast in widened.items()]
         model = onnx.ModelProto(
             ir_version=min(max(self.net.ir_version, _IR_VERSIONS[0]), _IR_VERSIONS[1]),
             opset_import=[onnx.helper.make_opsetid(*entry) for entry in self.net.opsets.items()],
-            graph=encoding.graph_proto(ops, typed, map(Info, names)),
+            graph=encoding.graph_proto([*ops, *filter(None, widened.values())], typed, outputs),
         )
         large = {}
         for name in dict.fromkeys(name for op in ops for name in op.reads if name in self.net.stored):

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 from graphconv.convert.scopes import common_scope
 from graphconv.ir import Role, Scope
@@ -15,17 +16,23 @@ from graphconv_onnx.roles import Roles, Use
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _FUSION = re.compile(r"/\w*(Fusion|Transformer)\w*/?(_token_\d+)?$")
 """What onnxruntime appends to the name of a node that it replaces."""
+_GENERATED = re.compile(r"\d*|node_.*|p2o\..*")
+"""The names that the dynamo exporter and Paddle2ONNX give."""
 _CALL = re.compile(r"(.+)_\d+")
-_LABELS = {Use.WEIGHT: "weight", Use.TABLE: "weight", Use.SCALE: "weight", Use.BIAS: "bias", Use.SHIFT: "bias"}
 
 
 def _split(path: str, separator: str) -> Scope:
     return tuple(filter(None, path.split(separator, MAX_NESTING // 2)))
 
 
-def _is_generated(name: str, op: Op) -> bool:
-    """Whether a flat name holds the op's type and a number, as in `Conv_0`, `node_relu_1` and `p2o.Conv.3`."""
-    return not name or name.startswith(("node_", "p2o.")) or name.rstrip("_.0123456789") in (op.type, "")
+def _path(name: str) -> Scope:
+    """The segments of a name that is spelt with slashes, or else with dots."""
+    return _split(name, "/" if "/" in name else ".") or (name,)
+
+
+def _is_numbered(name: str, op: Op) -> bool:
+    """Whether the name only holds the op's type and a number, as `Conv_0` does."""
+    return name.rstrip("_.0123456789") == op.type
 
 
 class Scopes:
@@ -47,37 +54,33 @@ class Scopes:
         self._from_traced(traced)
         _from_plain([op for op in ops if not op.modules and op not in traced], whole=not traced)
         self._known = {op.scope[:depth] for op in ops if op.scope for depth in range(1, len(op.scope) + 1)}
+        homes = [_path(name)[:-1] for name in self._weights if "/" in name]
+        self._wrapper = reduce(common_scope, homes) if homes and not self._known else ()
         _nest(ops)
         for op in net.ops:
             if op.scope is None and op.outputs and op.outputs[0] in roles.readers:
                 op.scope = roles.readers[op.outputs[0]].op.scope
 
     def of_stored(self, name: str) -> tuple[Scope | None, str]:
-        """The scope and the label of a stored tensor."""
-        reader = self._roles.readers.get(name)
-        scope = reader.op.scope if reader else None
+        """The scope and the label of a stored tensor. Its name counts where that agrees with the ops' scopes."""
         if name not in self._weights:
             return None, "Constant"
-        if not self._roles.is_authored(name):
-            use = reader.use if reader else Use.OTHER
-            return scope, _LABELS.get(use, "bias" if reader and reader.op.type == "Add" else "weight")
-        *home, label = self._path(name)
-        if tuple(home) in self._known or (home and scope is None) or (scope is not None and not home and not scope):
-            return tuple(home), label
-        if scope and tuple(home[: len(scope)]) == scope:
+        reader = self._roles.readers.get(name)
+        scope = reader.op.scope if reader else None
+        if not self._roles.is_authored(name) or ("/ReadVariableOp" in name and scope is not None):
+            is_added = reader is not None and (reader.use in (Use.BIAS, Use.SHIFT) or reader.op.type == "Add")
+            return scope, "bias" if is_added else "weight"
+        path = _path(name)
+        home, label = path[len(self._wrapper) if "/" in name else 0 : -1], path[-1]
+        if home in self._known or (home and scope is None):
+            return home, label
+        if scope is not None and home[: len(scope)] == scope:
             label = ".".join((*home[len(scope) :], label))
         return scope, label
 
-    def _path(self, name: str) -> Scope:
-        """The segments of a weight's name. TensorFlow's end in the ops that read the variable."""
-        if "/" in name:
-            return _split(re.sub(r"(/ReadVariableOp.*|:\d+)$", "", name), "/")[-1:] or (name,)
-        return _split(name, ".") or (name,)
-
     def _homes(self, op: Op) -> list[Scope]:
         """The modules that own the op's weights, as far as their names tell."""
-        names = [name for name in op.inputs if name in self._origins and self._roles.is_authored(name)]
-        return [self._path(name)[:-1] for name in names]
+        return [_path(name)[:-1] for name in op.inputs if name in self._origins and self._roles.is_authored(name)]
 
     def _from_modules(self, op: Op) -> None:
         """The dynamo exporter lists full module paths, then the op."""
@@ -88,7 +91,7 @@ class Scopes:
 
     def _from_traced(self, paths: dict[Op, Scope]) -> None:
         """The legacy exporter writes `/layer1/layer1.0/relu_1/Relu` for the second call of `layer1.0.relu`."""
-        authored = {segment for name in self._origins for segment in self._path(name)}
+        authored = {segment for name in self._origins for segment in _path(name)}
         kernels: defaultdict[Scope, set[str]] = defaultdict(set)
         for op, path in paths.items():
             kernels[path].update(self._origins.get(name, "") for name in op.inputs[1:2] if op.type.endswith("Conv"))
@@ -97,7 +100,8 @@ class Scopes:
             match = _CALL.fullmatch(path[-1]) if path else None
             if match and path[-1].rpartition(".")[2] not in authored:
                 first = (*path[:-1], match[1])
-                if (match[1][-1].isdigit() and "." in match[1]) or (first in called and kernels[path] <= kernels[first]):
+                is_child = match[1].rpartition(".")[2].isdigit()
+                if is_child or (first in called and kernels[path] <= kernels[first]):
                     path = first
             op.scope = _module_path(path)
         self._restore_skipped(list(paths))
@@ -136,7 +140,7 @@ def _traced_path(op: Op) -> Scope | None:
         name = next(iter(op.outputs), "") if "/" not in name else ""
         return _split(name, "/")[:-1] if name.startswith("/") and "_output_" in name else None
     *path, last = _split(_FUSION.sub("", name), "/") or ("",)
-    op.label = "" if _is_generated(last, op) or last[0].isupper() else last
+    op.label = last if _is_numbered(last, op) or last[:1].islower() else ""
     return tuple(path)
 
 
@@ -163,17 +167,19 @@ def _aligned(short: Scope, long: Scope) -> list[tuple[Scope, Scope]]:
 
 def _from_plain(ops: Sequence[Op], whole: bool) -> None:
     """Names such as `model/block1/conv` or `block1.conv`. With `whole`, these are all the ops of the net."""
+    named: dict[Op, Scope] = {}
     for op in ops:
-        if not _is_generated(op.name, op):
-            name = op.name.partition(";")[0]  # TensorFlow Lite lists all that it fused
-            *scope, op.label = _split(name, "/" if "/" in name else ".") or ("",)
-            op.scope = tuple(scope) or None
-    named = [op for op in ops if op.label and op.parent is None]
-    while (
-        whole and named and all(op.scope and op.scope[1:] and op.scope[0] == (named[0].scope or "?")[0] for op in named)
-    ):
-        for op in named:
-            op.scope = (op.scope or ())[1:]
+        if _is_numbered(op.name, op):
+            op.label = op.name
+        elif not _GENERATED.fullmatch(op.name):
+            path = _path(op.name.partition(";")[0])  # TensorFlow Lite lists all that it fused
+            op.scope, op.label = path[:-1] or None, path[-1]
+            if op.parent is None:
+                named[op] = path[:-1]
+    if whole and named:
+        wrapper = reduce(common_scope, (scope[:-1] for scope in named.values()))
+        for op, scope in named.items():
+            op.scope = scope[len(wrapper) :] or None
 
 
 def _nest(ops: Sequence[Op]) -> None:

@@ -139,7 +139,7 @@ def unpack(data: bytes | memoryview, dtype: str, size: int) -> Array:
         return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
     codes = np.frombuffer(data, np.uint8)
     if width < 8:
-        codes = (codes[:, None] >> np.arange(0, 8, width, np.uint8) & 2**width - 1).ravel()[:size]
+        codes = (codes[:, None] >> np.arange(0, 8, width, dtype=np.uint8) & 2**width - 1).ravel()[:size]
     return np.asarray(_meanings(dtype, width), numpy_dtype(dtype))[codes]
 
 

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from graphconv.convert import GraphBuilder, LoadOptions, Meaning
 from graphconv.errors import GraphconvError, ShapeError
 from graphconv.ir import Dim, Graph, Role, TensorType, Value, conflict, shape_text
-from graphconv_onnx import fallback
 from graphconv_onnx.control import FLOWS, foreign_body
 from graphconv_onnx.inputs import Binding
 from graphconv_onnx.linking import Net, link
+from graphconv_onnx.meanings import meaning_of, merged
 from graphconv_onnx.model import Body, Encoded, Model, Op
 from graphconv_onnx.roles import Roles
-from graphconv_onnx.rules import RULES, Context, spell
+from graphconv_onnx.rules import Context
 from graphconv_onnx.rules.quantized import unpacked
 from graphconv_onnx.runtime import Runtime
 from graphconv_onnx.scopes import Scopes
@@ -33,7 +32,7 @@ def translate(model: Model, options: LoadOptions) -> Graph:
     net = link(model)
     binding = Binding(net.graph.inputs, options)
     builder = GraphBuilder("onnx")
-    walk = Walk(builder, net, binding, Context(net.opsets[""]))
+    walk = Walk(builder, net, binding, Context(net.opsets))
     for info, input_type in zip(net.graph.inputs, binding.types, strict=True):
         walk.values[info.name] = builder.input(info.name, *input_type)
     _add_stored(net, builder, walk.values)
@@ -101,21 +100,22 @@ class Walk:
 
     def body(self, body: Body) -> list[Value]:
         for op in body.ops:
-            key = op.key
             inputs = [self.values[name] if name else None for name in op.inputs]
-            if key in RULES:
-                self.add(op, inputs, partial(spell, self.context, RULES[key], op, inputs))
-            elif not (key in FLOWS and FLOWS[key](self, op, inputs)):
-                self._add_foreign(op, inputs)
+            if not op.bodies:
+                self.add(op, inputs, *meaning_of(self.context, op, inputs))
+            elif not (op.key in FLOWS and FLOWS[op.key](self, op, inputs)):
+                inner = [value for each in op.bodies.values() for value in foreign_body(self, op, each, inputs)]
+                self.add(op, [*inputs, *inner], None)
         return [self.values[info.name] for info in body.outputs]
 
     def add(
         self, op: Op, inputs: Sequence[Value | None], meaning: Meaning | None, inferred: Sequence[TensorType] = ()
     ) -> None:
         """Add the op's node. Its stored and `inferred` output types fill in what the meaning leaves open."""
-        hints = [self.binding.hint(self.net.hints.get(name, _NO_HINT)) for name in op.outputs]
+        stored = (self.net.hints.get(name, _NO_HINT) for name in op.outputs)
+        hints = [self.binding.hint(each, varies=self.repeats != 1) for each in stored]
         if inferred:
-            hints = [fallback.merged(*pair) for pair in zip(inferred, hints, strict=True)]
+            hints = [merged(*pair) for pair in zip(inferred, hints, strict=True)]
         attrs = {name: _plain(value) for name, value in op.attrs.items() if not isinstance(value, Body | Encoded)}
         results = self.builder.op(
             op.type, inputs, meaning, outputs=hints, attrs=attrs, scope=op.scope, name=op.label, repeats=self.repeats
@@ -123,17 +123,5 @@ class Walk:
         for name, value, hint in zip(op.outputs, results, hints, strict=True):
             self.values[name] = value
             value.name = name
-            if (
-                self.repeats == 1
-                and hint.shape != value.shape
-                and any(map(conflict, hint.shape or (), value.shape or ()))
-            ):
+            if hint.shape and value.shape and any(map(conflict, hint.shape, value.shape)):
                 self.binding.distrust()
-
-    def _add_foreign(self, op: Op, inputs: list[Value | None]) -> None:
-        """An op without a rule. What its bodies compute is drawn, but nothing says how often."""
-        inner = [value for body in op.bodies.values() for value in foreign_body(self, op, body, inputs)]
-        if inner:
-            self.add(op, [*inputs, *inner], None)
-        else:
-            self.add(op, inputs, *fallback.consult(self.context, op, inputs, self.net.opsets))

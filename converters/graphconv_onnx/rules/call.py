@@ -5,24 +5,21 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from graphconv.errors import UnknownError
-from graphconv.ir import UNKNOWN, Dim, Shape, TensorType, Value
+from graphconv.ir import UNKNOWN, Dim, Shape, Symbol, TensorType, Value
 from graphconv.ir.limits import MAX_RANK
 from graphconv.ops import Emitter, items, number
 from graphconv_onnx.model import Op
+from graphconv_onnx.rules.attributes import WITHOUT_EFFECT, is_well_typed
 from graphconv_onnx.tensors import DTYPES
 
 CONTRIB = "com.microsoft."
-_WITHOUT_EFFECT = frozenset(
-    ("kernel_shape", "hidden_size", "stash_type", "momentum", "consumed_inputs", "is_test", "seed", "accuracy_level")
-)
-"""Attributes that repeat what the inputs say, or that bear only on precision or on training."""
 
 
 @dataclass(slots=True)
 class Context:
     """What the ops of one net share."""
 
-    opset: int
+    opsets: Mapping[str, int]
     sequences: dict[Value, list[TensorType]] = field(default_factory=dict)
     """The members of each sequence, where they are known."""
 
@@ -39,11 +36,11 @@ class Call:
     def __init__(self, context: Context, op: Op, inputs: Sequence[Value | None], emit: Emitter) -> None:
         self.context, self.type, self.inputs, self.outputs, self.emit = context, op.type, inputs, op.outputs, emit
         self._attrs: Mapping[str, Any] = op.attrs
-        self.doubts = {name: value for name, value in op.attrs.items() if name not in _WITHOUT_EFFECT}
+        self.doubts = {name: value for name, value in op.attrs.items() if name not in WITHOUT_EFFECT}
 
     @property
     def opset(self) -> int:
-        return self.context.opset
+        return self.context.opsets[""]
 
     @property
     def given(self) -> list[Value]:
@@ -63,8 +60,13 @@ class Call:
         return port < len(self.outputs) and bool(self.outputs[port])
 
     def get(self, name: str, default: Any = None) -> Any:
+        if name not in self._attrs:
+            return default
+        value = self._attrs[name]
+        if not is_well_typed(name, value):
+            raise UnknownError(f"its attribute {name} has the wrong type")
         self.doubts.pop(name, None)
-        return self._attrs.get(name, default)
+        return value
 
     def need(self, name: str) -> Any:
         if name not in self._attrs:
@@ -75,11 +77,11 @@ class Call:
         """The rule is right where these attributes have these values."""
         for name, value in values.items():
             if self._attrs.get(name) == value:
-                self.get(name)
+                self.ignore(name)
 
     def ignore(self, *names: str) -> None:
         for name in names:
-            self.get(name)
+            self.doubts.pop(name, None)
 
     def approximate(self, what: str) -> None:
         self.doubts[what] = None
@@ -99,18 +101,17 @@ class Call:
     def sizes(self, name: str, port: int) -> Shape:
         """Like `numbers`, for sizes, which may be open or depend on the data."""
         value = self.optional(port)
-        sizes: Sequence[Dim]
-        if value is None:
-            sizes = self.need(name)
-        elif value.const is not None:
-            sizes = items(value)
-        elif number(value.size) <= 2 * MAX_RANK:
-            sizes = [UNKNOWN] * number(value.size)
-        else:
+        return tuple(self.need(name)) if value is None else self.sizes_in(value)
+
+    def sizes_in(self, value: Value) -> Shape:
+        if value.const is None and number(value.size) > 2 * MAX_RANK:
             raise UnknownError("it depends on values that are not known before the net runs")
+        sizes = (UNKNOWN,) * number(value.size) if value.const is None else tuple(items(value))
+        if not all(type(size) in (int, Symbol) for size in sizes):
+            raise UnknownError("its sizes are no whole numbers")
         if UNKNOWN in sizes:
             self.approximate("sizes from the data")
-        return tuple(sizes)
+        return sizes
 
     def opaque(self, *types: TensorType, macs: Dim = 0, flops: Dim = 0) -> tuple[Value, ...]:
         """Results that the kinds cannot spell. Attributes are part of the step, so that compare sees them."""

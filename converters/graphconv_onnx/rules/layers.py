@@ -65,9 +65,9 @@ def gemm(op: Call, a: Value, b: Value, c: Value | None) -> Value:
     emit, alpha, beta = op.emit, op.get("alpha", 1.0), op.get("beta", 1.0)
     op.ignore("broadcast")
     a = _sized(op, a, 2)
-    if a.rank > 2:  # early exporters relied on Caffe2, which flattens
+    if a.rank > 2 and op.opset < 7:  # early exporters relied on Caffe2, which flattens
         a = emit.flatten(a, 1)
-    a = emit.transpose(a, (1, 0)) if op.get("transA") else a
+    a = emit.move_axis(a, -1, -2) if op.get("transA") and a.rank > 1 else a
     weight = b if op.get("transB") else emit.transpose(b, (1, 0))
     if c is None or beta == 0:
         return scaled(emit, emit("linear", a, weight), alpha)
@@ -156,6 +156,13 @@ def _lp_normalization(op: Call) -> Value:
     return emit("div", x, emit("where", emit("equal", norm, 0), 1, norm))
 
 
+@rule("MeanVarianceNormalization")
+def _mean_variance_normalization(op: Call) -> Value:
+    emit, x, along = op.emit, op[0], {"axes": op.get("axes", (0, 2, 3)) or None, "keepdims": True}
+    spread = emit("add", emit("sqrt", emit("reduce", x, mode="var", **along)), op.get("epsilon", 1e-9))
+    return emit("div", emit("sub", x, emit("reduce", x, mode="mean", **along)), spread)
+
+
 @rule("LRN")
 def _lrn(op: Call) -> Value:
     given = {name: op.get(name) for name in ("alpha", "beta", "bias") if op.get(name) is not None}
@@ -173,8 +180,6 @@ RULES.update(
         "LayerNormalization": lambda op: layer_norm(op, "layer_norm", op[0], op[1], op.optional(2)),
         "RMSNormalization": lambda op: layer_norm(op, "rms_norm", op[0], op[1], None),
         "SimplifiedLayerNormalization": lambda op: layer_norm(op, "rms_norm", op[0], op[1], None),
-        "MeanVarianceNormalization": lambda op: op.emit(
-            "layer_norm", op[0], axes=op.get("axes", (0, 2, 3)), epsilon=0.0
-        ),
+        "Det": lambda op: op.opaque(TensorType(op[0].dims[:-2], op[0].dtype), flops=op[0].size * op[0].dims[-1]),
     }
 )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from graphconv.errors import UnknownError
 from graphconv.ir import Array, Value
 from graphconv.ir.dtypes import is_integer
 from graphconv.ops import Emitter, axis_of
@@ -132,8 +133,8 @@ def _lstm(op: Call) -> Results:
 
 def unpacked(tensor: Tensor, name: str, reader: Op) -> Tensor:
     """MatMulNBits packs its weight into bytes, in padded blocks. Seen as [N, K] narrow integers, it counts right."""
-    sizes = [reader.attrs.get(key, default) for key, default in (("N", None), ("K", None), ("bits", 4))]
-    if reader.type != "MatMulNBits" or reader.inputs[1] != name or not all(type(n) is int and n > 0 for n in sizes):
+    sizes = [reader.attrs.get(key, default) for key, default in (("N", 0), ("K", 0), ("bits", 4))]
+    if reader.type != "MatMulNBits" or reader.inputs[1:2] != [name] or not all(type(n) is int and n > 0 for n in sizes):
         return tensor
     rows, columns, width = sizes
     if (
@@ -153,6 +154,8 @@ def unpacked(tensor: Tensor, name: str, reader: Op) -> Tensor:
 
 def _digits(emit: Emitter, packed: Value, width: int) -> Value:
     """The narrow integers in each byte of the last axis, lowest first."""
+    if width not in (2, 4, 8):
+        raise UnknownError(f"its weights have {width} bits")
     parts = [
         emit("mod", emit("floor_div", emit.cast(packed, "int32"), 2**shift), 2**width) for shift in range(0, 8, width)
     ]

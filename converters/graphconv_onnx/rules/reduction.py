@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from graphconv.ir import Value, product
+from graphconv.ir import TensorType, Value, product
 from graphconv.ops import axis_of, number
 from graphconv_onnx.rules.call import RULES, Call, Results, rule
 
@@ -61,6 +61,11 @@ def _top_k(op: Call) -> Results:
     k = op.need("k") if op.optional(1) is None else op.sizes("k", 1)[0]
     op.allow(sorted=1)
     return op.emit.several("top_k", op[0], k=k, axis=op.get("axis", -1), largest=bool(op.get("largest", 1)))
+
+
+@rule("LogCumSumExp")
+def _log_cum_sum_exp(op: Call) -> Results:
+    return op.opaque(TensorType(op[0].shape, op[0].dtype), flops=3 * op[0].size)
 
 
 def _hardmax(op: Call, x: Value, axis: int) -> Value:

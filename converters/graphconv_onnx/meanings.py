@@ -1,14 +1,13 @@
-"""Asks the onnx package, if it is installed, about a standard op that has no rule here.
+"""Finds what an op means: by its rule, or else by asking the onnx package, if that is installed.
 
-Many rare ops are defined there as functions of common ones, and are then counted. Of the rest it knows the shapes.
+It defines many rare ops as functions of common ones, which are then counted. Of the rest it knows the shapes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeAlias
 
-from graphconv.convert import Meaning
 from graphconv.errors import UnknownError
 from graphconv.ir import UNKNOWN, TensorType, Value, most_specific
 from graphconv.ir.dtypes import numpy_dtype
@@ -19,6 +18,8 @@ from graphconv_onnx.model import Body, Info, Model, Op
 from graphconv_onnx.rules import RULES, Context, spell
 from graphconv_onnx.tensors import DTYPES
 
+Spelling: TypeAlias = Callable[[Emitter], Sequence[Value | None]]
+
 
 def merged(first: TensorType, second: TensorType) -> TensorType:
     """What two accounts of one type say together; where they differ, the first holds."""
@@ -28,18 +29,18 @@ def merged(first: TensorType, second: TensorType) -> TensorType:
     return TensorType(shape, first.dtype or second.dtype)
 
 
-def consult(
-    context: Context, op: Op, inputs: Sequence[Value | None], opsets: Mapping[str, int]
-) -> tuple[Meaning | None, list[TensorType]]:
-    """The op's meaning, if it has a definition, and its output types, if they can be inferred."""
+def meaning_of(context: Context, op: Op, inputs: Sequence[Value | None]) -> tuple[Spelling | None, list[TensorType]]:
+    """The op's meaning, from its rule or its definition; and without a rule, the output types that onnx infers."""
+    if rule := RULES.get(op.key):
+        return partial(spell, context, rule, op, inputs), []
     if op.domain not in ("", "ai.onnx.ml") or find_spec("onnx") is None:
         return None, []
     import onnx
 
     try:
-        schema = onnx.defs.get_schema(op.type, opsets.get(op.domain, 1), op.domain)
+        schema = onnx.defs.get_schema(op.type, context.opsets.get(op.domain, 1), op.domain)
         types = _infer(schema, op, inputs)
-        definition = _definition(schema, op, inputs, context.opset)
+        definition = _definition(schema, op, inputs)
     except Exception:  # an op that it does not know, or inputs that do not suit the op; its errors share no base
         return None, []
     return (partial(_spell_definition, context, definition, op, inputs) if definition else None), types
@@ -66,7 +67,7 @@ def _tensor_type(proto: Any) -> TensorType:
     return TensorType(dims if proto.HasField("shape") else None, DTYPES.get(proto.elem_type))
 
 
-def _definition(schema: Any, op: Op, inputs: Sequence[Value | None], opset: int) -> Net | None:
+def _definition(schema: Any, op: Op, inputs: Sequence[Value | None]) -> Net | None:
     """A net of the op alone, with its defining function inlined."""
     from graphconv_onnx import encoding
 
@@ -91,8 +92,10 @@ def _spell_definition(
     values = dict(zip(op.inputs, inputs, strict=True))
     values.update((name, literal(tensor.array(), tensor.dtype)) for name, tensor in net.stored.items())
     for inner in net.graph.ops:
-        if inner.key not in RULES:
+        read = [values.get(name) for name in inner.inputs]
+        meaning, _ = meaning_of(context, inner, read)
+        if meaning is None:
             raise UnknownError(f"there is no rule for {op.type}")
-        results = spell(context, RULES[inner.key], inner, [values.get(name) for name in inner.inputs], emit)
+        results = meaning(emit)
         values.update((name, value) for name, value in zip(inner.outputs, results, strict=False) if name)
     return [values.get(name) for name in op.outputs]
