@@ -13,11 +13,13 @@ from megengine.traced_module import TracedModule, tm_config, trace_module
 from megengine.traced_module.module_tracer import module_tracer
 from megengine.traced_module.pytree import tree_flatten
 from megengine.utils.max_recursion_limit import max_recursion_limit
+from megengine.utils.naming import AutoNaming
 from megengine.utils.network import Network
 
 from graphconv.convert import InputSpec, LoadOptions
 from graphconv.errors import GraphconvError
 from graphconv.ir import Graph
+from graphconv.ops import number
 from graphconv_megengine.content import DType, Tensor
 from graphconv_megengine.dump import building as dumps
 from graphconv_megengine.dump.decoding import decode
@@ -53,9 +55,11 @@ def trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
         raise GraphconvError(f"a {type(module).__name__} is no module; try graphconv.load")
     args, kwargs = [_as_tensor(arg) for arg in args], {name: _as_tensor(arg) for name, arg in kwargs.items()}
     try:
-        read = _by_module(module, args, kwargs)
+        with _scopes_kept():
+            read = _by_module(module, args, kwargs)
     except Exception:  # the module tracer refuses much that MegEngine runs, such as a list of modules and numbers
-        read = _by_operator(module, args, kwargs)
+        with _scopes_kept():
+            read = _by_operator(module, args, kwargs)
     with _explained("cannot tell the module's inputs"):
         given = [leaf.numpy() for leaf in tree_flatten((args, kwargs))[0] if isinstance(leaf, megengine.Tensor)]
 
@@ -63,7 +67,7 @@ def trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
         graph = read(LoadOptions(tuple(specs)))
         graph.mode, graph.title = "train" if module.training else "eval", type(module).__name__
         graph.reshaped = lambda types: for_inputs(
-            [InputSpec(None, tuple(map(int, each.shape or ()))) for each in types]
+            [InputSpec(None, tuple(map(number, each.shape or ()))) for each in types]
         )
         return graph
 
@@ -141,6 +145,17 @@ def _explained(what: str) -> Iterator[None]:
     except Exception as error:
         cause = next(iter(str(error).strip().splitlines()), "")
         raise GraphconvError(f"{what}: {type(error).__name__}: {cause}") from error
+
+
+@contextmanager
+def _scopes_kept() -> Iterator[None]:
+    """A module that raises stays on MegEngine's stack of names, and would prefix every later one."""
+    depth = len(AutoNaming.scopes)
+    try:
+        yield
+    finally:
+        while len(AutoNaming.scopes) > depth:
+            AutoNaming.pop_scope()
 
 
 @contextmanager

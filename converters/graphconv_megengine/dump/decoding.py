@@ -20,7 +20,7 @@ _V1_HEADERS = {b"MGBC": 16, b"MGBS": 8}
 """By magic, where the size of the tensor data lies."""
 _OUTPUT_COUNTS = {
     **dict.fromkeys(("Argsort", "CondTake", "Dropout", "ROIAlign", "ROIPooling", "ShuffleRNG"), 2),
-    **dict.fromkeys(("DeformablePSROIPoolingForward", "NMSKeep"), 2),
+    **dict.fromkeys(("DeformablePSROIPoolingForward", "NMSKeepMGB"), 2),
     **dict.fromkeys(("LayerNorm", "GroupNorm", "InstanceNorm", "GeneralNorm", "LSTMCellForward", "RNNForward"), 3),
     **dict.fromkeys(("LSTMForward", "MultiHeadAttn"), 4),
 }
@@ -36,7 +36,7 @@ class _Record(NamedTuple):
 
 
 def decode(content: memoryview) -> Dump:
-    if content[:8] != b"mgbtest0":
+    if bytes(content[:8]) != b"mgbtest0":
         return _decode_one(content)[0]
     dump, end = _decode_one(content[12:])
     if Buffer(content).unpack("<I", 8)[0]:
@@ -48,17 +48,18 @@ def decode(content: memoryview) -> Dump:
 
 def _decode_one(content: memoryview) -> tuple[Dump, int]:
     """The dump at the start of `content`, and where it ends."""
-    header = _V1_HEADERS.get(bytes(content[:4]))
+    head = bytes(content[:12])
+    header = _V1_HEADERS.get(head[:4])
     if header:
         start = header + 8 + Buffer(content).unpack("<Q", header)[0]
         root, end = _root(content, start)
         return _decode_v1(root, content[header + 8 : start]), end
-    if content[8:12] == b"mgv2":
+    if head[8:] == b"mgv2":
         root, end = _root(content, 0)
         return _decode_v2(root), end
-    if content[:6] == b"mgb000":
+    if head.startswith(b"mgb000"):
         raise GraphconvError(
-            f"this dump is in MegBrain's closed format ({str(content[:7], 'ascii', 'replace')}), which open-source "
+            "this dump is in MegBrain's closed format, which open-source "
             "MegEngine cannot load either; dump the model again with dump_format='FBS_V2'"
         )
     raise damaged("a dump should start here and does not")
@@ -80,7 +81,9 @@ def _operator(kind: str, table: Table, *, name: int, params: int, dtype: int) ->
     """The keywords are slots. A `dtype` among the settings, as a cast has, is the type of the output."""
     settings = read_params(table.scalar(params, "B"), table.table(params + 1))
     stated = table.table(dtype)
-    output_dtype = settings.pop("dtype") if isinstance(settings.get("dtype"), DType) else stated and read_dtype(stated)
+    output_dtype = read_dtype(stated) if stated else None
+    if isinstance(settings.get("dtype"), DType):
+        output_dtype = settings.pop("dtype")
     return Operator(kind, table.text(name), settings, output_dtype)
 
 
@@ -171,8 +174,10 @@ def _link(record: _Record, numbers: Sequence[int], variables: dict[int, Var]) ->
         variables[number].readers.append((operator, slot))
     operator.outputs = [Var(operator) for _ in numbers]
     variables.update(zip(numbers, operator.outputs, strict=True))
-    if not operator.inputs:
-        for var, tensor in zip(operator.outputs, record.tensors, strict=False):
+    if record.tensors and not operator.inputs:
+        if len(record.tensors) != len(numbers):
+            raise damaged(f"{operator.name or operator.type} does not hold one tensor per output")
+        for var, tensor in zip(operator.outputs, record.tensors, strict=True):
             var.name, var.tensor = tensor.name, tensor
 
 

@@ -15,6 +15,8 @@ from graphconv_megengine.dump.model import Dump, Operator, Var
 from graphconv_megengine.dump.type_ids import type_names
 
 _PATH = re.compile(r"([^()<>{}]+?)(\[\d+\])?(:o\d+)?")
+_CALLS = "AddAxis Fill FillLike MeshGrid OprAttr PixelShuffle RemoveAxis Stack"
+"""Calls that become operators of other names."""
 _ARGUMENT = re.compile(r"[^(),]+")
 
 
@@ -30,7 +32,7 @@ class Name(NamedTuple):
 
 @cache
 def _operator_names() -> frozenset[str]:
-    return frozenset(name.removesuffix("Forward") for name in type_names().values()) | {"OprAttr"}
+    return frozenset(re.sub("Forward$|MGB$", "", name) for name in type_names().values()) | set(_CALLS.split())
 
 
 def parse(text: str) -> Name | None:
@@ -85,10 +87,11 @@ def _served(
 ) -> Scope | None:
     """Where a call became several operators, only the last has its name. A layer goes with its bias."""
     readers = [reader for var in operator.outputs for reader, _ in var.readers if reader.type != "GetVarShape"]
-    if operator.outputs[0].name:
-        # Sums are reordered across layers, unless an activation ends them.
-        is_helper = operator.label != "ADD" or all(reader.label.startswith("FUSE_ADD") for reader in readers)
-    else:
+    if not operator.outputs[0].name:
         is_helper = operator in weights and all(reader.label == "ADD" and reader in weights for reader in readers)
+    elif operator.label == "ADD":  # sums are reordered across layers, unless an activation ends them
+        is_helper = all(reader.label.startswith("FUSE_ADD") for reader in readers)
+    else:  # an activation is no part of the layer after it
+        is_helper = operator.type != "Elemwise" or all(reader.type == "Elemwise" for reader in readers)
     found = [scopes[reader] for reader in readers if reader in scopes]
     return reduce(common_scope, found) if is_helper and found else None

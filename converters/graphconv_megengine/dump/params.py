@@ -16,7 +16,8 @@ _DTYPES = (
 
 def read_dtype(table: Table) -> DType:
     scaled = table.table(2)
-    return DType(_dtype_name(table, 0), scaled and Quantization(scaled.scalar(0, "f", 0.0), scaled.scalar(1, "B")))
+    quantization = Quantization(scaled.scalar(0, "f", 0.0), scaled.scalar(1, "B")) if scaled else None
+    return DType(_dtype_name(table, 0), quantization)
 
 
 def read_params(tag: int, table: Table | None) -> dict[str, Any]:
@@ -152,12 +153,20 @@ _PARAMS: dict[int, dict[str, _Field]] = {
     48: {
         **_POOL,
         **_NCHW,
-        **{"spatial_scale": _float(1), "offset": _float(), "pooled_height": _uint(1), "pooled_width": _uint(1)},
-        **{"sample_height": _uint(2), "sample_width": _uint(2)},
+        "spatial_scale": _float(1),
+        "offset": _float(),
+        "pooled_height": _uint(1),
+        "pooled_width": _uint(1),
+        "sample_height": _uint(2),
+        "sample_width": _uint(2),
     },
     49: {
-        **{"no_trans": _bool(True), "spatial_scale": _float(1), "trans_std": _float(1), **_per_axis(pooled=1)},
-        **{"part_size": _uint(1), "sample_per_part": _uint(1)},
+        "no_trans": _bool(True),
+        "spatial_scale": _float(1),
+        "trans_std": _float(1),
+        **_per_axis(pooled=1),
+        "part_size": _uint(1),
+        "sample_per_part": _uint(1),
     },
     50: {**_ACTIVATION, **_FLIP, **_WINDOW, **_SPARSE, **_NCHW, **_COMPUTE},
     51: {"dtype": lambda table, slot: DType(_dtype_name(table, slot, 8))},
@@ -174,13 +183,15 @@ _PARAMS: dict[int, dict[str, _Field]] = {
     75: {
         **_NCHW,
         **{name: _uint(1) for name in ("kernel_size", "max_displacement", "stride1", "stride2")},
-        **{"pad_size": _uint(), "is_multiply": _bool(True)},
+        "pad_size": _uint(),
+        "is_multiply": _bool(True),
     },
     79: {**_SEED, "dtype": lambda table, slot: _dtype_name(table, slot, 4)},
     81: {**_per_axis(out=0), **_WINDOW, **_per_axis(window=3)},
     82: {
         **{f"{side}_offset_dim{axis}": _uint() for side in ("front", "back") for axis in range(7)},
-        **{"padding_val": _float(), "padding_mode": _enum("REPLICATE REFLECT CONSTANT", 2)},
+        "padding_val": _float(),
+        "padding_mode": _enum("REPLICATE REFLECT CONSTANT", 2),
     },
     85: {**_NORM, "normalized_dim": _long(1)},
     86: {"drop_prob": _float()},
@@ -196,11 +207,15 @@ _PARAMS: dict[int, dict[str, _Field]] = {
         "num_heads": _uint(1),
         **{f"{name}_size": _uint() for name in ("embeding", "k", "v", "qproj", "kproj", "vproj", "oproj")},
         **{f"{name}bias": _bool(False) for name in "qkvo"},
-        **{"sm_scaler": _float(1), "input_order": _uint()},
+        "sm_scaler": _float(1),
+        "input_order": _uint(),
         "attn_mask_type": _enum("NO_MASK DEFAULT_MASK CUDNN_STYLE_MASK USER_DEFINED_MASK"),
         "tensor_combination_type": _enum("NONE ONLY_MASK ONLY_BIASKV ALL"),
         **{name: _bool(False) for name in ("add_zero_attn", "need_weights", "reslink")},
-        **{"training": _bool(True), **_SEED, "attn_prob": _float(), "out_prob": _float()},
+        "training": _bool(True),
+        **_SEED,
+        "attn_prob": _float(),
+        "out_prob": _float(),
     },
     96: {**_SAMPLE, "format": _enum("NCDHW NDHWC", 1), "align_corners": _bool(False)},
     97: {f"axis{name}": _int(-1) for name in "abc"},

@@ -1,6 +1,7 @@
 """Tells parameters from buffers and constants. A dump stores all three alike, so use and name decide."""
 
 import math
+import re
 from typing import NamedTuple
 
 from graphconv.ir import Role
@@ -12,23 +13,30 @@ from graphconv_megengine.dump.naming import given_name
 _MERGED_UP_TO = 28
 """MegEngine stores equal tensors once if they have at most this many elements."""
 
-_CONVOLUTIONS = ("Convolution", "Convolution3D", "ConvBiasForward", "BatchConvBiasForward", "Local", "GroupLocal")
-_CONVOLUTIONS += ("DeformableConvForward", "LocalShareForward", "RegionRestrictedConvolution")
+_CONVOLUTIONS = ["Convolution", "Convolution3D", "Local", "GroupLocal"]
+_CONVOLUTIONS += ["DeformableConvForward", "LocalShareForward", "RegionRestrictedConvolution"]
 _CELL = {1: "weight_ih", 2: "bias_ih", 4: "weight_hh", 5: "bias_hh"}
 # By operator and input, what a stored tensor is called there.
 _PRODUCTS: dict[str, dict[int, str]] = {
     **{name: {1: "weight"} for name in _CONVOLUTIONS},
     **{name: {0: "weight"} for name in ("ConvolutionBackwardData", "Convolution3DBackwardData")},
     **{name: {0: "weight", 1: "weight"} for name in ("MatrixMul", "BatchedMatrixMul", "Dot")},
-    **{"ConvBiasForward": {1: "weight", 2: "bias"}, "BatchConvBiasForward": {1: "weight", 2: "bias"}},
-    **{"RNNCellForward": _CELL, "LSTMCellForward": _CELL, "RNNForward": {2: "weight"}, "LSTMForward": {3: "weight"}},
-    **{"MultiHeadAttn": {3: "weight"}, "IndexingMultiAxisVec": {0: "weight"}},
+    "ConvBiasForward": {1: "weight", 2: "bias"},
+    "BatchConvBiasForward": {1: "weight", 2: "bias"},
+    "RNNCellForward": _CELL,
+    "LSTMCellForward": _CELL,
+    "RNNForward": {2: "weight"},
+    "LSTMForward": {3: "weight"},
+    "MultiHeadAttn": {3: "weight"},
+    "IndexingMultiAxisVec": {0: "weight"},
 }
 _NORMS: dict[str, dict[int, str]] = {
     **{name: {1: "weight", 2: "bias"} for name in ("LayerNorm", "GroupNorm", "InstanceNorm", "GeneralNorm")},
     "BatchNorm": {1: "weight", 2: "bias", 3: "running_mean", 4: "running_var"},
 }
 _SLOTS = _PRODUCTS | _NORMS
+_STATISTIC = re.compile(r"(?i)(\b|_)(running|mean|std|var|mask|anchors?)(\b|_)")
+_NORMALISING = ("SUB", "TRUE_DIV")
 _KEEP_LAYER = {"Reshape", "Dimshuffle", "AxisAddRemove", "TypeCvt", "ADD"}
 """What may stand between a product and its bias."""
 
@@ -74,7 +82,9 @@ class Roles:
             return use
         if end[0].inputs[end[1]] is not var and math.prod(var.tensor.shape) == 1 and len(var.readers) > 1:
             return use
-        is_fixed = "running_" in name.last or self._deep.isdisjoint(end[0].inputs)
+        is_fixed = _STATISTIC.search(name.last) or (
+            end[0].label in _NORMALISING and self._deep.isdisjoint(end[0].inputs)
+        )
         return Use(Role.BUFFER if is_fixed else Role.PARAMETER, name.last)
 
     @staticmethod
@@ -117,6 +127,8 @@ class Roles:
             one_wide = any(var.tensor and 1 in var.tensor.shape for var in product.inputs[:2])
             if size > 1 or len(tensor.shape) > 1 or (one_wide and product.type == "MatrixMul"):
                 return Use(Role.PARAMETER, "bias", product)
+        if size > 1 and reader.label == "PRELU":
+            return Use(Role.PARAMETER, "weight", reader)
         if size > 1 and not self._deep.isdisjoint(reader.inputs) and (is_vector or not self._has_names):
             return Use(Role.PARAMETER)
         return _LITERAL

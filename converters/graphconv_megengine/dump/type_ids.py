@@ -18,7 +18,7 @@ _REGISTERED = """
     IndexingSetOneHot InstanceNorm LRN LSQ LSTMCellForward LSTMForward LayerNorm Linspace LocalShareForwardV1 LocalV2
     MagicMindRuntimeOpr MarkDynamicVar MarkNoBroadcastElemwise MaskConvolutionV2 MaskPropagate MaskedFill
     MatrixInverse MatrixMulV2 MeshIndexing MultiHeadAttn MultinomialRNG MultipleDeviceTensorHolder
-    MultipleDeviceTensorWithFormatHolder NMSKeep NMSKeepV1 NonZero NvOf Padding PaddingBackward PermutationRNG
+    MultipleDeviceTensorWithFormatHolder NMSKeepMGB NonZero NvOf Padding PaddingBackward PermutationRNG
     PersistentOutputStorage PoissonRNG PoolingBackwardV1 PoolingV1 PowC RNNCellForward RNNForward ROIAlignV1
     ROIPooling ReduceV2 RegionRestrictedConvolution RelayoutFormatV1 RemapV1 ReshapeV1 Resize3D ResizeBackward
     ResizeV2 Rotate SVD SetMeshIndexing SetSubtensor SharedDeviceTensor SharedDeviceTensorWithFormat ShuffleRNG

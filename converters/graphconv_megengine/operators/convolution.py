@@ -7,7 +7,7 @@ from graphconv.ops import Emitter, number
 from graphconv.ops.windows import span
 from graphconv_megengine.operators.elementwise import elemwise
 from graphconv_megengine.operators.layouts import ends, from_plain, plain_filter, to_plain
-from graphconv_megengine.operators.rule import Rule, per_axis, vector, window
+from graphconv_megengine.operators.rule import Rule, per_axis, shape_from, vector, window
 
 
 def _filter(emit: Emitter, weight: Value, *, format: str, sparse: str, mode: str, **_: Any) -> tuple[Value, int]:
@@ -29,13 +29,14 @@ def convolution(emit: Emitter, x: Value, weight: Value, *addends: Value, **param
 
 
 def transposed(emit: Emitter, weight: Value, x: Value, like: Value | None = None, **params: Any) -> Value:
-    """A third input has the shape of the output, which is how output padding is stated."""
+    """A third input has or spells the shape of the output, which is how output padding is stated."""
     format = params["format"]
     weight, groups = _filter(emit, weight, **params)
     x, sliding = to_plain(emit, x, format), window(params)
     extra: Any = 0
     if like is not None:
-        sizes = zip(to_plain(emit, like, format).dims[2:], x.dims[2:], weight.dims[2:], *sliding.values(), strict=True)
+        wanted = shape_from(like) if like.rank == 1 else to_plain(emit, like, format).dims
+        sizes = zip(wanted[2:], x.dims[2:], weight.dims[2:], *sliding.values(), strict=True)
         extra = [out - (size - 1) * s + 2 * p - span(number(k), d) for out, size, k, s, p, d in sizes]
     return from_plain(emit, emit("conv_transpose", x, weight, groups=groups, output_padding=extra, **sliding), format)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from graphconv.ir import Symbol, Value
-from graphconv.ops import Emitter, axis_of, number
+from graphconv.ops import Emitter, axis_of
 from graphconv_megengine.operators.rule import Rule, choose, scalar
 
 Index: TypeAlias = slice | int | Value
@@ -37,9 +37,9 @@ def _slice(emit: Emitter, x: Value, axis: int, part: slice) -> Value:
     if not isinstance(part.start, Value) and not isinstance(part.stop, Value):
         return emit.slice(x, axis, part.start, part.stop, part.step or 1)
     choose({None: None, 1: None}, part.step)
-    length = number(x.dims[axis])
-    places = emit("range", start=0, stop=length, step=1, dtype="int32")
-    wanted = emit("fill", shape=(length,), value=True, dtype="bool")
+    length = emit.select(emit("shape", x, dtype="int32"), 0, axis)
+    places = emit("count_to", length, shape=[x.dims[axis]], dtype="int32")
+    wanted = emit("greater_equal", places, 0)
     for limit, kind in ((part.start, "greater_equal"), (part.stop, "less")):
         if limit is not None:
             limit = emit("where", emit("less", limit, 0), emit("add", limit, length), limit)

@@ -89,7 +89,8 @@ def _group_norm(emit: Emitter, x: Value, *affine: Value, eps: float, group: int,
 
 
 def _instance_norm(emit: Emitter, x: Value, *affine: Value, **params: Any) -> Value:
-    return _group_norm(emit, x, *affine, **params | {"group": x.dims[-1 if params["format"] == "NHWC" else 1]})
+    channels = number(x.dims[-1 if params["format"] == "NHWC" else 1])
+    return _group_norm(emit, x, *affine, eps=params["eps"], group=channels, format=params["format"])
 
 
 def local_response(emit: Emitter, x: Value, *, n: int, k: float, alpha: float, beta: float) -> Value:

@@ -13,8 +13,12 @@ _FILTER_AXES = ("GgOo", "Ii", "D", "H", "W")
 _DATA = {
     **{name: (name, 1) for name in ("NCHW", "NHWC", "NCDHW", "NDHWC")},
     **{f"NCHW{block}": ("NCHWc", block) for block in (4, 8, 32, 64)},
-    **{"NCHW44": ("NCHWc", 4), "NCHW44_DOT": ("NCHWc", 4), "NCHW88": ("NCHWc", 8)},
-    **{"CHWN4": ("CHWNc", 4), "NHWCD4": ("NHCWc", 4), "NHWCD4I": ("NHCWc", 4)},
+    "NCHW44": ("NCHWc", 4),
+    "NCHW44_DOT": ("NCHWc", 4),
+    "NCHW88": ("NCHWc", 8),
+    "CHWN4": ("CHWNc", 4),
+    "NHWCD4": ("NHCWc", 4),
+    "NHWCD4I": ("NHCWc", 4),
 }
 # By format: the layouts of a dense filter and those of a grouped one, told apart by their rank.
 _FILTERS = {

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graphconv.ir import Value
-from graphconv.ir.dtypes import is_integer
 from graphconv.ops import Emitter, literal
 from graphconv_megengine.content import DType, Quantization
 from graphconv_megengine.operators.rule import Rule
@@ -16,49 +15,45 @@ _AVERAGES = {"Pooling", "AdaptivePooling", "Reduce", "Resize", "WarpPerspective"
 
 
 class Scales(dict[Value, Quantization]):
-    """The quantisation of each value that has one."""
+    """The quantisation of each value that has one.
+
+    An average is taken in units of its input's scale, where a result that lies between two levels does so exactly.
+    """
 
     def apply(
         self, emit: Emitter, op: str, rule: Rule, inputs: Sequence[Value], params: Mapping[str, Any], to: DType | None
     ) -> Sequence[Value | None]:
         """The outputs of `rule`, the first of them in the type `to`, or in the one that `op` gives by default."""
-        to = to or self._default_type(op, inputs, params)
-        results = rule(emit, *([self.real(emit, x) for x in inputs] if to else inputs), **params)
+        unit = 1.0
+        if to is None and inputs and inputs[0] in self:
+            if op in _PRODUCTS:
+                to = DType("int32", Quantization(math.prod(self[x].scale for x in inputs[:2])))
+            elif op in _AVERAGES and params.get("mode") not in ("MAX", "MIN"):
+                to, unit = DType(str(inputs[0].dtype), self[inputs[0]]), self[inputs[0]].scale
+        results = rule(emit, *([self.real(emit, x, unit) for x in inputs] if to else inputs), **params)
         first, *rest = (results,) if isinstance(results, Value) else results
-        if to and first:
-            return [self.stored_as(emit, first, to), *rest]
-        self.pass_on(inputs, [first, *rest])
-        return [first, *rest]
+        return [self.stored_as(emit, first, to, unit) if to and first else first, *rest]
 
     def note(self, value: Value, dtype: DType | None) -> Value:
         if dtype and dtype.quantization:
             self[value] = dtype.quantization
         return value
 
-    def pass_on(self, inputs: Sequence[Value], outputs: Sequence[Value | None]) -> None:
+    def pass_on(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         """What only moves or compares the integers keeps their scale."""
         if inputs and inputs[0] in self:
-            self.update((y, self[inputs[0]]) for y in outputs if y and y.dtype == inputs[0].dtype)
+            self.update((y, self[inputs[0]]) for y in outputs if y.dtype == inputs[0].dtype)
 
-    def real(self, emit: Emitter, x: Value) -> Value:
-        return emit("dequantize", x, *_operands(self[x], x.dtype)) if x in self else x
+    def real(self, emit: Emitter, x: Value, unit: float = 1.0) -> Value:
+        return emit("dequantize", x, *_operands(self[x], x.dtype, unit)) if x in self else x
 
-    def stored_as(self, emit: Emitter, x: Value, dtype: DType) -> Value:
+    def stored_as(self, emit: Emitter, x: Value, dtype: DType, unit: float = 1.0) -> Value:
         if dtype.quantization is None:
             return emit.cast(x, dtype.name)
-        operands = _operands(dtype.quantization, dtype.name)
+        operands = _operands(dtype.quantization, dtype.name, unit)
         return self.note(emit("quantize", x, *operands, to=dtype.name, rounding="away"), dtype)
 
-    def _default_type(self, op: str, inputs: Sequence[Value], params: Mapping[str, Any]) -> DType | None:
-        if not inputs or inputs[0] not in self:
-            return None
-        if op in _PRODUCTS:
-            return DType("int32", Quantization(math.prod(self[x].scale for x in inputs[:2])))
-        if op in _AVERAGES and params.get("mode") not in ("MAX", "MIN") and is_integer(inputs[0].dtype):
-            return DType(str(inputs[0].dtype), self[inputs[0]])
-        return None
 
-
-def _operands(quantization: Quantization, dtype: str | None) -> tuple[Value, Value | None]:
+def _operands(quantization: Quantization, dtype: str | None, unit: float) -> tuple[Value, Value | None]:
     scale, zero_point = quantization
-    return literal(scale, "float32"), literal(zero_point, dtype) if zero_point else None
+    return literal(scale / unit, "float32"), literal(zero_point, dtype) if zero_point else None

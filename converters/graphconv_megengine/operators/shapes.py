@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.ir import Dim, Value
+from graphconv.ir import UNKNOWN, Dim, Value
 from graphconv.ops import Emitter
 from graphconv.ops.kind import replaced
 from graphconv_megengine.operators.layouts import ends, from_plain, to_plain
@@ -23,7 +23,10 @@ def _shape_of(emit: Emitter, x: Value, *others: Value, axis: int) -> Value:
 
 def _reshape(emit: Emitter, x: Value, target: Value, axis: int) -> Value:
     shape = shape_from(target)
-    return emit("reshape", x, shape=shape if axis == _NO_AXIS else replaced(shape, axis % len(shape), -1))
+    shape = shape if axis == _NO_AXIS else replaced(shape, axis % len(shape), -1)
+    if UNKNOWN in shape:
+        return emit("reshape_to", x, target, shape=[UNKNOWN if dim == -1 else dim for dim in shape])
+    return emit("reshape", x, shape=shape)
 
 
 def dimshuffle(emit: Emitter, x: Value, pattern: Sequence[int]) -> Value:
@@ -45,7 +48,8 @@ def _add_remove_axes(emit: Emitter, x: Value, desc: Sequence[tuple[bool, int]]) 
 
 def _broadcast(emit: Emitter, x: Value, target: Value, **_: Any) -> Value:
     shape = shape_from(target)
-    return emit("expand", emit.reshape(x, [1]) if x.size == 1 and x.rank > len(shape) else x, shape=shape)
+    x = emit.reshape(x, [1]) if x.size == 1 and x.rank > len(shape) else x
+    return emit("expand_to", x, target, shape=shape) if UNKNOWN in shape else emit("expand", x, shape=shape)
 
 
 def _padding(emit: Emitter, x: Value, *, padding_mode: str, padding_val: float, **offsets: int) -> Value:
@@ -64,10 +68,14 @@ def _relayout(emit: Emitter, x: Value, *, mode: str, oc: int, group: int) -> Val
     return from_plain(emit, emit.slice(plain, 1, 0, oc) if oc else plain, target)
 
 
-def linspace(emit: Emitter, start: Any, stop: Any, count: Dim, endpoint: bool = True) -> Value:
-    intervals = max(count - endpoint, 1) if isinstance(count, int) else 1
+def linspace(emit: Emitter, start: Value, stop: Value, count: Value, endpoint: bool = True) -> Value:
+    (length,) = shape_from(count)
+    if length == UNKNOWN:
+        steps = emit("count_to", count, shape=[length], dtype="float32")
+    else:
+        steps = emit("range", start=0, stop=length, step=1, dtype="float32")
+    intervals = emit("max", emit("sub", emit.cast(count, "float32"), int(endpoint)), 1)
     step = emit("div", emit.cast(emit("sub", stop, start), "float32"), intervals)
-    steps = emit("range", start=0, stop=count, step=1, dtype="float32")
     return emit("add", emit("mul", steps, step), start)
 
 
@@ -99,6 +107,7 @@ def _random(distribution: str, *keys: str) -> Rule:
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("Copy", "Identity", "MarkDynamicVar", "MarkNoBroadcastElemwise", "AssertEqual"), unchanged),
     **dict.fromkeys(("PersistentOutputStorage", "Sleep", "VirtualDep"), unchanged),
+    "Alloc": lambda emit, shape: emit("fill", shape=shape_from(shape), value=0, dtype="float32"),
     "GetVarShape": _shape_of,
     "Reshape": _reshape,
     "Dimshuffle": dimshuffle,
@@ -108,7 +117,7 @@ RULES: dict[str, Rule] = {
     "Split": lambda emit, x, *sizes, axis: emit.split(x, axis, [scalar(size) for size in sizes]),
     "Padding": _padding,
     "RelayoutFormat": _relayout,
-    "Linspace": lambda emit, start, stop, count, endpoint: linspace(emit, start, stop, shape_from(count)[0], endpoint),
+    "Linspace": linspace,
     "Eye": lambda emit, shape, k, dtype: eye(emit, shape_from(shape), k, dtype),
     "Diag": diagonal,
     "UniformRNG": _random("uniform"),

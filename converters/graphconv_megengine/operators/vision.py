@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphconv.ir import Value
-from graphconv.ops import Emitter, literal, number
+from graphconv.ops import Emitter, literal
 from graphconv_megengine.operators.rule import Rule, counted
 
 _GRAY = (0.299, 0.587, 0.114)
@@ -46,7 +46,7 @@ def _suppress(emit: Emitter, boxes: Value, *, iou_thresh: float, max_output: int
     """The kept positions come first, and the last of them fills the rest. The second output counts them."""
     kept = emit.cast(emit("nms", boxes, threshold=iou_thresh), "int32")
     count = emit("clip", emit("reduce", kept, mode="sum", axes=[1]), max=max_output)
-    order = emit.several("top_k", kept, k=number(boxes.dims[1]))[1]
+    order = emit.several("top_k", kept, k=boxes.dims[1])[1]
     slots = emit("range", start=0, stop=max_output, step=1, dtype="int32")
     slots = emit("min", slots, emit("sub", emit.unsqueeze(count, [1]), 1))
     return emit.cast(emit("gather_elements", order, slots, axis=1), "int32"), count
@@ -59,7 +59,7 @@ def _flip(emit: Emitter, x: Value, *, vertical: bool, horizontal: bool) -> Value
 RULES: dict[str, Rule] = {
     "CvtColor": convert_color,
     "CorrelationForward": correlation,
-    "NMSKeep": _suppress,
+    "NMSKeepMGB": _suppress,
     "Flip": _flip,
     "Rotate": lambda emit, x, clockwise: emit.flip(emit.move_axis(x, 1, 2), [2 if clockwise else 1]),
 }

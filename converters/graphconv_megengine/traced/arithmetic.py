@@ -17,13 +17,19 @@ from graphconv_megengine.traced.arguments import axes, plain, tensors
 
 _KEEP_INTEGERS = """ABS ADD AND CEIL CLIP FLOOR FLOOR_DIV FUSE_ADD_RELU FUSE_MUL_ADD3 MAX MIN MOD MUL NEGATE NOT OR RELU
     ROUND SHL SHR SIGN SQUARE SUB XOR"""
-_SAME_NAME = """abs acos acosh add asin asinh atan2 atanh ceil cos cosh exp expm1 floor floor_div gelu hsigmoid log log1p
-    logsigmoid mod mul pow prelu relu relu6 round sigmoid sign silu sin sinh softplus sqrt square sub tan tanh"""
+_SAME_NAME = """abs acos acosh add asin asinh atan2 atanh ceil cos cosh exp expm1 floor floor_div gelu hsigmoid log
+    log1p logsigmoid mod mul pow prelu relu relu6 round sigmoid sign silu sin sinh softplus sqrt square sub tan tanh"""
 _MODES = {
     **{name: name.upper() for name in _SAME_NAME.split()},
     **{f"logical_{name}": name.upper() for name in ("and", "or", "xor", "not")},
-    **{"div": "TRUE_DIV", "neg": "NEGATE", "maximum": "MAX", "minimum": "MIN", "logaddexp": "LOG_SUM_EXP"},
-    **{"left_shift": "SHL", "right_shift": "SHR", "hswish": "H_SWISH"},
+    "div": "TRUE_DIV",
+    "neg": "NEGATE",
+    "maximum": "MAX",
+    "minimum": "MIN",
+    "logaddexp": "LOG_SUM_EXP",
+    "left_shift": "SHL",
+    "right_shift": "SHR",
+    "hswish": "H_SWISH",
 }
 _BINARY = {"truediv": "TRUE_DIV", "floordiv": "FLOOR_DIV", "lshift": "SHL", "rshift": "SHR"}
 _BINARY |= {name: name.upper() for name in ("add", "sub", "mul", "mod", "pow", "and", "or", "xor")}

@@ -306,7 +306,7 @@ FUNCTIONS: dict[str, Rule] = {
     "interpolate": _interpolate,
     "warp_affine": _warp,
     "warp_perspective": lambda emit, x, matrix, size, samples, *rest: _warp(
-        emit, x if samples is None else FUNCTIONS["__getitem__"](emit, x, samples), matrix, size, *rest
+        emit, x if samples is None else tensors.get_item(emit, x, samples), matrix, size, *rest
     ),
     "remap": lambda emit, x, places, border, fill, imode: sampling.remap(
         emit, x, places, format="NCHW", border_mode=border.upper(), border_val=fill, imode=imode.upper()

@@ -16,6 +16,7 @@ Layer: TypeAlias = Mapping[str, Any]
 """A layer's attributes, with its tensors as Values and its sub-layers as Layers."""
 
 _WINDOW = "stride padding dilation"
+_CELL = "weight_ih bias_ih weight_hh bias_hh"
 _AFFINE = "affine weight bias eps"
 # By class: the function that it calls, and the attributes that it passes after its own arguments.
 _CALLS = {
@@ -100,15 +101,14 @@ def _zeros(emit: Emitter, like: Value, *shape: Any) -> Value:
 
 def _rnn_cell(emit: Emitter, layer: Layer, x: Value, hx: Value | None = None) -> Value:
     h = hx or _zeros(emit, x, x.dims[0], layer["hidden_size"])
-    weights = *_passed(layer, "weight_ih bias_ih"), h, *_passed(layer, "weight_hh bias_hh")
-    return sequences.rnn_cell(emit, x, *weights, nonlineMode=layer["nonlinearity"].upper())
+    w, w_bias, r, r_bias = _passed(layer, _CELL)
+    return sequences.rnn_cell(emit, x, w, w_bias, h, r, r_bias, layer["nonlinearity"].upper())
 
 
 def _lstm_cell(emit: Emitter, layer: Layer, x: Value, hx: Sequence[Value] | None = None) -> Sequence[Value]:
     h, c = hx or [_zeros(emit, x, x.dims[0], layer["hidden_size"])] * 2
-    return sequences.lstm_cell(
-        emit, x, *_passed(layer, "weight_ih bias_ih"), h, *_passed(layer, "weight_hh bias_hh"), c
-    )
+    w, w_bias, r, r_bias = _passed(layer, _CELL)
+    return sequences.lstm_cell(emit, x, w, w_bias, h, r, r_bias, c)
 
 
 def _recurrent(state_count: int) -> Rule:
@@ -147,7 +147,7 @@ FUSED = {
     )
     for norm, relu in (("Bn", ""), ("Bn", "Relu"), ("", "Relu"))
 }
-"""By class: the class of its product, the attribute that holds that where there is a norm, and whether it has a ReLU."""
+"""By class: the class of its product, the attribute that holds it beside a norm, and whether it has a ReLU."""
 
 MODULES: dict[str, Rule] = {
     **{name: _calling(*call) for name, call in _CALLS.items()},

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from graphconv_megengine.traced.unpickling import Global, Record
 
 _TYPE_NAMES = {"float": "float32", "int": "int32", "bool_": "bool", "float64": "float32", "int64": "int32"}
 _FOUR_BITS = {"QuantizedS4": "int4", "Quantized4Asymm": "uint4"}
-_MOST_ARGUMENTS = 100_000
+MOST_ARGUMENTS = 100_000
 
 
 def is_a(thing: Any, *kinds: str) -> bool:
@@ -34,6 +34,22 @@ def members(module: Record) -> dict[str, Any]:
     """A built-in layer is stored as its class name and its attributes."""
     found: dict[str, Any] = module["state"] if module.kind == "_ModuleState" else module.attributes
     return found
+
+
+def parameters(root: Record) -> Iterator[tuple[Record, tuple[str, ...]]]:
+    """Each parameter that the module tree holds, with its path. Layers may sit in nested lists."""
+    waiting: list[tuple[Any, tuple[str, ...]]] = [(root, ())]
+    seen = set()
+    while waiting:
+        thing, path = waiting.pop()
+        if id(thing) in seen or len(path) > MAX_NESTING:
+            continue
+        seen.add(id(thing))
+        if is_a(thing, "Parameter"):
+            yield thing, path
+        elif is_module(thing) or isinstance(thing, list):
+            parts = enumerate(thing) if isinstance(thing, list) else members(thing).items()
+            waiting += reversed([(part, (*path, str(key))) for key, part in parts if isinstance(part, Record | list)])
 
 
 def module_class(module: Record) -> Global:
@@ -56,7 +72,7 @@ def shape_of(dims: Any) -> tuple[int, ...]:
 def _stored_dtype(record: Record) -> str:
     if not re.fullmatch(r"[biufc]\d\d?", text(record.args[0])):
         raise TypeError("an array holds no numbers")
-    return np.dtype(record.args[0]).name
+    return str(np.dtype(record.args[0]).name)
 
 
 def dtype_of(thing: Any) -> DType | None:
@@ -137,7 +153,7 @@ def unflatten(tree: Record, fill: Callable[[Record], Any]) -> Any:
         nonlocal visited
         visited += 1
         check_limit(depth, MAX_NESTING, "the nesting of a call's arguments")
-        check_limit(visited, _MOST_ARGUMENTS, "the number of a call's arguments")
+        check_limit(visited, MOST_ARGUMENTS, "the number of a call's arguments")
         if tree.kind == "LeafDef":
             return fill(tree)
         children = [visit(child, depth + 1) for child in tree["children_defs"]]

@@ -1,12 +1,11 @@
 """`megengine.functional.tensor` and the tensor methods that rearrange, under MegEngine's signatures."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 from graphconv.errors import UnknownError
-from graphconv.ir import Value, product
+from graphconv.ir import UNKNOWN, Value, product
 from graphconv.ops import Emitter, literal, number
 from graphconv.ops.kind import broadcast, replaced
 from graphconv_megengine.operators import indexing, shapes
@@ -34,7 +33,14 @@ def _subscript(emit: Emitter, x: Value, index: Any) -> tuple[Value, indexing.Sub
         elif part is not ...:
             subscript.add(axis, part if isinstance(part, Value) and part.rank else indexing.bound(part))
         axis += skipped if part is ... else 1
+    if subscript.tensors:  # as in NumPy, plain positions then count as tensors, which decides the order of the axes
+        subscript.tensors.update((axis, literal(position)) for axis, position in subscript.positions.items())
+        subscript.positions.clear()
     return x, subscript
+
+
+def get_item(emit: Emitter, x: Value, index: Any) -> Value:
+    return indexing.read(emit, *_subscript(emit, x, index))
 
 
 def _set_item(emit: Emitter, x: Value, index: Any, update: Any) -> Value:
@@ -53,8 +59,13 @@ def _swap_axes(emit: Emitter, x: Value, axis1: int, axis2: int) -> Value:
     return emit.transpose(x, order)
 
 
-def _broadcast(emit: Emitter, x: Value, *shape: Any) -> Value:
-    return emit("expand", x, shape=[1 if dim in (None, -1) else dim for dim in sizes(shape)])
+def _to_shape(kind: str, emit: Emitter, x: Value, shape: Sequence[Any]) -> Value:
+    """Sizes that depend on the data are joined into a tensor, to be read while the net runs."""
+    known = sizes(shape)
+    if UNKNOWN not in known:
+        return emit(kind, x, shape=[1 if kind == "expand" and dim in (None, -1) else dim for dim in known])
+    parts = shape[0] if isinstance(shape[0], list | tuple) else shape
+    return emit(f"{kind}_to", x, concat(emit, parts), shape=[UNKNOWN if dim == -1 else dim for dim in known])
 
 
 def _squeeze(emit: Emitter, x: Value, axis: Any = None) -> Value:
@@ -99,7 +110,8 @@ def _arange(emit: Emitter, start: Any = 0, stop: Any = None, step: Any = 1, *_: 
 
 
 def _linspace(emit: Emitter, start: Any, stop: Any, num: Any, *_: Any, **__: Any) -> Value:
-    return shapes.linspace(emit, *tensors(emit, start, stop, floats=True), math.floor(plain(num)))
+    first, last, count = tensors(emit, start, stop, num, floats=True)
+    return shapes.linspace(emit, first, last, count)
 
 
 def _meshgrid(emit: Emitter, *vectors: Value, indexing: str = "xy") -> Sequence[Value]:
@@ -139,11 +151,11 @@ def concat(emit: Emitter, inps: Sequence[Value], axis: int = 0, device: Any = No
 # The type of each result is stored with it, so a rule need not mind a `dtype` argument.
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("astype", "detach", "copy", "to"), unchanged),
-    **dict.fromkeys(("broadcast_to", "_broadcast"), _broadcast),
+    **dict.fromkeys(("broadcast_to", "_broadcast"), lambda emit, x, *shape: _to_shape("expand", emit, x, shape)),
     "__new__": lambda emit, _cls, x, *_, **__: x if isinstance(x, Value) else concat(emit, x),
-    "__getitem__": lambda emit, x, index: indexing.read(emit, *_subscript(emit, x, index)),
+    "__getitem__": get_item,
     "__setitem__": _set_item,
-    "reshape": lambda emit, x, *shape: emit("reshape", x, shape=sizes(shape)),
+    "reshape": lambda emit, x, *shape: _to_shape("reshape", emit, x, shape),
     "flatten": lambda emit, x, start_axis=0, end_axis=-1: (
         emit.flatten(x, start_axis, end_axis) if x.rank else emit.reshape(x, [1])
     ),

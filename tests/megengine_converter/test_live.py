@@ -1,0 +1,112 @@
+"""Modules, traced modules, traced functions, networks and VarNodes, straight from MegEngine."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import graphconv
+from graphconv import GraphconvError
+from tests.megengine_converter.native import F, M, Net, assert_agrees, mge, randomized, results, trace_module
+from tests.support import TWIN_NAMES, TWINS, expected, require, twin_io
+
+G = require("megengine.core.tensor.megbrain_graph")
+Network = require("megengine.utils.network").Network
+ROWS = np.random.default_rng(0).standard_normal((3, 5), np.float32)
+
+
+@pytest.fixture(scope="module")
+def twins():
+    sys.path.insert(0, str(TWINS / "make"))
+    script = require("megengine_nets")
+    sys.path.pop(0)
+    return {name: script.build(script.NETS[name], TWINS / name) for name in TWIN_NAMES}
+
+
+def assert_is_twin(graph, twin):
+    totals = graphconv.measure(graph).totals
+    assert (totals.params, totals.macs) == (expected(twin)["params"], expected(twin)["macs"])
+    assert_agrees(graph, *twin_io(twin), 1e-4)
+
+
+@pytest.mark.parametrize("twin", TWIN_NAMES)
+def test_a_module(twin, twins):
+    inputs, outputs = twin_io(twin)
+    graph = graphconv.trace(twins[twin], *map(mge.Tensor, inputs))
+    assert_is_twin(graph, twin)
+    assert (graph.mode, graph.notes) == ("eval", [])
+    np.testing.assert_allclose(graphconv.run(graph)[graph.outputs[0].name][0], outputs[0], atol=1e-4)
+    assert graphconv.run(graph, np.concatenate([inputs[0]] * 2))[graph.outputs[0].name][0].shape[0] == 2 * len(
+        inputs[0]
+    )
+
+
+def test_a_traced_module_a_traced_function_and_a_network(twins):
+    net, x = twins["resnet"], mge.Tensor(twin_io("resnet")[0][0])
+    function = mge.jit.trace(lambda x: net(x), symbolic=True, capture_as_const=True)
+    function(x)
+    assert_is_twin(graphconv.trace(trace_module(net, x), x), "resnet")
+    for thing in (trace_module(net, x), function, Network.load(str(TWINS / "resnet/megengine.mge"))):
+        graph = graphconv.load(thing)
+        assert_is_twin(graph, "resnet")
+        assert "layer2/0/downsample/0/weight" in {node.name for node in graph.nodes}
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        lambda path: G.load_graph(path).output_vars_list,
+        lambda path: [G.VarNode(var) for var in G.load_graph(path).output_vars_list],
+        lambda path: Network.load(path).output_vars,
+    ],
+)
+def test_variables(variables, tmp_path):
+    leaves = variables(str(TWINS / "lenet/megengine.mge"))
+    with graphconv.TBGraphWriter(str(tmp_path)) as writer:
+        graph = writer.from_variable(leaves[0], output_name="logits")
+    assert_is_twin(graph, "lenet")
+    assert graph.outputs[0].name == "logits"
+
+
+def test_training_leaves_the_module_as_it_was_and_unused_layers_count():
+    net = Net(
+        lambda net, x, scale=1: net.drop(net.bn(x)) * scale,
+        bn=M.BatchNorm1d(5),
+        drop=M.Dropout(0.5),
+        spare=M.Linear(5, 2),
+    )
+    before, attributes = {name: x.copy() for name, x in net.state_dict().items()}, set(vars(net.bn))
+    graph = graphconv.trace(net, ROWS)
+    totals = graphconv.measure(graph).totals
+    assert (graph.mode, totals.params, totals.unused_params, totals.buffers) == ("train", 22, 12, 10)
+    np.testing.assert_equal(dict(net.state_dict()), before)
+    assert set(vars(net.bn)) == attributes
+
+
+def test_a_lone_layer_has_no_scope_around_it():
+    layer = randomized(M.Linear(5, 2), np.random.default_rng(0))
+    graph = graphconv.trace(layer, x=mge.Tensor(ROWS))
+    assert {node.name for node in graph.nodes} - {graph.inputs[0].name} == {"weight", "bias", "Linear", "output"}
+    assert_agrees(graph, [ROWS], results(layer, [ROWS]))
+
+
+def test_a_module_that_the_module_tracer_refuses_is_traced_as_operators():
+    net = Net(lambda net, x: net.parts[1](net.parts[0](x)), parts=[M.Linear(5, 2), F.relu])
+    graph = graphconv.trace(randomized(net, np.random.default_rng(0)), ROWS)
+    assert_agrees(graph, [ROWS], results(net, [ROWS]))
+    assert "parts/0/MatrixMul" in {node.name for node in graph.nodes}
+    assert "traced as operators" in graph.notes[0]
+
+
+def test_a_module_that_raises_is_named_and_leaves_no_scope_behind():
+    scopes = list(mge.utils.naming.AutoNaming.scopes)
+    with pytest.raises(GraphconvError, match="calling the Net failed: ZeroDivisionError"):
+        graphconv.trace(Net(lambda net, x: net.inner(x), inner=Net(lambda net, x: 1 / 0)), ROWS)
+    assert mge.utils.naming.AutoNaming.scopes in (scopes, [])
+
+
+def test_what_holds_no_graph_is_refused_with_the_way_out():
+    with pytest.raises(GraphconvError, match=r"use graphconv\.trace"):
+        graphconv.load(M.ReLU())
+    with pytest.raises(GraphconvError, match="pass a VarNode"):
+        graphconv.load(mge.Tensor(ROWS) + 1)
