@@ -47,7 +47,7 @@ def _recorded(call: Call, decomposer: Any) -> Program:
         return tensor
 
     args, kwargs = native_arguments(call, stand_in, "meta")
-    with autograd_skipped(), torch.device("meta"), recorder:
+    with autograd_skipped(), recorder:
         result = decomposer(*args, **kwargs)
     recorder.program.outputs = [("", recorder.slot(tensor)) for _, tensor in tensors_in(result)]
     return recorder.program

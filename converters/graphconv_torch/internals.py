@@ -65,6 +65,8 @@ def has_schema(target: Any) -> bool:
 
 def plain_kernel(operator: Any) -> Any:
     """The Python function behind a higher-order operator such as `cond`."""
+    if operator is torch.ops.higher_order.cond:  # its own refuses to run under a mode
+        return lambda pred, true, false, operands: (true if pred else false)(*operands)
     return operator.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
 
 
@@ -113,7 +115,10 @@ def script_function(graph: Any, module: torch.jit.ScriptModule) -> Callable[...,
 
 
 def is_composite(overload: Any) -> bool:
-    return bool(overload.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
+    try:
+        return bool(overload.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
+    except RuntimeError:  # only TorchScript has this overload, and spells it in others
+        return True
 
 
 class Parameter(NamedTuple):

@@ -32,6 +32,8 @@ def _taken(pred: Any) -> bool:
 def operator_of(call: Call) -> Any:
     if call.op in _OWN_OPS:
         return _OWN_OPS[call.op]
+    if call.op in ("view", "_unsafe_view") and "size" in call.args:  # the strides of the original run are not kept
+        return lambda self, size: self.reshape(size)
     namespace, _, name = call.op.rpartition(".")
     packet = None if namespace == "higher_order" else getattr(getattr(torch.ops, namespace or "aten"), name, None)
     overloads = packet.overloads() if hasattr(packet, "overloads") else []

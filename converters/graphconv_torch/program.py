@@ -101,7 +101,7 @@ def scope_of(path: str) -> Scope:
     return tuple(part for part in path.split(".") if part not in _UNSCOPED)
 
 
-_UNSCOPED = frozenset({"", "_orig_mod", "_modules", "_packed_params"})
+_UNSCOPED = frozenset({"", "_orig_mod", "_modules", "_packed_params", "_all_weight_values"})
 """What compiling, exporting and quantising put into a path."""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Graph, Node, Place, Value
 from graphconv.ops import evaluate
 
@@ -27,6 +28,8 @@ def with_derived_nodes(
 def _derived(node: Node, live: dict[Value, Array]) -> list[Array]:
     local = {value: live[value] for value in node.inputs if value in live}
     for step in node.steps:
+        if step.kind == "opaque":
+            raise GraphconvError(f"cannot run {node.name}: it follows a write through a view such as as_strided")
         arrays = [value and (local[value] if value in local else value.array()) for value in step.inputs]
         local.update(zip(step.outputs, evaluate(step, arrays), strict=True))
     return [local[value] for value in node.outputs]

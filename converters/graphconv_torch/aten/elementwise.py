@@ -24,7 +24,6 @@ _UNARY = {
 }
 _BINARY = {
     "mul multiply": "mul",
-    "true_divide": "div",
     "floor_divide": "floor_div",
     "remainder": "mod",
     "fmod": "fmod",
@@ -133,7 +132,7 @@ rules(
 counted("fmax fmin copysign heaviside xlogy logaddexp logaddexp2 logit sinc lgamma digamma signbit", per_result(1))
 
 
-@rule("div divide")
+@rule("div divide true_divide")
 def _div(emit: Emitter, a: Any, b: Any, /, rounding_mode: str | None = None, *, result: TensorType) -> Value:
     return emit(f"{rounding_mode}_div" if rounding_mode else "div", typed(emit, a, result), typed(emit, b, result))
 

@@ -67,11 +67,10 @@ def _stack(
 
 
 def _cell(cell: str) -> Spelling:
-    def spelling(
-        emit: Emitter, x: Value, /, hx: Any, w_ih: Any, w_hh: Any, b_ih: Value | None = None, b_hh: Value | None = None
-    ) -> Sequence[Value]:
-        w, r = listed(w_ih)[0], listed(w_hh)[0]  # a packed weight brings its bias along
-        return emit.several("recurrent", emit.unsqueeze(x, [0]), w, r, b_ih, b_hh, *listed(hx), cell=cell)[1:]
+    def spelling(emit: Emitter, x: Value, hx: Any, w_ih: Any, w_hh: Any, /, **biases: Value | None) -> Sequence[Value]:
+        w, r = listed(w_ih)[0], listed(w_hh)[0]  # a packed weight comes as a list
+        w_bias, r_bias = (biases.get(f"b_{side}") or biases.get(f"bias_{side}") for side in ("ih", "hh"))
+        return emit.several("recurrent", emit.unsqueeze(x, [0]), w, r, w_bias, r_bias, *listed(hx), cell=cell)[1:]
 
     return spelling
 

@@ -11,17 +11,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.modules.lazy import LazyModuleMixin
+from torch.nn.parameter import UninitializedBuffer, is_lazy
 
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Graph, Node, Role, TensorType, shape_text
 from graphconv.ops import number
+from graphconv_torch import native
 from graphconv_torch.assembly import assemble
 from graphconv_torch.internals import autograd_skipped
 from graphconv_torch.live.modules import borrowed
 from graphconv_torch.live.recorder import Listener, Recorder
 from graphconv_torch.live.scripts import script_arguments
 from graphconv_torch.live.trees import tensors_in, with_tensors
-from graphconv_torch.program import Program, Slot, output_name
+from graphconv_torch.program import Program, Slot, output_name, slots_in, substituted
 from graphconv_torch.references import failure
 from graphconv_torch.results import with_derived_nodes
 from graphconv_torch.tensors import dtype_name, to_array, to_tensor
@@ -100,8 +103,7 @@ def trace(invocation: Invocation) -> Graph:
             raise
         return trace(replace(invocation, autograd=True))
     module, scripted = invocation.module, isinstance(invocation.module, torch.jit.ScriptModule)
-    if scripted and not any(each.role is Role.PARAMETER for each in program.stored.values()):
-        _thaw(program)
+    _thaw(program, frozen=scripted and next(module.parameters(), None) is None)
     graph, nodes = assemble(program)
     ops = [call.op for call in program.calls]
 
@@ -111,7 +113,9 @@ def trace(invocation: Invocation) -> Graph:
         results: list[list[Array]] = []
         again = _record(fed, lambda made: results.append([to_array(x).copy() for x in made]))
         if [call.op for call in again.calls] != ops:
-            raise GraphconvError("the module takes another path on these inputs; trace it with them")
+            if _data_path(again) != _data_path(program):
+                raise GraphconvError("the module takes another path on these inputs; trace it with them")
+            return native.run(program, nodes, True, graph, arrays)  # it has cached a constant since
         results.reverse()
         return with_derived_nodes(graph, arrays, nodes, (results.pop() for _ in nodes))
 
@@ -128,6 +132,16 @@ def trace(invocation: Invocation) -> Graph:
     return graph
 
 
+def _data_path(program: Program) -> list[Any]:
+    """The calls that the inputs reach, each with its arguments that are no tensors."""
+    reached, path = set(program.inputs), []
+    for call in program.calls:
+        if not reached.isdisjoint(slots_in(call.args.values())):
+            reached.update((*call.results, *(call.writes or {}).values()))
+            path.append((call.op, substituted(list(call.args.values()), lambda _: None)))
+    return path
+
+
 def _resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     """Its own elements, over and over, since those are valid as indices and masks."""
     size = math.prod(shape)
@@ -137,9 +151,11 @@ def _resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
 def _initialised(invocation: Invocation) -> Invocation:
     """Lazy layers take their shapes in their first call, for good. So that happens to a copy."""
     module = invocation.module
-    if not any(getattr(each, "has_uninitialized_params", bool)() for each in module.modules() if _is_lazy(each)):
+    if not any(isinstance(each, LazyModuleMixin) and each.has_uninitialized_params() for each in module.modules()):
         return invocation
-    twin = copy.deepcopy(module, {id(x): x for x in module.parameters() if not torch.nn.parameter.is_lazy(x)})
+    shared: dict[int, Any] = {id(x): x for x in module.parameters() if not is_lazy(x)}
+    shared |= {id(x): UninitializedBuffer(device=x.device, dtype=x.dtype) for x in module.buffers() if is_lazy(x)}
+    twin = copy.deepcopy(module, shared)
     training = {each: each.training for each in twin.modules()}
     fed = replace(invocation, module=twin.eval()).changed(lambda tensor: tensor.detach().clone())
     with torch.random.fork_rng(()), torch.no_grad():
@@ -147,15 +163,9 @@ def _initialised(invocation: Invocation) -> Invocation:
     for each, flag in training.items():
         each.training = flag
         for name, tensor in (*each.named_parameters(recurse=False), *each.named_buffers(recurse=False)):
-            if torch.nn.parameter.is_lazy(tensor):  # its layer was not called
+            if is_lazy(tensor):  # its layer was not called
                 setattr(each, name, None)
-        if _is_lazy(each):
-            each.__class__ = each.cls_to_become or type(each)
     return replace(invocation, module=twin)
-
-
-def _is_lazy(module: torch.nn.Module) -> bool:
-    return isinstance(module, torch.nn.modules.lazy.LazyModuleMixin)
 
 
 def _record(invocation: Invocation, listener: Listener | None = None) -> Program:
@@ -196,9 +206,9 @@ def _call(invocation: Invocation, recorder: Recorder | None = None) -> Any:
         raise ModuleError(f"{where} raised {failure(cause)} (given {shapes or 'no tensor'})") from error
 
 
-def _thaw(program: Program) -> None:
-    """Freezing a script turns its weights into constants. Those that layers compute with count as parameters."""
-    for call in program.calls:
+def _thaw(program: Program, frozen: bool) -> None:
+    """Freezing a script or quantising a layer leaves its weights as plain tensors. They still count as parameters."""
+    for call in (call for call in program.calls if frozen or call.op.startswith("quantized.")):
         for name, slot in call.args.items():
-            if name in ("weight", "bias") and type(slot) is Slot and slot in program.stored:
+            if name.startswith(("weight", "bias")) and type(slot) is Slot and slot in program.stored:
                 program.stored[slot] = program.stored[slot]._replace(role=Role.PARAMETER)

@@ -51,7 +51,7 @@ def _declare_tensors(member: torch.nn.Module, path: str, recorder: Recorder) -> 
             if isinstance(thing, torch.Tensor):
                 recorder.add_stored(role, prefix + name, thing)
             elif isinstance(thing, torch.ScriptObject) and not isinstance(member, torch.jit.ScriptModule):
-                recorder.add_packed(scope_of(path), thing)
+                recorder.add_packed(scope_of(path), thing, name)
 
 
 def _watch(member: torch.nn.Module, path: str, members: dict[str, torch.nn.Module], recorder: Recorder) -> None:

@@ -7,11 +7,13 @@ import torch
 from graphconv_torch.internals import class_name
 
 
-def unpacked(packed: Any) -> dict[str, Any]:
+def unpacked(packed: Any, attribute: str = "") -> dict[str, Any]:
     """The weights and settings in `packed`, by the names that the float op has for them. Empty for other objects."""
     kind = class_name(packed)
     if kind == "LinearPackedParamsBase":
         weight, bias, *_ = packed.__getstate__()[0]
+        if attribute.startswith("_packed_weight_"):  # a recurrent cell, which has its biases as parameters too
+            return {attribute.removeprefix("_packed_"): weight}
         return {"weight": weight, "bias": bias}
     if kind.startswith("Conv") and kind.endswith("PackedParamsBase"):
         weight, bias = packed.unpack()

@@ -57,12 +57,12 @@ class Recorder(OpMode):
             self._borrowed.add(slot)
         return slot
 
-    def add_packed(self, scope: Scope, packed: torch.ScriptObject) -> dict[str, Any]:
+    def add_packed(self, scope: Scope, packed: torch.ScriptObject, attribute: str = "") -> dict[str, Any]:
         """Return the arguments that a quantised module's packed weights stand for."""
         if hash(packed) not in self._packed:
             self._packed[hash(packed)] = {
                 name: self.add_stored(Role.PARAMETER, ".".join((*scope, name)), each) if torch.is_tensor(each) else each
-                for name, each in unpacked(packed).items()
+                for name, each in unpacked(packed, attribute).items()
             }
         return self._packed[hash(packed)]
 

@@ -68,4 +68,4 @@ def differentiable(parameters: tuple[Parameter, ...], edges: int) -> list[str]:
     for name in _NO_GRADIENT:
         if len(names) > edges and name in names:
             names.remove(name)
-    return names[:edges]
+    return names

@@ -1,0 +1,149 @@
+"""Calls of ATen ops. Each is text, so that it is its own test id, over tensors whose names say their shapes."""
+
+import re
+
+from tests.support import require
+
+torch = require("torch")
+
+
+def tensor(name):
+    """`x2_3` is normal noise of shape 2x3, `p` is in (0.1, 0.9), `b` is boolean and `i` counts from 0 to 2.
+
+    A trailing letter makes another tensor of the same kind.
+    """
+    shape = [int(dim) for dim in re.findall(r"\d+", name)]
+    generator = torch.Generator().manual_seed(sum(map(ord, name)))
+    uniform = torch.rand(shape, generator=generator)
+    kinds = {"p": uniform * 0.8 + 0.1, "b": uniform > 0.5, "i": (uniform * 3).long()}
+    return kinds.get(name[0], torch.randn(shape, generator=generator) * 2)
+
+
+def parse(text):
+    """The function and its inputs."""
+    arguments = list(dict.fromkeys(re.findall(r"\b[xpbi]\d[\d_]*[a-z]?\b", text)))
+    scope = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf": float("inf")}
+    return eval(f"lambda {', '.join(arguments)}: {text}", scope), [tensor(name) for name in arguments]
+
+
+def _each(template, ops):
+    return [template.format(op) for op in ops.split()]
+
+
+def _lines(text):
+    return [line.strip() for line in text.strip().splitlines()]
+
+
+_RNN_WEIGHTS = "[x{0}_3, x{0}_2, x{0}, x{0}a]"
+
+RUN = [
+    *_each("aten.{}(x2_3)", "abs neg sign floor ceil trunc exp expm1 erf erfc relu sigmoid silu mish hardswish selu"),
+    *_each("aten.{}(x2_3)", "sin cos tan sinh cosh tanh atan asinh round frac square exp2 relu6 hardsigmoid isnan"),
+    *_each("aten.{}(x2_3)", "log_sigmoid gelu celu elu softplus hardshrink softshrink hardtanh leaky_relu rrelu"),
+    *_each("aten.{}(x2_3)", "sum mean prod max min argmax argmin var std var_mean std_mean aminmax count_nonzero"),
+    *_each("aten.{}(x2_3)", "t mT numpy_T clone zeros_like ones_like tril triu argsort sort nonzero norm unbind"),
+    *_each("aten.{}(x2_3)", "absolute negative sgn fix special_expit"),
+    *_each("aten.{}(p2_3)", "reciprocal sqrt rsqrt log log1p log2 log10 erfinv asin acos atanh"),
+    *_each("aten.{}(x2_3 / b2_3)", "isinf isfinite isposinf isneginf"),
+    *_each("aten.{}(b2_3)", "logical_not bitwise_not any all sum"),
+    *_each("aten.{}(i2_3)", "bitwise_not sqrt sigmoid one_hot"),
+    *_each("aten.{}(x2_3, x3)", "add sub rsub mul div floor_divide remainder fmod maximum minimum atan2 hypot max"),
+    *_each("aten.{}(i2_3, i3)", "eq ne lt le gt ge logical_and logical_or logical_xor bitwise_and bitwise_or"),
+    *_each("aten.{}(i2_3, i3)", "bitwise_xor bitwise_left_shift bitwise_right_shift"),
+    *_each("aten.{}(x2_3_4, 1)", "softmax log_softmax cumsum cumprod max min argmax argmin unsqueeze flatten unbind"),
+    *_each("aten.{}(x2_3_4, [0, -1], keepdim=True)", "sum mean amax amin logsumexp var std"),
+    *_each("aten.{}(x2_4_6, 2)", "split chunk tensor_split hsplit vsplit dsplit topk"),
+    *_each("torch.linalg.vector_norm(x2_3, {}, 1)", "0 1 2 3 inf -inf"),
+    *_each("F.pad(x1_2_4_5, (1, 2, 0, 3), '{}')", "constant reflect replicate circular"),
+    *_each("aten.{}_pad2d(x1_2_4_5, (1, 2, 0, 3))", "reflection replication"),
+    *_each("F.interpolate(x1_2_5_7, (8, 4), mode='{}')", "nearest nearest-exact bilinear bicubic area"),
+    *_each("F.interpolate(x1_2_5_7, scale_factor=1.7, mode='{}')", "nearest nearest-exact bilinear bicubic"),
+    *_each("F.interpolate(x1_2_5_7, scale_factor=2, mode='{}', align_corners=True)", "bilinear bicubic"),
+    *_each("F.grid_sample(x1_2_5_7, x1_3_3_2, '{}', 'reflection', False)", "nearest bilinear bicubic"),
+    *_each("F.{}2d(x2_7_8, 3, 2, 1, ceil_mode=True)", "max_pool avg_pool"),
+    *_each("F.{}1d(x1_2_7, 2)", "max_pool avg_pool adaptive_avg_pool adaptive_max_pool"),
+    *_each("F.{}2d(x1_2_7_5, (3, 2))", "max_pool avg_pool adaptive_avg_pool adaptive_max_pool"),
+    *_each("F.{}3d(x1_2_4_4_5, 1)", "max_pool avg_pool adaptive_avg_pool adaptive_max_pool"),
+    *_each("x3_4.scatter_reduce(0, i2_4, x2_4, '{}')", "sum prod amax amin"),
+    *_each("torch.div(i2_3 - 4, 3, rounding_mode={})", "None 'floor' 'trunc'"),
+    *(
+        f"torch.{op}(x4_5_3, {state.format('x1_5_2', 'x1_5_2a')}, {_RNN_WEIGHTS.format(rows)}, True, 1, 0, False, False, False)"
+        for op, state, rows in (("lstm", "[{}, {}]", 8), ("gru", "{}", 6), ("rnn_tanh", "{}", 2), ("rnn_relu", "{}", 2))
+    ),
+    *(
+        f"torch.{op}_cell(x5_3, {state.format('x5_2', 'x5_2a')}, *{_RNN_WEIGHTS.format(rows)})"
+        for op, state, rows in (("lstm", "[{}, {}]", 8), ("gru", "{}", 6), ("rnn_tanh", "{}", 2), ("rnn_relu", "{}", 2))
+    ),
+    *_lines("""
+        aten.log_sigmoid_forward(x3)[0], torch.acosh(p3 + 1), torch.nan_to_num(x2_3 * b2_3 / b3, 1.0, 9.0), x3.round(decimals=1)
+        torch.add(x2_3, i3, alpha=2), 1 - x3, 2**x3, p3**x3, i3 * 0.5, x3.double() + x3, b3 & b3a, b3 | b3a, b3 ^ b3a
+        x3.lerp(x3a, 0.3), x3.addcmul(x3a, p3, value=2), x3.addcdiv(x3a, p3, value=2), x3.masked_fill(b3, -inf)
+        x2_3.clamp(-1, 1), x2_3.clamp(max=x3), x2_3.clamp_min(0.5), x2_3.clamp_max(0.5), i3.clamp(0.5)
+        F.gelu(x9, approximate='tanh'), F.leaky_relu(x9, 0.3), F.threshold(x9, 1, 7), F.softplus(x9, 2, 1)
+        aten.elu(x9, 0.5, 2), aten.elu(x9, 0.5, 2, 3), F.glu(x2_4), F.prelu(x2_3_4, x3), F.prelu(x4, x1)
+        aten._prelu_kernel(x2_3, x3), F.dropout(x3, 0.5, False), aten._safe_softmax(x2_3.masked_fill(b2_1, -inf), 1)
+        x2_3.view(-1), x2_3.reshape(3, 2), x3.expand(2, 3), x3.expand_as(x2_3), x6.view_as(x2_3), x3.type_as(i3)
+        x2_3_4.permute(2, 0, 1), x2_3_4.transpose(0, -1), x2_3_4.movedim((0, 1), (2, 0)), x2_3_4[1, ::2, -3:]
+        x5.narrow(0, -3, 2), x5.narrow(0, i1[0], 2), x2_3.flip(0, 1), x2_3.roll(2), x2_3.roll((1, -1), (0, 1))
+        torch.cat([x2_3, torch.zeros(0), i2_1], 1), torch.stack([x3, x3a], -1), x2_3.repeat(2, 1, 2), x2_3.tile(2)
+        *torch.meshgrid(x2, x3, indexing='xy'), *torch.broadcast_tensors(x2_1, x3), x2_7.unfold(1, 3, 2)
+        x3_2_4.diagonal(1, 0, 2), x4_3.diagonal(-1), aten.constant_pad_nd(x2_3, [1, -1], 7), aten.copy(x2_3, i3)
+        F.pixel_shuffle(x1_8_2_3, 2), F.pixel_unshuffle(x2_4_6, 2), F.channel_shuffle(x1_6_2_2, 2)
+        x3 + torch.arange(1, 7, 2), x3 + torch.linspace(0, 1, 3), x3 + torch.eye(2, 3), x3.new_full((2,), 4)
+        torch.full_like(x3, 2), x3.clone().fill_(x1[0]), x3.clone().zero_(), x3 + torch.scalar_tensor(2)
+        F.embedding(i2_4, x3_5), x3_4.gather(0, i2_4), x3_4.take(i2), x3_4.index_select(1, i5), x3_4[i2], x3_4[:, i2]
+        x3_4_3[i2, :, i2a], x3_4[b3], x3_4[:, b4], x3_4[b3_4], x3_4.masked_select(b4), *torch.where(b3_4)
+        *b3_4.nonzero(as_tuple=True), *aten.nonzero_numpy(b3), torch.where(b3, x3, 0), torch.where(b3, 1, 2.5)
+        x3_4.index_put((i5,), x5_4, True), x3_4.index_put((b3_4,), x1[0]), x3_4.index_add(0, i5, x5_4, alpha=2)
+        x3_4.index_copy(1, i1, x3_1), x3_4.index_fill(1, i2, 7), x3_4.scatter(0, i1_4, 7), x3_4.scatter_add(0, i2_4, x2_4)
+        x3_4.slice_scatter(x3_2, 1, 0, None, 2), x3_4.select_scatter(x3, 1, -1), x3_4.take_along_dim(i3_2, 1)
+        x2_3.repeat_interleave(2, 1), x2_3.repeat_interleave(2), x3_4.take_along_dim(i2), x2_3.var(1, correction=0)
+        F.batch_norm(x2_3_4, x3, p3, x3a, x3b, eps=0.1), F.batch_norm(x2_3_4, None, None, training=True)
+        aten._native_batch_norm_legit_no_training(x2_3_4, x3a, x3b, x3, p3, 0.1, 0.2)[0]
+        F.instance_norm(x2_3_4, weight=x3), F.instance_norm(x2_3_4, x3, p3, use_input_stats=False)
+        F.layer_norm(x2_3_4, (3, 4), x3_4, x3_4a, 0.1), F.rms_norm(x2_4, (4,), x4), F.group_norm(x2_4_3, 2, x4, x4a)
+        aten.native_group_norm(x2_4_3, x4, None, 2, 4, 3, 2, 0.1)[0], torch._weight_norm(x2_3, x2_1, 0)
+        F.conv1d(x4_9, x6_2_3, x6, 2, 1, 2, 2), F.conv2d(x1_2_5_5, x3_2_2_4, padding='same'), F.conv3d(x1_1_3_3_3, x2_1_2_2_2)
+        F.conv_transpose2d(x1_4_3_3, x4_3_3_2, x6, 2, 1, 1, 2, 2), torch.conv_tbc(x5_2_3, x2_3_4, x4, 1)
+        aten.convolution(x1_4_3, x4_3_2, None, [2], [1], [1], True, [1], 1), F.unfold(x2_2_5_4, (2, 3), 1, 1, 2)
+        F.avg_pool2d(x1_2_5_5, 3, 2, 1, count_include_pad=False), F.avg_pool2d(x1_2_5_5, 2, divisor_override=3)
+        F.interpolate(x1_2_5, 8, mode='linear'), F.interpolate(x1_1_2_3_2, scale_factor=2, mode='trilinear')
+        F.interpolate(x1_2_5, 8), F.interpolate(x1_1_2_3_2, 3), aten.upsample_nearest2d(x1_1_2_3, [4, 6], 2.0, 2.0)
+        F.interpolate(x1_2_5, 8, mode='nearest-exact'), F.interpolate(x1_1_2_3_2, 3, mode='nearest-exact')
+        F.linear(x2_3, x4_3, x4), F.linear(x2_3, x3), F.linear(x2_3, x4_3, x2_1), x2_3 @ x5_3_4, x3 @ x3a, x2_3.mv(x3)
+        x4.addmm(x2_3, x3_4), x2_4.addmm(x2_3, x3_4, beta=2, alpha=3), x4.baddbmm(x5_2_3, x5_3_4, beta=0)
+        x4.addbmm(x5_2_3, x5_3_4), x2_3.addr(x2, x3), x2.outer(x3), torch.einsum('...i,ji->...j', x2_3, x4_3)
+        torch.tensordot(x2_3_4, x4_5_3, ([1, 2], [2, 0])), F.bilinear(x5_2, x5_3, x4_2_3, x4)
+        aten._trilinear(x5_2, x4_2_3, x5_3, [1, 3], [0], [1, 2], [2, 3]), torch._int_mm(i17_8.char(), i8_8.char())
+        F.scaled_dot_product_attention(x1_4_3_2, x1_2_5_2, x1_2_5_3, is_causal=True, enable_gqa=True, scale=0.3)
+        F.scaled_dot_product_attention(x2_3_2, x2_5_2, x2_5_3, x3_5)
+        aten._native_multi_head_attention(*[x2_3_4] * 3, 4, 2, x12_4, x12, x4_4, x4, b2_3 & b3, False, True, 1)[0]
+        aten._transformer_encoder_layer_fwd(x2_3_4, 4, 2, x12_4, x12, x4_4, x4, True, False, 0.1, x4a, x4b, x4c, x4d, x6_4, x6, x4_6, x4e)
+        aten._transformer_encoder_layer_fwd(x2_3_4, 4, 2, x12_4, x12, x4_4, x4, False, True, 0.1, x4a, x4b, x4c, x4d, x6_4, x6, x4_6, x4e)
+        torch.fake_quantize_per_tensor_affine(x9, 0.3, 2, 0, 7), torch.quantize_per_tensor(x9, 0.1, 3, torch.quint8).dequantize()
+        torch.fake_quantize_per_channel_affine(x2_3, p2, i2.int(), 0, -4, 3)
+        aten.permute_copy(x2_3, [1, 0]), aten.slice_copy(x2_3, 1, 1), aten.view_copy(x2_3, [6]), aten.t_copy(x2_3)
+        torch.add(x3, x3a, out=torch.empty(3)), x3.clone().mul_(2).relu_().unsqueeze_(0).t_()
+        torch.hstack([x2_3, x2_1]), torch.vstack([x3, x3a]), torch.kron(x2_2, x2_3), x2_4.diff(), torch.atleast_2d(x3)
+        F.cosine_similarity(x2_3, x2_3a), F.pairwise_distance(x2_3, x2_3a), torch.inner(x2_3, x4_3), x2_3.rot90()
+        torch.linalg.multi_dot([x2_3, x3_4, x4_2]), torch.linalg.norm(x2_3), x3_3.matrix_power(3), x3_3.trace()
+        torch.diag(x3), torch.diag_embed(x2_3), F.local_response_norm(x1_4_3_3, 3), F.normalize(x2_3), x3.isclose(x3a)
+    """),
+]
+"""Their steps must give PyTorch's values."""
+
+COUNTED = _lines("""
+    torch.fft.irfft(torch.fft.rfft(x2_8) * 2), torch.fft.fft2(x4_4).abs(), torch.view_as_real(torch.polar(p3, x3))
+    torch.stft(x64, 16, window=torch.hann_window(16), return_complex=True).real, torch.fft.fftshift(x4)
+    F.cross_entropy(x4_3, i4), F.mse_loss(x3, x3a), F.binary_cross_entropy_with_logits(x3, p3), F.nll_loss(x4_3, i4)
+    torch.linalg.inv(x3_3), torch.linalg.solve(x3_3, x3), torch.linalg.svdvals(x3_4), torch.cdist(x2_3, x4_3)
+    x5.median(), x5.cummax(0)[0], i5.unique(), i5.bincount(), torch.bucketize(x3, p3.sort()[0]), torch.isin(i3, i2)
+    torch.special.i0(x3), torch.special.ndtr(x3), torch.logit(p3), torch.nextafter(x3, x3a), x3_3.clone().fill_diagonal_(0)
+    torch.randn_like(x3), torch.rand(2) + x2, torch.randint(5, (2,)) + x2, torch.bernoulli(p3), torch.normal(x3, p3)
+    F.embedding_bag(i2_4, x3_5), F.fold(x1_4_4, 3, 2), F.max_unpool2d(*F.max_pool2d(x1_1_4_4, 2, return_indices=True), 2)
+    F.interpolate(x1_1_8_8, 3, mode='bilinear', antialias=True), F.affine_grid(x1_2_3, [1, 1, 2, 2], False)
+    x3.repeat_interleave(i3), x2_3.as_strided((2, 2), (1, 2)), x3.masked_scatter(b3, x3a), x3.view(torch.int32)
+    F.dropout(x3), F.dropout2d(x1_2_2_2), F.gumbel_softmax(x2_3), torch.block_diag(x2_2, x3_3), x3.nanmean()
+    torch.cartesian_prod(x2, x3), torch.cov(x2_5), torch.linalg.cross(x3, x3a), torch.trapezoid(x2_5), F.lp_pool1d(p1_1_4, 2, 2)
+""")
+"""They need only be counted, and run natively."""
