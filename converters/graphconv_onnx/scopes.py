@@ -95,7 +95,8 @@ class Scopes:
         kernels: defaultdict[Scope, set[str]] = defaultdict(set)
         for op, path in paths.items():
             kernels[path].update(self._origins.get(name, "") for name in op.inputs[1:2] if op.type.endswith("Conv"))
-        called = {path[:depth] for path in kernels for depth in range(1, len(path) + 1)}
+        fused_away = (_value_path(name) or () for op in paths for name in op.outputs)
+        called = {path[:depth] for path in {*kernels, *fused_away} for depth in range(1, len(path) + 1)}
         for op, path in paths.items():
             match = _CALL.fullmatch(path[-1]) if path else None
             if match and path[-1].rpartition(".")[2] not in authored:
@@ -133,12 +134,16 @@ def _with_calls(ops: Sequence[Op]) -> Iterator[Op]:
         yield from reversed(line)
 
 
+def _value_path(name: str) -> Scope | None:
+    """The legacy exporter names a value after the node that makes it."""
+    return _split(name, "/")[:-1] if name.startswith("/") and "_output_" in name else None
+
+
 def _traced_path(op: Op) -> Scope | None:
     """The module segments of a name like the legacy exporter's. A fused op may have kept only its output's name."""
     name = op.name.removeprefix("fused ")
     if not name.startswith("/"):
-        name = next(iter(op.outputs), "") if "/" not in name else ""
-        return _split(name, "/")[:-1] if name.startswith("/") and "_output_" in name else None
+        return _value_path(op.outputs[0]) if op.outputs and "/" not in name else None
     *path, last = _split(_FUSION.sub("", name), "/") or ("",)
     op.label = last if _is_numbered(last, op) or last[:1].islower() else ""
     return tuple(path)

@@ -11,14 +11,19 @@ from graphconv_onnx.rules.call import RULES, Call, Results, rule
 
 
 def _sequence(op: Call, members: Callable[[], list[Value]]) -> Value:
-    """The value of a sequence has no shape. Its members are remembered, if they can be known and are not too many."""
-    (result,) = op.opaque(TensorType())
+    """A sequence is shown as a stack if its members are alike, and else by its size. Their types are remembered."""
     try:
         found = members()
     except UnknownError:
-        return result
-    if len(found) <= FOLD_LIMIT:
-        op.context.sequences[result] = [TensorType(member.shape, member.dtype) for member in found]
+        found = None
+    if found is None or len(found) > FOLD_LIMIT:
+        return op.opaque(TensorType())[0]
+    types = [TensorType(member.shape, member.dtype) for member in found]
+    shape, dtype = types[0] if types else (None, op.dtype("dtype", "float32"))
+    is_stack = shape is not None and len(set(types)) == 1
+    shape = (len(types), *found[0].dims) if is_stack else (sum(member.size for member in found),)
+    (result,) = op.opaque(TensorType(shape, dtype))
+    op.context.sequences[result] = types
     return result
 
 
