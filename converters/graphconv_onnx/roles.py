@@ -101,7 +101,10 @@ class Roles:
 
     def is_authored(self, name: str) -> bool:
         """Whether the name may be the author's, and not one that an exporter gave to what it computed."""
-        return name.removesuffix("_quantized") in self._declared if self._declared else not _MADE_UP.fullmatch(name)
+        if not self._declared:
+            return not _MADE_UP.fullmatch(name)
+        source = name.removesuffix("_quantized")
+        return source in self._declared or source.removesuffix("_bias") in self._declared
 
     def of(self, name: str) -> Role:
         tensor = self._net.stored[name]

@@ -70,7 +70,7 @@ class Scopes:
         if not self._roles.is_authored(name) or ("/ReadVariableOp" in name and scope is not None):
             is_added = reader is not None and (reader.use in (Use.BIAS, Use.SHIFT) or reader.op.type == "Add")
             return scope, "bias" if is_added else "weight"
-        path = _path(name)
+        path = _path(name.removesuffix("_quantized").replace(".weight_bias", ".bias"))  # from a folded batch norm
         home, label = path[len(self._wrapper) if "/" in name else 0 : -1], path[-1]
         if home in self._known or (home and scope is None):
             return home, label

@@ -10,7 +10,7 @@ from graphconv.ops import axis_of, items, number
 from graphconv.ops.kind import replaced
 from graphconv_onnx.rules.call import CONTRIB, Call, Results, rule
 
-_MODES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+_MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
 
 
 def _times(size: Dim, scale: float) -> Dim:
@@ -62,7 +62,7 @@ def _resize(op: Call) -> Value:
         x,
         sizes=[new.get(axis, size) for axis, size in enumerate(x.dims)],
         scales=scales and [factors.get(axis, 1.0) for axis in range(x.rank)],
-        mode=_MODES.get(mode, mode),
+        mode=_MODES[mode],
         coordinates=coordinates,
         rounding=rounding,
         cubic_a=op.get("cubic_coeff_a", -0.75),
@@ -72,7 +72,7 @@ def _resize(op: Call) -> Value:
 @rule("GridSample", f"{CONTRIB}GridSample")
 def _grid_sample(op: Call) -> Value:
     mode, padding, corners = op.get("mode", "linear"), op.get("padding_mode", "zeros"), bool(op.get("align_corners"))
-    return op.emit("grid_sample", op[0], op[1], mode=_MODES.get(mode, mode), padding=padding, align_corners=corners)
+    return op.emit("grid_sample", op[0], op[1], mode=_MODES[mode], padding=padding, align_corners=corners)
 
 
 @rule("AffineGrid")
