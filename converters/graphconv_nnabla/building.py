@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from graphconv.convert import GraphBuilder, InputSpec, LoadOptions, in_data_flow_order
-from graphconv.errors import GraphconvError
+from graphconv.errors import GraphconvError, ShapeError
 from graphconv.ir import Array, Graph, Role, Scope, TensorType, Value, shape_text
 from graphconv.ir.limits import check_tensor
 from graphconv.ops import number
 from graphconv_nnabla import naming, usage
+from graphconv_nnabla.base_axis import SAVE_AGAIN, lost_base_axis
 from graphconv_nnabla.loops import unrolled
 from graphconv_nnabla.network import Function, Network, Port, Sizes, Variable
 from graphconv_nnabla.rules import meaning_of
@@ -66,7 +67,12 @@ class _Build:
         self._add_constants()
         self._add_parameters()
         for function, scope in zip(self._functions, naming.function_scopes(self._functions), strict=True):
-            self._add_function(function, scope)
+            try:
+                self._add_function(function, scope)
+            except ShapeError as error:
+                if self._options.inputs:
+                    raise
+                raise ShapeError(f"{error}. {SAVE_AGAIN}") from error
         self._add_outputs()
         graph = self._builder.finish()
         graph.mode = self._network.mode
@@ -172,6 +178,9 @@ class _Build:
 
     def _add_function(self, function: Function, caller: Scope | None) -> None:
         inputs = [self._values[name] for name in function.inputs]
+        if self._as_stored and not self._network.exact and (axis := lost_base_axis(function, inputs)):
+            function = function._replace(args={**function.args, "base_axis": axis})
+            self._builder.note(f"Where base_axis contradicts a layer's weight, the weight decides. {SAVE_AGAIN}")
         types = [TensorType(self._shape(name) if self._as_stored else None, None) for name in function.outputs]
         home = next((x.producer.scope for x in reversed(inputs) if x.is_weight and x.producer), None)
         # A layer joins its weights, unless they are another module's. The core places a second kind of reader.
@@ -197,10 +206,13 @@ class _Build:
         ports = (
             executor.outputs if executor and executor.outputs else [p for p in unread if p.variable in self._written]
         )
+        taken = {function.name for function in self._functions}
         for port in ports:
             if port.variable not in self._values:
                 raise GraphconvError(f"the output {port.variable!r} is made by nothing in the network")
-            self._builder.output(self._values[port.variable], port.label or naming.short_name(port.variable))
+            # Console gives a function and its result one name, and calls the prediction y'.
+            label = port.alias.rstrip("'") if port.variable in taken else port.label
+            self._builder.output(self._values[port.variable], label or naming.short_name(port.variable))
 
 
 def _written(functions: Sequence[Function]) -> dict[str, Variable]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from graphconv.convert import Converter, LoadOptions
+from graphconv.errors import import_extra
 from graphconv.ir import Graph
 from graphconv_nnabla.files.formats import format_of
 
@@ -37,12 +38,14 @@ class NnablaConverter(Converter):
         return build(project_of(thing).choose(options.network), options)
 
     def trace(self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
+        import_extra("nnabla", "nnabla", "tracing a module")
         from graphconv_nnabla.building import build
         from graphconv_nnabla.live import traced_network
 
         return build(traced_network(module, args, kwargs), LoadOptions())
 
     def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
+        import_extra("nnabla", "nnabla", "drawing a variable")
         from graphconv_nnabla.building import build
         from graphconv_nnabla.live import network_behind
 

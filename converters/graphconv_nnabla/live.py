@@ -5,8 +5,8 @@ nnabla makes a new Python wrapper on each access, so variables and functions are
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
 
 import nnabla as nn
@@ -113,20 +113,26 @@ def _state_kept(module: Any) -> Iterator[None]:
             parameter.d = values
 
 
-def stored_values(data: Any) -> Array:
+def _stored_values(data: Any) -> Array:
     """The elements of an NdArray, without a copy. Only reading is asked for, so a device keeps its own."""
     return np.asarray(data.get_data("r"))
 
 
+@cache
+def _dtype_name(type: Any) -> str | None:
+    """nnabla computes with NumPy's doubles as with floats."""
+    return None if type == np.float64 else np.dtype(type).name
+
+
 def _leaf(variable: Any, is_parameter: bool) -> Variable:
-    data, dtype = variable.data, None
+    data = variable.data
     if not data.modification_count:  # it was never given values
         return Variable(variable.shape, is_parameter)
-    with suppress(RuntimeError):  # one that is filled with a number has no type until it is read
-        dtype = np.dtype(data.dtype).name
-    return Variable(
-        variable.shape, is_parameter, (), dtype if dtype != "float64" else None, partial(stored_values, data)
-    )
+    try:
+        dtype = _dtype_name(data.dtype)
+    except RuntimeError:  # one that is filled with a number has no type until it is read
+        dtype = None
+    return Variable(variable.shape, is_parameter, (), dtype, partial(_stored_values, data))
 
 
 class _Walk:

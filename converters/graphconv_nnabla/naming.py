@@ -22,7 +22,7 @@ _TURNS = re.compile(r"(_[A-Z][^/\[]*\[\d+\])+\Z")
 
 
 def _segments(name: str) -> Scope:
-    return tuple(segment.removeprefix("@") for segment in name.split("/") if segment) or (name,)
+    return tuple(filter(None, f"/{name}".replace("/@", "/").split("/"))) or (name,)
 
 
 def short_name(name: str) -> str:

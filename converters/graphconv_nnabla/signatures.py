@@ -5,7 +5,7 @@ A function that is not listed has no arguments.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
@@ -200,10 +200,10 @@ def plain_arguments(args: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, int | str):
+    if isinstance(value, (int, str)):
         return value
+    if isinstance(value, float):
+        return short(value)
     if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, int | float):
-        return value if isinstance(value, int) else short(value)
-    return list(map(_plain, value)) if isinstance(value, Iterable) else str(value)
+        return _plain(value.tolist())
+    return list(map(_plain, value)) if hasattr(value, "__len__") else str(value)

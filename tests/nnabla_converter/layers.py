@@ -211,6 +211,7 @@ RUN = {
     "embed": lambda d: PF.embed(d.whole(0, 6, 2, 3), 7, 4),
     "prelu": lambda d: PF.prelu(d.x(), base_axis=d.int(1, 2), **d.flags("shared")),
     "batch_matmul": lambda d: F.batch_matmul(d.x(2, 1, 4, 4), d.x(2, 3, 4, 4), **d.flags("transpose_a", "transpose_b")),
+    "batch_inv": lambda d: F.batch_inv(d.x(2, 3, 3, scale=0.2) + F.matrix_diag(d.whole(2, 3, 2, 3))),
     "einsum": lambda d: F.einsum(d.x(2, 3, 4), d.x(2, 4, 5), equation=d.pick("bij,bjk->bik", "...ij,...jk->ik...")),
     # Normalisations
     "batch_normalization": lambda d: PF.batch_normalization(
@@ -332,7 +333,7 @@ RUN = {
 SHAPE_ONLY = {
     **each("rand randn rand_binomial rand_beta rand_gamma", lambda d, f: d.x() + f(shape=(2, 3, 4))),
     **each("dropout random_flip random_shift image_augmentation", lambda d, f: f(d.x(2, 3, 4, 4))),
-    **each("batch_det batch_logdet batch_inv batch_cholesky", lambda d, f: f(d.x(2, 3, 3))),
+    **each("batch_det batch_logdet batch_cholesky", lambda d, f: f(d.x(2, 3, 3))),
     **each("fft ifft", lambda d, f: f(d.x(3, 8, 2), 1)),
     "randint": lambda d: d.x() + F.randint(0, 5, (2, 3, 4)),
     "random_erase": lambda d: F.random_erase(d.x(2, 3, 4, 4)),

@@ -56,7 +56,9 @@ def test_values_are_nnablas(name, tmp_path):
         ours = [results(from_file, {key: x.d for key, x in inputs.items()}), results(live)]
         nn.forward_all(list(outputs.values()))
 
-        assert graphconv.measure(from_file).uncounted == []
+        learned = sum(parameter.size for parameter in nn.get_parameters().values())
+        for report in map(graphconv.measure, (from_file, live)):
+            assert (report.uncounted, report.totals.params) == ([], learned)
         assert [node.outputs[0].shape for node in from_file.outputs] == [y.shape for y in outputs.values()]
         for arrays in ours:
             for array, y in zip(arrays, outputs.values(), strict=True):

@@ -206,6 +206,22 @@ def test_what_is_unknown_is_drawn_and_uncounted_and_the_rest_counts(tmp_path):
     assert report["totals"]["macs"] == 3 * 4 * 5
 
 
+@pytest.mark.parametrize(
+    ("type", "weight", "output"), [("Affine", (20, 6), [1, 2, 3, 6]), ("Convolution", (6, 3, 1, 1), [1, 2, 6, 4, 5])]
+)
+def test_the_weight_tells_a_base_axis_that_saving_overwrote(tmp_path, type, weight, output):
+    text = network(variable("x", -1, 2, 3, 4, 5), parameter("W", *weight), function(type, "x W", "y", "base_axis: 1"))
+    graph = load_text(tmp_path, text)
+    assert shapes(graph.outputs) == [output]
+    assert any("variable_batch_size=False" in note for note in graph.notes)
+
+
+def test_an_axis_that_saving_folded_away_is_refused_with_the_way_out(tmp_path):
+    text = network(variable("x", 10, 6), parameter("W", 30, 3), function("Affine", "x W", "y", "base_axis: 1"))
+    with pytest.raises(graphconv.GraphconvError, match=r"6 against 30.*variable_batch_size=False"):
+        load_text(tmp_path, text)
+
+
 def test_inputs_that_serve_as_indices_are_integers():
     assert graphconv.load(TWINS / "encoder/nnabla.nnp").inputs[0].outputs[0].dtype == "int32"
     training = graphconv.load(EXTRAS / "multi_network.nnp", network="training")
@@ -267,7 +283,7 @@ def test_channels_last_computes_what_channels_first_does(tmp_path):
     ("type", "args", "inputs", "output", "macs", "flops"),
     [
         ("FFT", "signal_ndim: 1", [(3, 8, 2)], (3, 8, 2), 0, 3 * 5 * 8 * 3),
-        ("BatchInv", "", [(2, 3, 3)], (2, 3, 3), 0, 2 * 2 * 27),
+        ("BatchDet", "", [(2, 3, 3)], (2,), 0, 2 * 2 * 27 // 3),
         ("AdaptiveSeparableConvolution", "", [(1, 2, 6, 5), (1, 3, 4, 4), (1, 2, 4, 4)], (1, 2, 4, 4), 192, 384),
         ("DepthwiseDeconvolution", "base_axis: 1 divisor: 2", [(1, 4, 5), (4, 3)], (1, 2, 7), 60, 120),
         ("BinaryConnectAffine", "base_axis: 1", [(2, 3), (3, 4), (3, 4)], (2, 4), 24, 48 + 12),

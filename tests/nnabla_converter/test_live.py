@@ -1,8 +1,6 @@
 """Live variables, modules and nnabla's own graph definitions."""
 
 import runpy
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -91,15 +89,21 @@ def test_code_for_nnablas_writer_needs_only_another_import(tmp_path):
 
 
 def test_a_chain_of_20000_functions_needs_no_recursion(tmp_path):
-    """In a process that skips clean-up, because nnabla frees a graph by recursion."""
-    script = """
-import os, sys, nnabla as nn, nnabla.functions as F, graphconv
-y = nn.Variable((1, 2))
-for _ in range(20_000):
-    y = F.relu(y)
-print(len(graphconv.TBGraphWriter(sys.argv[1]).from_variable(y).nodes), flush=True)
-os._exit(0)"""
-    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split()[-1] == "20002"
+    y = nn.Variable((1, 2))
+    for _ in range(20_000):
+        y = F.relu(y)
+    with TBGraphWriter(tmp_path) as writer:
+        assert len(ops(writer.from_variable(y))) == 20_000
+
+
+def test_a_file_whose_base_axes_the_default_save_overwrote_is_restored(tmp_path):
+    ports = runpy.run_path(str(TWINS / "make/nnabla_nets.py"))
+    inputs, (output,) = twin_io("encoder")
+    (x,), (y,) = ports["build"](ports["encoder"], inputs, dict(np.load(TWINS / "encoder/weights.npz")))
+    ports["save"](str(tmp_path / "net.nnp"), ports["contents"]("net", {"x": x}, {"y": y}))
+    graph = graphconv.load(tmp_path / "net.nnp")
+    assert graphconv.measure(graph).totals.macs == expected("encoder")["macs"]
+    np.testing.assert_allclose(results(graph, inputs)[0], output, atol=1e-4)
 
 
 @pytest.mark.parametrize("registered", [True, False])

@@ -55,7 +55,25 @@ def test_loops_nest(tmp_path):
     assert {"Add_A[0]/k", "Add_A[1]/k"} <= {node.name for node in graph.nodes}
 
 
+def test_the_executor_fills_a_variable_in_every_turn(tmp_path):
+    text = network(
+        'repeat_info { id: "A" times: 3 }',
+        variable("x", 1),
+        *(variable(name, 1, loops=["A"]) for name in ("a", "k", "sum")),
+        function("RepeatStart", "x sum", "a", 'repeat_id: "A"', loops=["A"]),
+        function("Add2", "a k", "sum", loops=["A"]),
+        function("RepeatEnd", "sum", "y", 'repeat_id: "A"'),
+    )
+    text += 'executor { network_name: "net" generator_variable { variable_name: "k" type: "Constant" multiplier: 2 } }'
+    assert results(load_text(tmp_path, text), [[1]])[0].tolist() == [7]
+
+
 @pytest.mark.parametrize(("times", "message"), [(10**12, "after unrolling.*over the limit"), (0, "no number of turns")])
 def test_an_impossible_loop_is_refused_before_it_is_unrolled(tmp_path, times, message):
     with pytest.raises(graphconv.GraphconvError, match=message):
         load_text(tmp_path, repeat(times))
+
+
+def test_long_names_are_not_copied_without_end(tmp_path):
+    with pytest.raises(graphconv.GraphconvError, match="length of all names"):
+        load_text(tmp_path, repeat(10_000).replace("Affine{", "A" * 100_000 + "{"))

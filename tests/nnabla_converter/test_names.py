@@ -41,6 +41,10 @@ def test_a_layer_lies_in_the_scope_of_its_weights(tmp_path, weight, name, expect
     assert ops(load_text(tmp_path, network(variable("x", 1, 2), parameter(weight, 2, 2), layer)))[0].name == expected
 
 
+def test_a_console_function_keeps_its_name_beside_the_output():
+    assert [node.name for node in graphconv.load(EXTRAS / "repeat.nntxt").nodes[-2:]] == ["RepeatEnd", "y"]
+
+
 def test_a_long_chain_with_one_name_needs_no_recursion(tmp_path):
     chain = [function("ReLU", f"v{index}", f"v{index + 1}", name="same") for index in reversed(range(3000))]
     graph = load_text(tmp_path, network(variable("v0", 2), *chain))

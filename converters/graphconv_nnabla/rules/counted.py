@@ -47,7 +47,6 @@ COSTS: dict[str, Callable[..., Cost]] = {
     "BatchCholesky": _cubic(1),
     "BatchDet": _cubic(2),
     "BatchLogdet": _cubic(2),
-    "BatchInv": _cubic(6),
     "AdaptiveSeparableConvolution": lambda out, _x, rows, columns: Cost(out.size * rows.dims[1] * columns.dims[1]),
     "PatchCorrelation": lambda out, x, _other, patch, **_: Cost(out.size * x.dims[-1] * product(patch)),
     "RoiAlign": lambda out, *_, sampling_ratio, **__: Cost(0, out.size * 8 * max(sampling_ratio, 1) ** 2),
@@ -60,7 +59,7 @@ COSTS: dict[str, Callable[..., Cost]] = {
 }
 """From the first output, the inputs and the arguments to the cost."""
 
-_SHAPE_KEEPING = ("FFT", "IFFT", "BatchCholesky", "BatchInv", "RandomFlip", "RandomShift", "RandomErase", "VATNoise")
+_SHAPE_KEEPING = ("FFT", "IFFT", "BatchCholesky", "RandomFlip", "RandomShift", "RandomErase", "VATNoise")
 
 # The MACs of a layer, from its output, its input and its weight.
 _LAYER_MACS: dict[str, Callable[[Value, Value, Value], Dim]] = {

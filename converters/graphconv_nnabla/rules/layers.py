@@ -140,5 +140,6 @@ RULES: dict[str, Rule] = {
     "FusedConvolution": _fused_convolution,
     "DeformableConvolution": _deformable_convolution,
     "BatchMatmul": _batch_matmul,
+    "BatchInv": lambda emit, x: emit("inverse", x),
     "Einsum": lambda emit, *operands, equation: emit("einsum", *operands, equation=equation),
 }

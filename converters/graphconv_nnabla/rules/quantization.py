@@ -14,10 +14,11 @@ _ROUNDINGS = {"HALF_AWAY_FROM_ZERO": "away", "HALF_TO_EVEN": "even"}
 
 
 def _binary_connect(layer: Rule) -> Rule:
-    """The stored binary weight is only a cache: nnabla makes it anew from the real one."""
-    return lambda emit, x, weight, _binary, bias=None, *, quantize_zero_to, **args: layer(
-        emit, x, signum(emit, weight, quantize_zero_to), bias, **args
-    )
+    def rule(emit: Emitter, x: Value, weight: Value, *rest: Value, quantize_zero_to: float, **args: Any) -> Any:
+        """`rest` is the binary weight, which nnabla makes anew from the real one, then the bias."""
+        return layer(emit, x, signum(emit, weight, quantize_zero_to), *rest[1:], **args)
+
+    return rule
 
 
 def _binary_weight(layer: Rule) -> Rule:
@@ -109,6 +110,10 @@ def _quantize_linear(
     return emit("clip", y, min=-127 if to == "int8" else 1) if narrow_range else y
 
 
+def _dequantize_linear(emit: Emitter, x: Value, scale: Value, zero: Value) -> Value:
+    return emit("dequantize", x, scale, zero)
+
+
 RULES: dict[str, Rule] = {
     "BinaryConnectAffine": _binary_connect(affine),
     "BinaryConnectConvolution": _binary_connect(convolution),
@@ -123,5 +128,5 @@ RULES: dict[str, Rule] = {
     "MinMaxQuantize": _min_max,
     "Prune": _prune,
     "QuantizeLinear": _quantize_linear,
-    "DequantizeLinear": lambda emit, x, scale, zero: emit("dequantize", x, scale, zero),
+    "DequantizeLinear": _dequantize_linear,
 }
