@@ -1,7 +1,9 @@
 """Reads the zip archives that PyTorch writes, without PyTorch and without running any of their code."""
 
 import io
+import mmap
 import pickle
+import struct
 import zipfile
 import zlib
 from collections import OrderedDict
@@ -9,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from graphconv.ir.limits import MAX_GRAPH_BYTES, MAX_UNPACKED_BYTES, check_limit
 DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
+    struct.error,
     pickle.UnpicklingError,
     EOFError,
     LookupError,
@@ -32,6 +35,8 @@ DAMAGE = (
 )
 """What the standard library and our own readers raise on bytes that are not as PyTorch writes them."""
 
+_LOCAL_HEADER = struct.Struct("<26xHH")
+"""Ends in the lengths of the name and the extra field that lie between it and a member's data."""
 _STORAGE_DTYPES = {
     **{f"{name}Storage": f"int{bits}" for name, bits in (("Char", 8), ("Short", 16), ("Int", 32), ("Long", 64))},
     **{f"{name}Storage": f"float{bits}" for name, bits in (("Half", 16), ("Float", 32), ("Double", 64))},
@@ -56,25 +61,34 @@ def reading(what: str) -> Iterator[None]:
         raise GraphconvError(f"{what} is damaged or cut short ({cause}); save or download it again") from error
 
 
+class _Mapped(mmap.mmap):
+    def seekable(self) -> Literal[True]:
+        return True
+
+
 class Archive:
     """A zip file's members, by their names below its one folder."""
 
     def __init__(self, source: Path | IO[bytes]) -> None:
-        self._file = zipfile.ZipFile(source)
+        self._file = zipfile.ZipFile(source.absolute() if isinstance(source, Path) else source)
         members = self._file.infolist()
         nested = all("/" in member.filename for member in members)
         self.members = {each.filename.partition("/")[2] if nested else each.filename: each for each in members}
 
     def read(self, name: str, limit: int = MAX_GRAPH_BYTES) -> bytes:
-        return self._open(name, limit).read()
+        check_limit(self.members[name].file_size, limit, f"the unpacked size of {name}")
+        return self._file.read(self.members[name])
 
     def nested(self, name: str) -> "Archive":
-        """A member that `torch.save` wrote."""
-        return Archive(self._open(name, MAX_UNPACKED_BYTES))
-
-    def _open(self, name: str, limit: int) -> IO[bytes]:
-        check_limit(self.members[name].file_size, limit, f"the unpacked size of {name}")
-        return self._file.open(self.members[name])
+        """A member that `torch.save` wrote. Where it is not compressed, finding its own members reads no weights."""
+        member = self.members[name]
+        if member.compress_type != zipfile.ZIP_STORED or not self._file.filename:
+            return Archive(io.BytesIO(self.read(name, MAX_UNPACKED_BYTES)))
+        with Path(self._file.filename).open("rb") as file:
+            file.seek(member.header_offset)
+            start = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
+            up_to_its_end: Any = _Mapped(file.fileno(), start + member.file_size, access=mmap.ACCESS_READ)
+        return Archive(up_to_its_end)
 
     def unpickle(self, name: str = "data") -> Any:
         """Containers of numbers and tensors, each tensor as a RawTensor."""

@@ -56,7 +56,7 @@ def read(path: Path, options: LoadOptions) -> Graph:
 def _read_pickle(path: Path, pickled: bytes, options: LoadOptions) -> Graph:
     if _HOLDS_A_MODULE not in pickled:
         raise GraphconvError(
-            "this checkpoint holds weights but no graph; name the model as file.py:Net, and pass this file with --weights"
+            "this file holds weights but no graph; name the model, as file.py:Net, and give this as --weights"
         )
     graph: Graph = _trusted("a pickled module", options).read_pickled(path, options)
     return graph

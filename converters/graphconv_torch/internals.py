@@ -1,8 +1,10 @@
 """Every use of PyTorch's private interface, each with what stands in for it should a release drop it."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from types import MethodType
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +18,16 @@ class OpMode(TorchDispatchMode):
     """Sees each op that is called while it is entered."""
 
     supports_higher_order_operators = True
+
+    def __init_subclass__(cls) -> None:
+        if not hasattr(TorchDispatchMode, "supports_higher_order_operators"):  # before it, each op lists its modes
+            cond = torch.ops.higher_order.cond
+            cond.py_impl(cls)(lambda mode, *args: mode.__torch_dispatch__(cond, (), args))
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        if "torch._dynamo" in sys.modules:  # a module that compiles itself must not compile the mode along
+            vars(self)["__torch_dispatch__"] = MethodType(torch.compiler.disable(type(self).__torch_dispatch__), self)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -33,13 +45,13 @@ def autograd_skipped() -> Iterator[None]:
 class Schema(NamedTuple):
     op: str
     overload: str
-    names: tuple[str, ...]
-    positional: tuple[str, ...]
-    written: tuple[str, ...]
+    names: tuple[str, ...] = ()
+    positional: tuple[str, ...] = ()
+    written: tuple[str, ...] = ()
     """The arguments that it writes to."""
-    outs: frozenset[str]
+    outs: frozenset[str] = frozenset()
     """Those of them that only receive a result."""
-    may_view: bool
+    may_view: bool = False
 
 
 @cache
@@ -64,10 +76,12 @@ def has_schema(target: Any) -> bool:
 
 
 def plain_kernel(operator: Any) -> Any:
-    """The Python function behind a higher-order operator such as `cond`."""
-    if operator is torch.ops.higher_order.cond:  # its own refuses to run under a mode
+    """The Python function behind a branch or a loop. None for other higher-order operators."""
+    if operator.name() == "cond":  # its own refuses to run under a mode
         return lambda pred, true, false, operands: (true if pred else false)(*operands)
-    return operator.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
+    if operator.name() in ("while_loop", "map_impl", "invoke_subgraph", "hints_wrapper"):
+        return operator.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
+    return None
 
 
 def decomposers(overload: Any) -> Iterator[Callable[..., Any]]:
@@ -100,7 +114,7 @@ def output_layout(program: torch.export.ExportedProgram) -> str | None:
         return None
 
 
-def class_name(thing: torch.ScriptObject) -> str:
+def class_name(thing: Any) -> str:
     return str(thing._type().name()) if hasattr(thing, "_type") else ""
 
 
@@ -109,7 +123,7 @@ def script_method(module: torch.jit.ScriptModule, name: str) -> Any:
 
 
 def script_function(graph: Any, module: torch.jit.ScriptModule) -> Callable[..., Any]:
-    """A method's graph as a function of its arguments. Without this, a script's scopes are inferred from its weights."""
+    """A method's graph as a function of its arguments. Without it, a script's scopes are inferred."""
     function = torch._C._create_function_from_graph("forward", graph)
     return lambda *args: function(module._c, *args)
 
@@ -142,12 +156,7 @@ def schema_parameters(overload: Any) -> tuple[Parameter, ...]:
 
 def saved_names(node: Any) -> frozenset[str]:
     """What a backward node keeps of its forward op."""
-    return _saved_names(type(node))
-
-
-@cache
-def _saved_names(kind: Any) -> frozenset[str]:
-    return frozenset(name.removeprefix("_saved_") for name in dir(kind) if name.startswith("_saved_"))
+    return frozenset(name.removeprefix("_saved_") for name in vars(type(node)) if name.startswith("_saved_"))
 
 
 def saved(node: Any, name: str) -> Any:

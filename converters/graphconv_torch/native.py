@@ -35,7 +35,7 @@ def operator_of(call: Call) -> Any:
     if call.op in ("view", "_unsafe_view") and "size" in call.args:  # the strides of the original run are not kept
         return lambda self, size: self.reshape(size)
     namespace, _, name = call.op.rpartition(".")
-    packet = None if namespace == "higher_order" else getattr(getattr(torch.ops, namespace or "aten"), name, None)
+    packet: Any = None if namespace == "higher_order" else getattr(getattr(torch.ops, namespace or "aten"), name, None)
     overloads = packet.overloads() if hasattr(packet, "overloads") else []
     if not overloads:
         raise GraphconvError(f"{call.op} is no op that PyTorch can run by itself; import the package that defines it")

@@ -30,6 +30,6 @@ def _derived(node: Node, live: dict[Value, Array]) -> list[Array]:
     for step in node.steps:
         if step.kind == "opaque":
             raise GraphconvError(f"cannot run {node.name}: it follows a write through a view such as as_strided")
-        arrays = [value and (local[value] if value in local else value.array()) for value in step.inputs]
+        arrays = [local[value] if value in local else value.array() for value in step.inputs if value]
         local.update(zip(step.outputs, evaluate(step, arrays), strict=True))
     return [local[value] for value in node.outputs]

@@ -69,7 +69,9 @@ def to_array(tensor: torch.Tensor) -> Array:
 
 def to_tensor(array: Array, dtype: str | None, device: Any = "cpu") -> torch.Tensor:
     """A copy, so that a net that writes to its input leaves the array alone."""
-    return torch.from_numpy(np.array(array, numpy_dtype(dtype), order="C")).to(device, dtype and torch_dtype(dtype))
+    return torch.from_numpy(np.array(array, numpy_dtype(dtype), order="C")).to(
+        device, torch_dtype(dtype) if dtype else None
+    )
 
 
 def plain(argument: Any) -> Any:

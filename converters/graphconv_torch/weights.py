@@ -18,7 +18,8 @@ from graphconv_torch.program import Program
 from graphconv_torch.tensors import first_line, stored
 
 _OPTIONAL = ("num_batches_tracked",)
-_HARMLESS = (argparse.Namespace, np.dtype, np.float64(0).__reduce__()[0], *(type(np.dtype(code)) for code in "fdil"))
+_NUMPY_NUMBERS = (np.dtype, np.float64(0).__reduce__()[0], *(type(np.dtype(code)) for code in "fdil"))
+_HARMLESS: tuple[Any, ...] = (argparse.Namespace, *_NUMPY_NUMBERS)
 """What checkpoints hold besides tensors: the training options, and scores as NumPy numbers."""
 
 

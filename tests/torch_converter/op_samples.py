@@ -34,7 +34,12 @@ def _lines(text):
     return [line.strip() for line in text.strip().splitlines()]
 
 
-_RNN_WEIGHTS = "[x{0}_3, x{0}_2, x{0}, x{0}a]"
+_CELLS = [
+    ("lstm", "[x5_2, x5_2a], [x8_3, x8_2, x8, x8a]"),
+    ("gru", "x5_2, [x6_3, x6_2, x6, x6a]"),
+    ("rnn_tanh", "x5_2, [x2_3, x2_2, x2, x2a]"),
+    ("rnn_relu", "x5_2, [x2_3, x2_2, x2, x2a]"),
+]
 
 RUN = [
     *_each("aten.{}(x2_3)", "abs neg sign floor ceil trunc exp expm1 erf erfc relu sigmoid silu mish hardswish selu"),
@@ -66,16 +71,16 @@ RUN = [
     *_each("F.{}3d(x1_2_4_4_5, 1)", "max_pool avg_pool adaptive_avg_pool adaptive_max_pool"),
     *_each("x3_4.scatter_reduce(0, i2_4, x2_4, '{}')", "sum prod amax amin"),
     *_each("torch.div(i2_3 - 4, 3, rounding_mode={})", "None 'floor' 'trunc'"),
+    *(f"torch.{op}(x4_5_3, {given.replace('5_2', '1_5_2')}, True, 1, 0, False, False, False)" for op, given in _CELLS),
+    *(f"torch.{op}_cell(x5_3, {given.replace(', [', ', *[')})" for op, given in _CELLS),
     *(
-        f"torch.{op}(x4_5_3, {state.format('x1_5_2', 'x1_5_2a')}, {_RNN_WEIGHTS.format(rows)}, True, 1, 0, False, False, False)"
-        for op, state, rows in (("lstm", "[{}, {}]", 8), ("gru", "{}", 6), ("rnn_tanh", "{}", 2), ("rnn_relu", "{}", 2))
-    ),
-    *(
-        f"torch.{op}_cell(x5_3, {state.format('x5_2', 'x5_2a')}, *{_RNN_WEIGHTS.format(rows)})"
-        for op, state, rows in (("lstm", "[{}, {}]", 8), ("gru", "{}", 6), ("rnn_tanh", "{}", 2), ("rnn_relu", "{}", 2))
+        f"aten._transformer_encoder_layer_fwd(x2_3_4, 4, 2, x12_4, x12, x4_4, x4, {gelu}, {not gelu}, 0.1, "
+        "x4a, x4b, x4c, x4d, x6_4, x6, x4_6, x4e)"
+        for gelu in (True, False)
     ),
     *_lines("""
-        aten.log_sigmoid_forward(x3)[0], torch.acosh(p3 + 1), torch.nan_to_num(x2_3 * b2_3 / b3, 1.0, 9.0), x3.round(decimals=1)
+        aten.log_sigmoid_forward(x3)[0], torch.acosh(p3 + 1), torch.nan_to_num(x2_3 * b2_3 / b3, 1.0, 9.0)
+        x3.round(decimals=1)
         torch.add(x2_3, i3, alpha=2), 1 - x3, 2**x3, p3**x3, i3 * 0.5, x3.double() + x3, b3 & b3a, b3 | b3a, b3 ^ b3a
         x3.lerp(x3a, 0.3), x3.addcmul(x3a, p3, value=2), x3.addcdiv(x3a, p3, value=2), x3.masked_fill(b3, -inf)
         x2_3.clamp(-1, 1), x2_3.clamp(max=x3), x2_3.clamp_min(0.5), x2_3.clamp_max(0.5), i3.clamp(0.5)
@@ -95,7 +100,8 @@ RUN = [
         x3_4_3[i2, :, i2a], x3_4[b3], x3_4[:, b4], x3_4[b3_4], x3_4.masked_select(b4), *torch.where(b3_4)
         *b3_4.nonzero(as_tuple=True), *aten.nonzero_numpy(b3), torch.where(b3, x3, 0), torch.where(b3, 1, 2.5)
         x3_4.index_put((i5,), x5_4, True), x3_4.index_put((b3_4,), x1[0]), x3_4.index_add(0, i5, x5_4, alpha=2)
-        x3_4.index_copy(1, i1, x3_1), x3_4.index_fill(1, i2, 7), x3_4.scatter(0, i1_4, 7), x3_4.scatter_add(0, i2_4, x2_4)
+        x3_4.index_copy(1, i1, x3_1), x3_4.index_fill(1, i2, 7), x3_4.scatter(0, i1_4, 7)
+        x3_4.scatter_add(0, i2_4, x2_4)
         x3_4.slice_scatter(x3_2, 1, 0, None, 2), x3_4.select_scatter(x3, 1, -1), x3_4.take_along_dim(i3_2, 1)
         x2_3.repeat_interleave(2, 1), x2_3.repeat_interleave(2), x3_4.take_along_dim(i2), x2_3.var(1, correction=0)
         F.batch_norm(x2_3_4, x3, p3, x3a, x3b, eps=0.1), F.batch_norm(x2_3_4, None, None, training=True)
@@ -103,7 +109,8 @@ RUN = [
         F.instance_norm(x2_3_4, weight=x3), F.instance_norm(x2_3_4, x3, p3, use_input_stats=False)
         F.layer_norm(x2_3_4, (3, 4), x3_4, x3_4a, 0.1), F.rms_norm(x2_4, (4,), x4), F.group_norm(x2_4_3, 2, x4, x4a)
         aten.native_group_norm(x2_4_3, x4, None, 2, 4, 3, 2, 0.1)[0], torch._weight_norm(x2_3, x2_1, 0)
-        F.conv1d(x4_9, x6_2_3, x6, 2, 1, 2, 2), F.conv2d(x1_2_5_5, x3_2_2_4, padding='same'), F.conv3d(x1_1_3_3_3, x2_1_2_2_2)
+        F.conv1d(x4_9, x6_2_3, x6, 2, 1, 2, 2), F.conv2d(x1_2_5_5, x3_2_2_4, padding='same')
+        F.conv3d(x1_1_3_3_3, x2_1_2_2_2)
         F.conv_transpose2d(x1_4_3_3, x4_3_3_2, x6, 2, 1, 1, 2, 2), torch.conv_tbc(x5_2_3, x2_3_4, x4, 1)
         aten.convolution(x1_4_3, x4_3_2, None, [2], [1], [1], True, [1], 1), F.unfold(x2_2_5_4, (2, 3), 1, 1, 2)
         F.avg_pool2d(x1_2_5_5, 3, 2, 1, count_include_pad=False), F.avg_pool2d(x1_2_5_5, 2, divisor_override=3)
@@ -118,9 +125,8 @@ RUN = [
         F.scaled_dot_product_attention(x1_4_3_2, x1_2_5_2, x1_2_5_3, is_causal=True, enable_gqa=True, scale=0.3)
         F.scaled_dot_product_attention(x2_3_2, x2_5_2, x2_5_3, x3_5)
         aten._native_multi_head_attention(*[x2_3_4] * 3, 4, 2, x12_4, x12, x4_4, x4, b2_3 & b3, False, True, 1)[0]
-        aten._transformer_encoder_layer_fwd(x2_3_4, 4, 2, x12_4, x12, x4_4, x4, True, False, 0.1, x4a, x4b, x4c, x4d, x6_4, x6, x4_6, x4e)
-        aten._transformer_encoder_layer_fwd(x2_3_4, 4, 2, x12_4, x12, x4_4, x4, False, True, 0.1, x4a, x4b, x4c, x4d, x6_4, x6, x4_6, x4e)
-        torch.fake_quantize_per_tensor_affine(x9, 0.3, 2, 0, 7), torch.quantize_per_tensor(x9, 0.1, 3, torch.quint8).dequantize()
+        torch.fake_quantize_per_tensor_affine(x9, 0.3, 2, 0, 7)
+        torch.quantize_per_tensor(x9, 0.1, 3, torch.quint8).dequantize()
         torch.fake_quantize_per_channel_affine(x2_3, p2, i2.int(), 0, -4, 3)
         aten.permute_copy(x2_3, [1, 0]), aten.slice_copy(x2_3, 1, 1), aten.view_copy(x2_3, [6]), aten.t_copy(x2_3)
         torch.add(x3, x3a, out=torch.empty(3)), x3.clone().mul_(2).relu_().unsqueeze_(0).t_()
@@ -138,12 +144,15 @@ COUNTED = _lines("""
     F.cross_entropy(x4_3, i4), F.mse_loss(x3, x3a), F.binary_cross_entropy_with_logits(x3, p3), F.nll_loss(x4_3, i4)
     torch.linalg.inv(x3_3), torch.linalg.solve(x3_3, x3), torch.linalg.svdvals(x3_4), torch.cdist(x2_3, x4_3)
     x5.median(), x5.cummax(0)[0], i5.unique(), i5.bincount(), torch.bucketize(x3, p3.sort()[0]), torch.isin(i3, i2)
-    torch.special.i0(x3), torch.special.ndtr(x3), torch.logit(p3), torch.nextafter(x3, x3a), x3_3.clone().fill_diagonal_(0)
+    torch.special.i0(x3), torch.special.ndtr(x3), torch.logit(p3), torch.nextafter(x3, x3a)
+    x3_3.clone().fill_diagonal_(0)
     torch.randn_like(x3), torch.rand(2) + x2, torch.randint(5, (2,)) + x2, torch.bernoulli(p3), torch.normal(x3, p3)
-    F.embedding_bag(i2_4, x3_5), F.fold(x1_4_4, 3, 2), F.max_unpool2d(*F.max_pool2d(x1_1_4_4, 2, return_indices=True), 2)
+    F.embedding_bag(i2_4, x3_5), F.fold(x1_4_4, 3, 2)
+    F.max_unpool2d(*F.max_pool2d(x1_1_4_4, 2, return_indices=True), 2)
     F.interpolate(x1_1_8_8, 3, mode='bilinear', antialias=True), F.affine_grid(x1_2_3, [1, 1, 2, 2], False)
     x3.repeat_interleave(i3), x2_3.as_strided((2, 2), (1, 2)), x3.masked_scatter(b3, x3a), x3.view(torch.int32)
     F.dropout(x3), F.dropout2d(x1_2_2_2), F.gumbel_softmax(x2_3), torch.block_diag(x2_2, x3_3), x3.nanmean()
-    torch.cartesian_prod(x2, x3), torch.cov(x2_5), torch.linalg.cross(x3, x3a), torch.trapezoid(x2_5), F.lp_pool1d(p1_1_4, 2, 2)
+    torch.cartesian_prod(x2, x3), torch.cov(x2_5), torch.linalg.cross(x3, x3a), torch.trapezoid(x2_5)
+    F.lp_pool1d(p1_1_4, 2, 2)
 """)
 """They need only be counted, and run natively."""

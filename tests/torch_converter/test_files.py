@@ -43,7 +43,7 @@ def rewritten(source, target, change):
 
 
 def test_a_pt2_is_counted_without_importing_torch():
-    code = "import sys, graphconv; print(graphconv.measure(graphconv.load(sys.argv[1])).totals.macs, 'torch' in sys.modules)"
+    code = "import sys, graphconv as g; print(g.measure(g.load(sys.argv[1])).totals.macs, 'torch' in sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code, LENET], capture_output=True, text=True, check=True).stdout
     assert printed.split() == [str(expected("lenet")["macs"]), "False"]
 
@@ -103,10 +103,11 @@ def test_both_branches_of_a_cond_are_drawn_and_neither_is_counted(export):
         assert_close(native_outputs(graph, x) + step_outputs(graph, [x]), [net(x)] * 2)
 
 
-def test_a_mapped_body_counts_once_per_row(export):
+def test_a_mapped_body_counts_once_per_row():
     mapped = importlib.import_module("functorch.experimental.control_flow").map
     net = Fn(lambda x, w: mapped(lambda row, w: row @ w, x, w))
-    assert totals(graphconv.load(export(net, torch.ones(5, 2, 3), torch.ones(3, 4)))) == (0, 5 * 2 * 3 * 4)
+    program = torch.export.export(net, (torch.ones(5, 2, 3), torch.ones(3, 4)), strict=False)
+    assert totals(graphconv.load(program)) == (0, 5 * 2 * 3 * 4)
 
 
 def test_sizes_that_depend_on_the_data(export):

@@ -25,7 +25,9 @@ def test_after_a_backward_pass(twin):
     net, inputs = twin_module(twin)
     y = net.train()(*inputs)
     y.sum().backward()
-    assert totals(tree(y, net)) == (expected(twin)["params"], expected(twin)["macs"])
+    graph = tree(y, net)
+    assert totals(graph) == (expected(twin)["params"], expected(twin)["macs"])
+    assert [list(node.outputs[0].shape) for node in graph.inputs] == expected(twin)["inputs"]
 
 
 def test_frozen_and_unused_weights_count_given_the_model():
@@ -51,7 +53,7 @@ def test_recurrent_layers(layer):
 
 def test_a_transformer_layer():
     net = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, layer_norm_eps=0.1)
-    y = net(torch.randn(5, 3, 8))
+    y = net(torch.randn(5, 3, 8, requires_grad=True))
     graph = tree(y, net)
     assert totals(graph)[1] == 3 * (5 * (4 * 8 * 8 + 2 * 8 * 16) + 2 * 5 * 5 * 8)
     assert_close(native_outputs(graph), [y])

@@ -33,7 +33,7 @@ def _attention(
 
 
 counted(
-    "higher_order.flex_attention",
+    "flex_attention higher_order.flex_attention",
     macs=lambda out, q, k, v, *_: product(out.dims[:-1]) * k.dims[-2] * (q.dims[-1] + v.dims[-1]),
 )
 

@@ -115,8 +115,6 @@ rules(
         "isposinf": lambda emit, x, /: emit("equal", x, math.inf),
         "isneginf": lambda emit, x, /: emit("equal", x, -math.inf),
         "masked_fill": lambda emit, x, mask, value, /, *, result: emit("where", mask, typed(emit, value, result), x),
-        "clamp_min": lambda emit, x, low, /, *, result: _clamp(emit, x, low, result=result),
-        "clamp_max": lambda emit, x, high, /, *, result: _clamp(emit, x, None, high, result=result),
         "relu6": lambda emit, x, /: emit("clip", x, min=0.0, max=6.0),
         "hardtanh": lambda emit, x, /, min_val=-1, max_val=1: emit("clip", x, min=min_val, max=max_val),
         "gelu": lambda emit, x, /, approximate="none": emit("gelu", x, approximate=approximate),
@@ -142,7 +140,7 @@ def _round(emit: Emitter, x: Value, /, decimals: int = 0) -> Value:
     return emit("div", emit("round", emit("mul", x, 10.0**decimals)), 10.0**decimals) if decimals else emit("round", x)
 
 
-@rule("clamp clip")
+@rule("clamp clip clamp_min clamp_max")
 def _clamp(emit: Emitter, x: Value, /, min: Any = None, max: Any = None, *, result: TensorType) -> Value:
     x = typed(emit, x, result)
     if not isinstance(min, Value) and not isinstance(max, Value):

@@ -9,13 +9,7 @@ from graphconv_torch.aten.elementwise import scaled, typed
 from graphconv_torch.aten.layout import count_to
 from graphconv_torch.aten.table import counted, dims, per_operand, per_result, rule, rules
 
-_REDUCTIONS = {
-    None: "none",
-    **dict.fromkeys(("add", "sum"), "add"),
-    **dict.fromkeys(("multiply", "prod"), "mul"),
-    "amax": "max",
-    "amin": "min",
-}
+_REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
 
 
 def _is_mask(index: Value | None) -> bool:
@@ -50,7 +44,6 @@ rules(
         "one_hot": lambda emit, x, /, num_classes=-1, *, result: emit(
             "one_hot", x, depth=dims(result)[-1], dtype="int64"
         ),
-        "scatter_add": lambda emit, x, /, dim, index, src: _scatter(emit, x, dim, index, src, reduce="add"),
         "index_add": lambda emit, x, /, dim, index, source, alpha=1: emit(
             "index_put", x, scaled(emit, source, alpha), *_along(x, dim, index), reduction="add"
         ),
@@ -127,6 +120,11 @@ def _scatter(
     if reduce not in _REDUCTIONS or not include_self:
         return emit.opaque("scatter_reduce", [x, index, updates], [TensorType(x.shape, x.dtype)], flops=index.size)[0]
     return emit("scatter_elements", x, index, updates, axis=dim, reduction=_REDUCTIONS[reduce])
+
+
+@rule("scatter_add")
+def _scatter_add(emit: Emitter, x: Value, /, dim: int, index: Value, src: Value) -> Value:
+    return _scatter(emit, x, dim, index, src, reduce="add")
 
 
 @rule("repeat_interleave")

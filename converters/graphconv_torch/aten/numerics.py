@@ -52,7 +52,8 @@ counted(
     lambda _out, x, *_: 2 * x.size * min(map(number, x.dims[-2:])),
 )
 counted(
-    "linalg_solve linalg_solve_ex _linalg_solve_ex linalg_solve_triangular triangular_solve cholesky_solve linalg_lstsq",
+    "linalg_solve linalg_solve_ex _linalg_solve_ex linalg_solve_triangular triangular_solve cholesky_solve "
+    "linalg_lstsq",
     lambda _out, a, b, *_: 2 * (a.size + b.size) * a.dims[-1],
 )
 counted("linalg_cross cross", per_result(3))

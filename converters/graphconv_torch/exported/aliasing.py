@@ -6,11 +6,12 @@ from graphconv.ir import Dim, Shape
 from graphconv_torch.program import Call, Slot
 
 _RESTRIDED = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "as_strided_", "detach_", "requires_grad_"})
-_VIEWS = _RESTRIDED | frozenset(
+_VIEW_NAMES = (
     "alias detach view view_as _unsafe_view unflatten squeeze unsqueeze expand expand_as broadcast_to permute t mT "
     "numpy_T transpose swapaxes swapdims movedim moveaxis slice select narrow split split_with_sizes chunk "
-    "tensor_split hsplit vsplit dsplit unbind unfold diagonal as_strided real imag view_as_real view_as_complex".split()
+    "tensor_split hsplit vsplit dsplit unbind unfold diagonal as_strided real imag view_as_real view_as_complex"
 )
+_VIEWS = _RESTRIDED.union(_VIEW_NAMES.split())
 
 
 def writes_first_argument(op: str) -> bool:

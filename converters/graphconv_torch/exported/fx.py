@@ -1,5 +1,6 @@
 """Reads live exported graphs: ExportedPrograms, graph modules of ATen ops, and ExecuTorch's edge and final stages."""
 
+import importlib
 import operator
 from collections.abc import Hashable, Mapping
 from functools import reduce
@@ -103,7 +104,7 @@ def _example(node: fx.Node) -> Any:
     """What the node gave during the export. A pass may have added nodes that do not say."""
     if "val" in node.meta:
         return node.meta["val"]
-    parts = {user.args[1]: _example(user) for user in node.users if user.target is operator.getitem}
+    parts: dict[Any, Any] = {user.args[1]: _example(user) for user in node.users if user.target is operator.getitem}
     if parts:
         return [parts.get(index) for index in range(max(parts) + 1)]
     return Described(None, None) if node.users else None
@@ -128,9 +129,7 @@ def _described(tensor: torch.Tensor) -> Described:
 
 def _size(size: Any) -> Any:
     if isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool):
-        import sympy
-
-        return Formula(sympy.srepr(size.node.expr), size.node.hint)
+        return Formula(importlib.import_module("sympy").srepr(size.node.expr), size.node.hint)
     return plain(size)
 
 

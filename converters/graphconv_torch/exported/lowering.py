@@ -177,9 +177,10 @@ class _Lowering:
             test, body = inline(bodies[0], operands, "test", UNKNOWN), inline(bodies[1], operands, "body", UNKNOWN)
             call.args = {"test": test, "body": body}
         elif kind in ("map_impl", "scan"):
-            stacked = after[kind == "scan"]
-            rows = [self._first_row(x, call) if any(x is each for each in stacked) else x for x in operands]
-            call.args = {"body": inline(bodies[0], rows, "body", stacked[0].shape[0])}
+            at = int(kind == "scan")  # whose first operands are its state
+            after[at] = [self._first_row(stack, call) for stack in after[at]]
+            rows = [x for each in after for x in each]
+            call.args = {"body": inline(bodies[0], rows, "body", given[at + 1][0].shape[0])}
         self.program.calls.append(call)
         return call.results
 

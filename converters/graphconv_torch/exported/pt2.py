@@ -157,7 +157,7 @@ class _Payloads:
             self._found[name] = member, lambda: _array(self._unpickled(member))
             return
         meta = payload["tensor_meta"]
-        shape, dtype, strides = _described(meta)
+        shape, dtype, strides = _each(meta["sizes"]), _DTYPES.get(meta["dtype"]), _each(meta["strides"])
         raw = RawTensor(self._archive, member, dtype, _argument(meta["storage_offset"]), tuple(shape), tuple(strides))
         has_values = member in self._archive.members and (self._archive.members[member].file_size or 0 in raw.shape)
         self._found[name] = (raw[1:], raw.array) if has_values else (name, None)

@@ -154,7 +154,7 @@ def _initialised(invocation: Invocation) -> Invocation:
     if not any(isinstance(each, LazyModuleMixin) and each.has_uninitialized_params() for each in module.modules()):
         return invocation
     shared: dict[int, Any] = {id(x): x for x in module.parameters() if not is_lazy(x)}
-    shared |= {id(x): UninitializedBuffer(device=x.device, dtype=x.dtype) for x in module.buffers() if is_lazy(x)}
+    shared |= {id(x): UninitializedBuffer().to(x.device, x.dtype) for x in module.buffers() if is_lazy(x)}
     twin = copy.deepcopy(module, shared)
     training = {each: each.training for each in twin.modules()}
     fed = replace(invocation, module=twin.eval()).changed(lambda tensor: tensor.detach().clone())

@@ -57,9 +57,9 @@ def _declare_tensors(member: torch.nn.Module, path: str, recorder: Recorder) -> 
 def _watch(member: torch.nn.Module, path: str, members: dict[str, torch.nn.Module], recorder: Recorder) -> None:
     """Wrap the module's `forward`. Unlike a hook, that also notices when it is called directly."""
     scope, thread = scope_of(path), threading.get_ident()
-    original = forward = getattr(member, "forward", None)
-    if forward is None:
+    if not hasattr(member, "forward"):
         return
+    original = forward = member.forward
     if isinstance(member, torch.jit.ScriptModule):
         forward = scoped_script(member, scope, recorder)
     elif isinstance(member, fx.GraphModule):

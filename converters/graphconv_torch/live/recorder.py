@@ -83,8 +83,7 @@ class Recorder(OpMode):
     ) -> Any:
         kwargs = kwargs or {}
         if not has_schema(func):
-            with self:
-                return plain_kernel(func)(*args, **kwargs)
+            return self._higher_order(func, args, kwargs)
         schema = schema_of(func)
         if schema.op == SCOPE_MARKER:
             self.scope = scope_of(args[0])
@@ -110,6 +109,16 @@ class Recorder(OpMode):
         tensors += [each for each in written if not any(each is other for other in tensors)]
         if tensors:
             self._record(schema, recorded, args[0] if args else None, tensors, written)
+        return result
+
+    def _higher_order(self, operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """A branch or a loop shows the ops that it ran. Any other is one call."""
+        if kernel := plain_kernel(operator):
+            with self:
+                return kernel(*args, **kwargs)
+        inputs = [self.slot(tensor) for tensor in _tensors(args)]
+        result = operator(*args, **kwargs)
+        self._record(Schema(operator.name(), ""), {"inputs": inputs}, None, _tensors([result]), [])
         return result
 
     def _despite(self, error: Exception, call: Call, given: Mapping[str, Any]) -> Any:

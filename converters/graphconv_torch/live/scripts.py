@@ -41,7 +41,7 @@ def scoped_script(module: torch.jit.ScriptModule, scope: Scope, recorder: Record
     def call(*args: Any, **kwargs: Any) -> Any:
         rest = parameters[len(args) :]
         complete = all(each.name in kwargs or each.has_default_value() for each in rest)
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             if function is None or not complete or kwargs.keys() - {each.name for each in rest}:
                 recorder.scope = None
                 return forward(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""From a backward node to the forward op that left it: autograd names both the op and what it saves after its schema."""
+"""Finds the forward op of a backward node. Autograd names the node, and what it saves, after the op's schema."""
 
 import re
 from functools import cache

@@ -111,12 +111,16 @@ class _Walk:
 
     def _parts(self, node: Any, call: Call) -> list[Slot]:
         """Of `cat` or `stack`."""
-        dim, whole = saved(node, "dim") or 0, list(call.results[0].shape or ())
-        shapes = saved(node, "tensors_args_sizes_symint") or [_without(whole, dim)] * len(node.next_functions)
-        return [
-            self._through(edge, "") if edge[0] is not None else self._unseen(tuple(shape), call)
-            for edge, shape in zip(node.next_functions, shapes, strict=True)
-        ]
+        edges = node.next_functions
+        parts = [None if edge[0] is None else self._through(edge, "") for edge in edges]
+        shape = list(call.results[0].shape or ())
+        axis = (saved(node, "dim") or 0) % len(shape)
+        if call.op == "stack":
+            return [part or self._unseen((*shape[:axis], *shape[axis + 1 :]), call) for part in parts]
+        shape[axis] -= sum(part.shape[axis] for part in parts if part and part.shape and len(part.shape) > axis)
+        if None in parts:  # only the sum of the missing parts is known, so they become one
+            parts[parts.index(None)] = self._unseen(tuple(shape), call)
+        return [part for part in parts if part]
 
     def _recovered(self, node: Any, parameter: Parameter, call: Call) -> Any:
         name, result = parameter.name, call.results[0]
@@ -145,8 +149,18 @@ class _Walk:
         if call.op == "embedding" and name == "indices":
             return made[:-1]
         if call.op == "convolution" and name == "input":
-            return (made[0], *[UNKNOWN] * (len(made) - 1))
+            self._note("A backward pass has freed the input, so its size is inferred from the first convolution.")
+            return self._convolved_shape(node, made)
         return made if name == "input" else None
+
+    def _convolved_shape(self, node: Any, made: Shape) -> Shape:
+        """The largest input that gives this result. A transposed convolution's stays unknown."""
+        if saved(node, "transposed") or node.next_functions[1][0] is None:
+            return (made[0], *[UNKNOWN] * (len(made) - 1))
+        _, channels, *kernel = self._through(node.next_functions[1], "weight").shape or ()
+        window = (saved(node, name) * len(kernel) for name in ("stride", "padding", "dilation"))
+        sizes = (n * s + (k - 1) * d - 2 * p for n, k, s, p, d in zip(made[2:], kernel, *window, strict=False))
+        return (made[0], channels * saved(node, "groups"), *sizes)
 
     def _epsilon(self, call: Call) -> float:
         """A layer normalisation does not save it."""
@@ -202,10 +216,6 @@ class _Walk:
     def _note(self, text: str) -> None:
         if text not in self.program.notes:
             self.program.notes.append(text)
-
-
-def _without(shape: Sequence[Any], axis: int) -> list[Any]:
-    return [dim for index, dim in enumerate(shape) if index != axis % len(shape)]
 
 
 def _fuse_linears(program: Program) -> None:
