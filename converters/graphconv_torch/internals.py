@@ -14,6 +14,11 @@ from graphconv.errors import GraphconvError
 from graphconv_torch.program import op_name
 
 
+def compiler_loaded() -> bool:
+    """Loading it takes seconds, and until then nothing can be compiled."""
+    return "torch._dynamo" in sys.modules
+
+
 class OpMode(TorchDispatchMode):
     """Sees each op that is called while it is entered."""
 
@@ -26,7 +31,7 @@ class OpMode(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        if "torch._dynamo" in sys.modules:  # a module that compiles itself must not compile the mode along
+        if compiler_loaded():  # a module that compiles itself must not compile the mode along
             vars(self)["__torch_dispatch__"] = MethodType(torch.compiler.disable(type(self).__torch_dispatch__), self)
 
     @classmethod

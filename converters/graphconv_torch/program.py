@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from graphconv.ir import Array, Dim, Role, Scope, Shape, TensorType
@@ -96,6 +97,7 @@ def op_name(qualified: str) -> str:
     return qualified.replace("::", ".").removeprefix("aten.")
 
 
+@lru_cache(maxsize=4096)
 def scope_of(path: str) -> Scope:
     """The scope of a module's dotted path."""
     return tuple(part for part in path.split(".") if part not in _UNSCOPED)

@@ -24,14 +24,14 @@ def ids(length):
 IMAGE = {"pixel_values": torch.ones(1, 3, 224, 224)}
 MODELS = {
     "microsoft/resnet-50": ("ResNetForImageClassification", IMAGE, 4_089_184_256),
-    "bert-base-uncased": ("BertModel", {"input_ids": ids(128)}, encoder(12, 128, 768, 3072) + 768**2),
-    "distilgpt2": ("GPT2LMHeadModel", {"input_ids": ids(128)}, encoder(6, 128, 768, 3072) + 128 * 768 * 50257),
+    "google-bert/bert-base-uncased": ("BertModel", {"input_ids": ids(128)}, encoder(12, 128, 768, 3072) + 768**2),
+    "distilbert/distilgpt2": ("GPT2LMHeadModel", {"input_ids": ids(128)}, encoder(6, 128, 768, 3072) + 128 * 768 * 50257),
     "google/vit-base-patch16-224": (
         "ViTForImageClassification",
         IMAGE,
         encoder(12, 197, 768, 3072) + 196 * 768**2 + 768 * 1000,
     ),
-    "t5-small": (
+    "google-t5/t5-small": (
         "T5ForConditionalGeneration",
         {"input_ids": ids(128), "decoder_input_ids": ids(128)},
         2 * encoder(6, 128, 512, 2048) + cross_attention(6, 128, 128, 512) + 128 * 512 * 32128,

@@ -19,7 +19,7 @@ from graphconv.ir import Array, Graph, Node, Role, TensorType, shape_text
 from graphconv.ops import number
 from graphconv_torch import native
 from graphconv_torch.assembly import assemble
-from graphconv_torch.internals import autograd_skipped
+from graphconv_torch.internals import autograd_skipped, compiler_loaded
 from graphconv_torch.live.modules import borrowed
 from graphconv_torch.live.recorder import Listener, Recorder
 from graphconv_torch.live.scripts import script_arguments
@@ -96,9 +96,12 @@ class Invocation:
 
 def trace(invocation: Invocation) -> Graph:
     invocation = _initialised(invocation)
+    had_compiler = compiler_loaded()
     try:
         program = _record(invocation)
     except ModuleError as error:
+        if compiler_loaded() != had_compiler:  # the module compiles a part of itself, and now that can be stopped
+            return trace(invocation)
         if invocation.autograd or not _NEEDS_AUTOGRAD.search(str(error)):
             raise
         return trace(replace(invocation, autograd=True))

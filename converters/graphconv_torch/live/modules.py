@@ -1,7 +1,6 @@
 """Borrows a module for one call: tells the recorder which submodule is running, and hands it back as it was."""
 
 import inspect
-import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,7 @@ from torch import fx
 
 from graphconv.ir import Role, Scope
 from graphconv_torch.exported.fx import node_scope
-from graphconv_torch.internals import own_tensors
+from graphconv_torch.internals import compiler_loaded, own_tensors
 from graphconv_torch.live.recorder import Recorder
 from graphconv_torch.live.scripts import scoped_script
 from graphconv_torch.program import scope_of
@@ -134,7 +133,7 @@ def _plain_execution() -> Iterator[None]:
     torch.backends.mha.set_fastpath_enabled(False)
     try:
         with ExitStack() as stack:
-            if "torch._dynamo" in sys.modules:
+            if compiler_loaded():
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             yield
     finally:
