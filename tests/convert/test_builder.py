@@ -32,6 +32,13 @@ def test_shape_arithmetic_folds_around_an_open_dimension(builder):
     assert (cost.macs, "seq is open" in cost.reason) == (None, True)
 
 
+def test_folding_gives_up_on_numbers_that_explode(builder):
+    value = apply(builder, "shape", builder.input("x", (symbol("seq"), 3), "float32"))
+    for _ in range(60):
+        value = apply(builder, "mul", value, value)
+    assert (value.shape, value.const) == ((2,), None)
+
+
 def test_a_shape_that_depends_on_data_is_no_constant(builder):
     found = apply(builder, "nonzero", builder.input("x", (5,), "float32"))
     assert found.shape == (1, UNKNOWN)

@@ -12,6 +12,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+# No real size is a larger product, but a file that squares a shape again and again could ask for one.
+_MOST_NAMES, _LARGEST_FACTOR = 32, 2**96
+
 
 @dataclass(frozen=True, slots=True)
 class Symbol:
@@ -32,6 +35,8 @@ class Symbol:
         if UNKNOWN in (self, other):
             return UNKNOWN
         names, factor = _parts(other)
+        if len(self.names + names) > _MOST_NAMES or abs(self.factor * factor) >= _LARGEST_FACTOR:
+            return UNKNOWN
         return Symbol(tuple(sorted(self.names + names)), self.factor * factor)
 
     __rmul__ = __mul__

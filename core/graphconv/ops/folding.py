@@ -79,7 +79,10 @@ def _compute(step: Step) -> tuple[Any, ...]:
 
 
 def _store(value: Value, array: Array) -> None:
-    symbols = [item for item in array.flat if isinstance(item, Symbol)] if array.dtype == object else []
+    items = array.ravel().tolist() if array.dtype == object else []
+    symbols = [item for item in items if isinstance(item, Symbol)]
+    if any(isinstance(item, int) and not -(2**63) <= item < 2**63 for item in items):
+        return
     with np.errstate(all="ignore"):
         value.const = array if symbols else cast(array, value.dtype)
     if UNKNOWN not in symbols:

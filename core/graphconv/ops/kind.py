@@ -33,7 +33,7 @@ class Kind:
     """Its output is its first input's memory, seen another way."""
     elementwise: bool = False
     folds: bool = True
-    """On constants it gives a constant. Not so for what is random or has MACs, which always count."""
+    """On constants it gives a constant. Not so for what is random, has MACs, or may be far more work than output."""
 
 
 KINDS: dict[str, Kind] = {}

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphconv.errors import ShapeError
 from graphconv.ir import Array, Dim, Shape, Value
+from graphconv.ir.limits import check_tensor
 from graphconv.ops.kind import number, require_equal
 
 Ints: TypeAlias = Sequence[int]
@@ -56,7 +57,11 @@ def positions(sizes: Sequence[Dim], kernel: Ints, strides: Ints, pads: Pads, dil
 
 
 def padded(x: Array, pads: Pads, value: Any = 0) -> Array:
-    return np.pad(x, [(0, 0), (0, 0), *pads], constant_values=value) if np.any(pads) else x
+    if not np.any(pads):
+        return x
+    sizes = (size + sum(pair) for size, pair in zip(x.shape[2:], pads, strict=True))
+    check_tensor(Value((*x.shape[:2], *sizes), x.dtype.name))
+    return np.pad(x, [(0, 0), (0, 0), *pads], constant_values=value)
 
 
 def taps(counts: Ints, kernel: Ints, strides: Ints, dilations: Ints) -> Iterator[tuple[Any, ...]]:

@@ -125,5 +125,6 @@ define(
         _columns,
         WINDOW_DEFAULTS,
         lambda x, kernel, **window: {"kernel": kernel, **settle_window(x, kernel, **window)},
+        folds=False,
     ),
 )

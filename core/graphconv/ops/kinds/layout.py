@@ -88,7 +88,10 @@ def _pad_type(x: Value, pads: Sequence[tuple[Dim, Dim]], **_: Any) -> TensorType
 
 def _pad(x: Array, pads: Sequence[tuple[int, int]], mode: Any, value: float) -> Array:
     """`mode` is constant, reflect, edge, wrap or symmetric. A negative pad crops."""
+    sizes = [length + low + high for length, (low, high) in zip(x.shape, pads, strict=True)]
     x = x[tuple(slice(max(-low, 0), min(high, 0) or None) for low, high in pads)]
+    if not x.size:
+        return np.full(sizes, value, x.dtype)
     widths = [(max(low, 0), max(high, 0)) for low, high in pads]
     return np.pad(x, widths, constant_values=value) if mode == "constant" else np.pad(x, widths, mode)
 

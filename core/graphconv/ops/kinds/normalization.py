@@ -75,8 +75,9 @@ def _group_norm(x: Array, *vectors: Array | None, groups: int, epsilon: float) -
 
 
 def _lrn(x: Array, size: int, alpha: float, beta: float, bias: float) -> Any:
-    squares = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
-    total = sum(squares[:, start : start + x.shape[1]] for start in range(size))
+    before, after = (min(reach, x.shape[1]) for reach in ((size - 1) // 2, size // 2))
+    squares = np.pad(x * x, [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
+    total = sum(squares[:, start : start + x.shape[1]] for start in range(before + after + 1))
     return x / (bias + alpha / size * total) ** beta
 
 

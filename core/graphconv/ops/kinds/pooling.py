@@ -76,8 +76,16 @@ def _adaptive_pool(x: Array, mode: str, sizes: Ints) -> Array:
 
 _POOL_DEFAULTS = {**WINDOW_DEFAULTS, "ceil_mode": False}
 define(
-    Kind("max_pool", _pool_type, _pool_cost, _max_pool, _POOL_DEFAULTS, _settle_pool),
-    Kind("sum_pool", _pool_type, _pool_cost, _sum_pool, _POOL_DEFAULTS, _settle_pool),
-    Kind("avg_pool", _pool_type, _pool_cost, _avg_pool, {**_POOL_DEFAULTS, "count_pad": False}, _settle_average),
+    Kind("max_pool", _pool_type, _pool_cost, _max_pool, _POOL_DEFAULTS, _settle_pool, folds=False),
+    Kind("sum_pool", _pool_type, _pool_cost, _sum_pool, _POOL_DEFAULTS, _settle_pool, folds=False),
+    Kind(
+        "avg_pool",
+        _pool_type,
+        _pool_cost,
+        _avg_pool,
+        {**_POOL_DEFAULTS, "count_pad": False},
+        _settle_average,
+        folds=False,
+    ),
     Kind("adaptive_pool", _adaptive_type, per_input(1), _adaptive_pool),
 )
