@@ -204,6 +204,8 @@ class _Decoder:
                 several += [_float(self._data[i : i + 4]) for i in range(value, stop - 3, 4)]
             elif number == 9:
                 several.append(self._text(value, stop))
+            elif number == 21 and value < stop:
+                single = Reference(self._text(value, stop))
             elif number in _SINGLE:
                 single = _SINGLE[number](self, value, stop)
         if single is None:
@@ -279,15 +281,11 @@ class _Decoder:
         dims = [dim for number, *rest in fields(self._data, at, end) if number == 3 for dim in self._ints(*rest)]
         return Tensor(parts[1].name, _checked(parts[1].name, dims), parts[1].dtype, sparse=(parts[1], parts[2]))
 
-    def _reference(self, at: int, end: int) -> Reference | None:
-        return Reference(self._text(at, end)) if at < end else None
-
 
 _SINGLE: dict[int, Callable[[_Decoder, int, int], Any]] = {
     4: _Decoder._text,
     5: _Decoder._tensor,
     6: _Decoder._graph,
-    21: _Decoder._reference,
     22: _Decoder._sparse,
 }
 """The readers of an attribute's one value, by field number."""

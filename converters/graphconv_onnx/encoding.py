@@ -41,6 +41,8 @@ def tensor_proto(name: str, tensor: Tensor) -> TensorProto:
         raise GraphconvError(f"the model lacks the values of {name}: {where}")
     if tensor.message:
         proto = TensorProto.FromString(tensor.message())
+        proto.ClearField("data_location")  # onnxruntime must never open a path that the file names
+        proto.ClearField("external_data")
     elif tensor.external:
         proto = tensor_header(name, tensor)
         proto.raw_data = tensor.external()
@@ -70,7 +72,7 @@ def graph_proto(ops: Iterable[Op], inputs: Iterable[Info], outputs: Iterable[Inf
 
 def _attribute(name: str, value: Any) -> AttributeProto:
     if isinstance(value, Encoded):
-        return AttributeProto.FromString(value.message)
+        return helper.make_attribute(name, AttributeProto.FromString(value.message).tp)
     if isinstance(value, Tensor):
         value = tensor_proto(name, value)
     elif isinstance(value, Body):

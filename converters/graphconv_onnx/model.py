@@ -25,7 +25,7 @@ class Reference(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    """An attribute that no rule reads, as stored."""
+    """An attribute that no rule reads, such as a type, as stored."""
 
     message: bytes
 

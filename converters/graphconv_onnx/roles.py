@@ -74,7 +74,7 @@ _USES = {name: [_LETTERS[letter] for letter in ports] for ports, names in _PORTS
 
 _DECLARED = re.compile(r": (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^'\n]*)'")
 _DECLARED_ROLES = {"PARAMETER": Role.PARAMETER, "BUFFER": Role.BUFFER, "CONSTANT_TENSOR": Role.CONSTANT}
-_MADE_UP = re.compile(r"onnx::.*|val_\d+|\d+|/.*_output_\d+.*|_v_\d+", re.DOTALL)
+_MADE_UP = re.compile(r"onnx::.*|val_\d+|\d+|/.*_output_\d+.*|_v_\d+|ortshared_.*", re.DOTALL)
 _LITERAL = re.compile(r"(^|/)Constant(_\d+)?_output_0(_quantized)?$")
 _STATISTIC = re.compile(r"(^|[./_])(mean|var|variance|std|inv_freq)$")
 _MOST_SIZES = 8
@@ -95,6 +95,7 @@ class Roles:
         self._has_weights = any(
             is_float(tensor.dtype) and name not in net.literals for name, tensor in net.stored.items()
         )
+        self._is_traced = any(op.name.startswith("/") for op in net.ops)
         self.readers = _readers(net)
         """For each stored tensor and each rearrangement of one, the first op that makes the most telling use of it."""
         self._quantised = {name for op in net.ops if op.type == "DequantizeLinear" for name in op.inputs[:1]}
@@ -113,19 +114,21 @@ class Roles:
             return self._declared[name]
         if use is Use.STATISTIC or (use in (Use.TERM, Use.OTHER) and _STATISTIC.search(name)):
             return Role.BUFFER
-        if use is Use.SETTING or not tensor.dims or (self._has_weights and _LITERAL.search(name)):
+        if use is Use.SETTING or (self._has_weights and _LITERAL.search(name)):
             return Role.CONSTANT
         is_real = is_float(tensor.dtype) or name in self._quantised
         if use in (Use.WEIGHT, Use.BIAS):
-            is_learnt = True
+            is_learnt = bool(tensor.dims)
         elif use is Use.TABLE:
             is_learnt = is_real or (tensor.dtype in ("int8", "uint8") and len(tensor.dims) == 2)
         elif use in (Use.SCALE, Use.SHIFT):
             is_learnt = not name.startswith("val_")
-        elif name in self._net.literals and self._has_weights:
+        elif name in self._net.literals and (self._has_weights or tensor.size == 1):
             is_learnt = False
-        elif self.is_authored(name):
-            is_learnt = is_real and (tensor.size > 1 or name.endswith(("bias", "weight")))
+        elif self.is_authored(
+            name
+        ):  # most exporters store scalar literals too, but the legacy one only a module's state
+            is_learnt = is_real and (tensor.size > 1 or self._is_traced or name.endswith(("bias", "weight")))
         else:  # a reshaped bias or gain is a vector; anything larger is a folded mask or lookup
             is_learnt = is_real and use is Use.TERM and 1 < tensor.size == max(tensor.dims)
         return Role.PARAMETER if is_learnt else Role.CONSTANT

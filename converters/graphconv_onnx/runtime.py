@@ -63,14 +63,16 @@ class Runtime:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL_ONLY
         options.enable_cpu_mem_arena = False
-        model, large = self._model(ops, names, inputs)
-        weights = [ort.OrtValue.ortvalue_from_numpy(array) for array in large.values()]
         feed = {info.name: np.asarray(x, order="C") for info, x in zip(self.net.graph.inputs, inputs, strict=True)}
         try:
+            model, large = self._model(ops, names, inputs)
+            weights = [ort.OrtValue.ortvalue_from_numpy(array) for array in large.values()]
             if large:
                 options.add_external_initializers(list(large), weights)
             session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
             return [_array(result) for result in session.run(None, feed)]
+        except GraphconvError:
+            raise
         except Exception as error:  # its errors share no narrower base
             raise GraphconvError(f"onnxruntime cannot run the net: {' '.join(str(error).split())}") from error
 

@@ -14,6 +14,8 @@ from graphconv_onnx.model import Op
 from graphconv_onnx.roles import Roles, Use
 
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_NO_MODULE = "_empty_nn_module_stack"
+"""What the dynamo exporter writes for an op that one of its passes made."""
 _FUSION = re.compile(r"/\w*(Fusion|Transformer)\w*/?(_token_\d+)?$")
 """What onnxruntime appends to the name of a node that it replaces."""
 _GENERATED = re.compile(r"\d*|node_.*|p2o\..*")
@@ -85,7 +87,7 @@ class Scopes:
     def _from_modules(self, op: Op) -> None:
         """The dynamo exporter lists full module paths, then the op."""
         *paths, native = ["", *(a or b for a, b in _QUOTED.findall(op.modules))]
-        op.scope = _split(paths[-1], ".") if paths else None
+        op.scope = _split(paths[-1], ".") if paths and _NO_MODULE not in op.modules else None
         if "batch_norm" in native and op.type != "BatchNormalization" and op.type.startswith(("Conv", "Gemm", "Fused")):
             op.scope = next(iter(self._homes(op)), op.scope)
 

@@ -134,6 +134,8 @@ SPELT = [
         np.int32(range(6)),
     ),
     case("ms.QLinearAdd", BYTES, *IN, BYTES[0, 0], *OUT, *OUT),
+    case("ms.QLinearWhere", BYTES > 99, BYTES, *IN, BYTES[::-1], *OUT, *OUT),
+    case("ms.BiasSplitGelu", floats(1, 2, 2560), floats(2560)),
     case("ms.QLinearMul", BYTES, *IN, BYTES[0, 0], *IN, *OUT),
     case("ms.QLinearSigmoid", BYTES, *IN, *IN),
     case("ms.QLinearLeakyRelu", BYTES, *IN, *OUT, alpha=0.2),
@@ -158,6 +160,14 @@ COUNTED_ONLY = [
         results=3,
         num_heads=4,
         kv_num_heads=2,
+    ),
+    case(
+        "ms.DynamicQuantizeLSTM",
+        *(TOKENS, ints(-9, 9, 1, 8, 12, dtype="int8"), ints(-9, 9, 1, 3, 12, dtype="int8"), floats(1, 24)),
+        *[None] * 4,
+        *(np.float32([0.1]), np.int8([0])) * 2,
+        results=3,
+        hidden_size=3,
     ),
     case("ms.GatherBlockQuantized", BYTES[0, 0].repeat(8, 1)[:, :16], [1, 3], floats(7, 2), block_size=16),
 ]
@@ -192,6 +202,23 @@ def test_steps_give_onnxruntimes_values(net, x):
 def test_what_the_kinds_cannot_express_is_counted_but_not_trusted(net, x):
     check_types(net, x)
     assert not is_spelt(graphconv.load(net))
+
+
+def test_channels_last_ops_agree_with_their_standard_forms():
+    """onnxruntime has no CPU kernels for these."""
+    scale, shift = floats(4), floats(4, seed=1)
+    pairs = [
+        (("ms.NhwcConv", KERNEL.transpose(0, 2, 3, 1)), {}, case("Conv", IMAGE, KERNEL)),
+        (
+            ("ms.GroupNorm", scale, shift),
+            {"groups": 2, "activation": 0},
+            case("GroupNormalization", IMAGE, scale, shift, num_groups=2, version=21),
+        ),
+    ]
+    for (op, *weights), attrs, (standard, _) in pairs:
+        net, x = case(op, IMAGE.transpose(0, 2, 3, 1), *weights, **attrs)
+        expected = native(standard, {"in0": IMAGE})[0].transpose(0, 2, 3, 1)
+        np.testing.assert_allclose(by_steps(graphconv.load(net), [x])[0], expected, atol=1e-4)
 
 
 def test_an_attribute_that_no_rule_knows_is_not_ignored():

@@ -81,6 +81,7 @@ def test_a_truncated_file_is_refused(share, tmp_path):
     [
         node("LRN", "x", "y", size="3"),
         node("Softmax", "x", "y", axis=0.5),
+        node("Upsample", "x", "y", scales=[1.0, 2.0], mode="wavy"),
         node("Gemm", "x", "y"),
         node("Tile", "x s", "y"),
     ],
@@ -95,6 +96,13 @@ def test_a_huge_tensor_is_counted_but_not_computed():
     assert loaded.outputs[0].outputs[0].shape == (2**40, 2, 4)
     with pytest.raises(GraphconvError, match="over the limit"):
         graphconv.run(loaded)
+
+
+def test_folding_constants_stays_small():
+    squares = [node("Shape", "x", "t0"), *(node("Mul", f"t{i} t{i}", f"t{i + 1}") for i in range(60))]
+    pool = [node("ConstantOfShape", "s", "c"), node("MaxPool", "c", "y", kernel_shape=[2**40], pads=[2**40, 0])]
+    result = report(model(squares + pool, {"x": ["seq", 3]}, "t60 y", {"s": [1, 1, 1]}))
+    assert [each["shape"] for each in result["outputs"]] == [[2], [1, 1, 2]]
 
 
 def test_a_part_of_a_model_and_an_option_that_has_no_meaning_are_refused():

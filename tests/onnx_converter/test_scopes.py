@@ -32,6 +32,14 @@ def test_scopes_are_the_modules_paths(twin, producer):
         assert layers <= {".".join(each.scope) for each in nodes if each.place is place and not each.is_constant}
 
 
+def test_an_op_that_an_export_pass_made_lies_between_its_neighbours():
+    stacks = (["", "a", "a.b", "relu"], ["_empty_nn_module_stack_from_metadata_hook", "neg"], ["", "a", "a.c", "abs"])
+    nodes = [node(op, f"t{index}", f"t{index + 1}") for index, op in enumerate(("Relu", "Transpose", "Abs"))]
+    for each, stack in zip(nodes, stacks, strict=True):
+        each.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(stack))
+    assert names(model(nodes, {"t0": [2, 3]}, "t3"))[1:-1] == ["a/b/Relu", "a/Transpose", "a/c/Abs"]
+
+
 def test_containers_are_not_repeated():
     found = chain("/features/features.1/features.1.0/Relu", "/blocks.0/act/Relu")
     assert found == ["features/1/0/Relu", "blocks/0/act/Relu"]

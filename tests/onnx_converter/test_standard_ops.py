@@ -14,8 +14,8 @@ from graphconv.ops import node_cost
 from graphconv_onnx.converter import OnnxConverter
 from tests.onnx_converter.models import by_steps, is_spelt, onnx
 
-NOT_REPRODUCED = re.compile(r"training_dropout|empty_set|empty_features|negative_pads|large_count_include_pad_is_1")
-"""Random results, reductions and crops of nothing, and a divisor on which the specification and runtimes differ."""
+NOT_REPRODUCED = re.compile(r"training_dropout|empty_features|log_sum_exp_empty|large_count_include_pad_is_1")
+"""Random results, sums over nothing, and a divisor on which the specification and runtimes differ."""
 DECIDED_BY_DATA = {"NonMaxSuppression", "RoiAlign", "Loop", "Scan", "If"}
 
 

@@ -54,6 +54,11 @@ def test_a_mask_that_the_exporter_folded_is_a_constant_but_a_reshaped_gain_is_no
     assert found == {"onnx::Add_7": "Constant", "onnx::Mul_8": "Parameter"}
 
 
+@pytest.mark.parametrize(("name", "role"), [("/head/Mul", "Parameter"), ("Mul_3", "Constant")])
+def test_a_named_scalar_is_learnt_only_in_the_legacy_exporters_files(name, role):
+    assert roles([node("Mul", "x temperature", "y", name)], {"temperature": np.float32(2)}) == {"temperature": role}
+
+
 def test_weights_in_constant_nodes_count():
     nodes = [node("Constant", "", name, value=onnx.numpy_helper.from_array(x)) for name, x in (("w", W), ("b", W[0]))]
     nodes += [node("MatMul", "x w", "t"), node("Add", "t b", "y")]
