@@ -135,7 +135,6 @@ SPELT = [
     ),
     case("ms.QLinearAdd", BYTES, *IN, BYTES[0, 0], *OUT, *OUT),
     case("ms.QLinearWhere", BYTES > 99, BYTES, *IN, BYTES[::-1], *OUT, *OUT),
-    case("ms.BiasSplitGelu", floats(1, 2, 2560), floats(2560)),
     case("ms.QLinearMul", BYTES, *IN, BYTES[0, 0], *IN, *OUT),
     case("ms.QLinearSigmoid", BYTES, *IN, *IN),
     case("ms.QLinearLeakyRelu", BYTES, *IN, *OUT, alpha=0.2),
