@@ -97,7 +97,7 @@ def _read(path: Path, trust: bool) -> Any:
         if head.startswith(b"PK") and b".npy" in head[:512]:
             return {name: torch.from_numpy(array) for name, array in read_arrays(path).items()}
         if not head.startswith((b"PK", b"\x80")):
-            raise GraphconvError(foreign_content(head, [".pt", ".safetensors or .npz weights"]))
+            raise GraphconvError(f"this is no state dict: {foreign_content(head, ['PyTorch'])}")
         with path.open("rb") as file, torch.serialization.safe_globals(list(_HARMLESS)):
             return torch.load(file, "cpu", weights_only=not trust)
     except GraphconvError as error:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import importlib
+import random
 import weakref
 
 import numpy as np
@@ -33,6 +34,7 @@ class Restless(nn.Module):
         self.average = self.average + h.mean(0)
         self.queue[1] = h[0]
         self.embed.weight.data.mul_(2)
+        self.norm.bias.data = self.norm.bias.data + random.random() + np.random.random()
         self.history.append(h)
         self.calls += 1
         self.cache = h
@@ -41,11 +43,20 @@ class Restless(nn.Module):
         return h
 
 
+def random_states():
+    return (
+        torch.get_rng_state().tolist(),
+        random.getstate(),
+        np.random.get_state()[1].tolist(),
+        np.random.get_state()[2],
+    )
+
+
 @pytest.mark.parametrize("fails", [False, True])
 def test_the_module_is_left_as_it_was(fails):
     inner, ids = Restless(), torch.tensor([1, 2, 3])
     net = Fn(lambda m, ids: m.inner(ids) @ torch.ones(3 if fails else 4), inner=inner)
-    before, random_state = copy.deepcopy(net), torch.get_rng_state()
+    before, random_state = copy.deepcopy(net), random_states()
     if fails:
         with pytest.raises(
             graphconv.GraphconvError, match=r"the module raised RuntimeError at test_capture.py:\d+: .*input 3"
@@ -60,7 +71,7 @@ def test_the_module_is_left_as_it_was(fails):
         (m.training, vars(m).keys()) for m in before.modules()
     ]
     assert (inner.history, inner.calls, len(inner.norm._forward_hooks), ids.tolist()) == ([], 0, 0, [1, 2, 3])
-    assert torch.equal(torch.get_rng_state(), random_state)
+    assert random_states() == random_state
     assert all(p.grad is None for p in net.parameters())
     assert torch.backends.mha.get_fastpath_enabled()
 
@@ -154,6 +165,13 @@ def test_cond_checkpointing_and_compiled_modules():
     graph = graphconv.trace(net, torch.ones(2, 3))
     assert totals(graph) == (24, 2 * 2 * 9)
     assert {"first/linear", "taken/linear"} <= names(graph)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_flex_attention():
+    flex = importlib.import_module("torch.nn.attention.flex_attention").flex_attention
+    graph = graphconv.trace(Fn(lambda q: flex(q, q, q)), torch.ones(1, 2, 16, 16))
+    assert totals(graph) == (0, 2 * 16 * 16 * (16 + 16))
 
 
 def test_running_on_inputs_that_take_another_path():

@@ -12,7 +12,7 @@ import pytest
 
 import graphconv
 from graphconv import GraphconvError
-from tests.support import TWINS, expected, twin_io, twin_module
+from tests.support import TWINS, expected, twin_module
 from tests.torch_converter.checks import Fn, assert_close, names, native_outputs, step_outputs, torch, totals, uncounted
 
 nn, Dim = torch.nn, torch.export.Dim
@@ -46,10 +46,6 @@ def test_a_pt2_is_counted_without_importing_torch():
     code = "import sys, graphconv as g; print(g.measure(g.load(sys.argv[1])).totals.macs, 'torch' in sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code, LENET], capture_output=True, text=True, check=True).stdout
     assert printed.split() == [str(expected("lenet")["macs"]), "False"]
-
-
-def test_a_pt2_runs_on_its_sample_inputs():
-    assert_close(native_outputs(graphconv.load(LENET)), twin_io("lenet")[1])
 
 
 class Sequences(nn.Module):

@@ -25,7 +25,11 @@ IMAGE = {"pixel_values": torch.ones(1, 3, 224, 224)}
 MODELS = {
     "microsoft/resnet-50": ("ResNetForImageClassification", IMAGE, 4_089_184_256),
     "google-bert/bert-base-uncased": ("BertModel", {"input_ids": ids(128)}, encoder(12, 128, 768, 3072) + 768**2),
-    "distilbert/distilgpt2": ("GPT2LMHeadModel", {"input_ids": ids(128)}, encoder(6, 128, 768, 3072) + 128 * 768 * 50257),
+    "distilbert/distilgpt2": (
+        "GPT2LMHeadModel",
+        {"input_ids": ids(128)},
+        encoder(6, 128, 768, 3072) + 128 * 768 * 50257,
+    ),
     "google/vit-base-patch16-224": (
         "ViTForImageClassification",
         IMAGE,

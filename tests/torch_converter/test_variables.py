@@ -66,6 +66,7 @@ def test_a_transformer_layer():
         "torch.stack(x2_4.chunk(2, 1)).amax(0).permute(1, 0).flip(0) * 3 / 2",
         "F.interpolate(F.adaptive_avg_pool2d(x1_2_5_5, 3), scale_factor=2, mode='bilinear').double().pow(2)",
         "F.group_norm(F.elu(x2_4_3), 2).max(1)[0].clamp(-1, 1).gather(1, i2_2)[i3.clamp(max=1)].sum()",
+        "F.smooth_l1_loss(F.grid_sample(x1_1_3_3, x1_2_3_2, align_corners=True).topk(2)[0], x1_1_2_2)",
         "torch.where(b3, x2_3, x3).expand(2, 2, 3).unsqueeze(0).squeeze(0).var(1)",
     ],
 )
@@ -79,9 +80,9 @@ def test_forward_ops_and_their_arguments_are_recovered(text):
 
 def test_operands_that_autograd_drops():
     x = torch.ones(2, 3, requires_grad=True)
-    h = torch.cat([(1 - x).masked_fill(x > 0, 2) + torch.ones(3), torch.ones(1, 3)])
+    h = torch.cat([(1 - x).masked_fill(x > 0, 2) + torch.ones(3), x[0] + torch.ones(1, 3), torch.ones(1, 3)])
     h[0] = 0
-    graph = tree(torch.nn.functional.cross_entropy(h, torch.tensor([0, 1, 2])))
+    graph = tree(torch.nn.functional.cross_entropy(h, torch.tensor([0, 1, 2, 0])))
     assert totals(graph) == (0, 0)
     with pytest.raises(graphconv.GraphconvError, match="no values"):
         graphconv.run(graph)

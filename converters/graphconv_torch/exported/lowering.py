@@ -1,5 +1,6 @@
 """From a Listing to a Graph: binds the sizes, inlines the nested graphs, and works out which tensors share memory."""
 
+import importlib.util
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from graphconv.convert import LoadOptions
 from graphconv.errors import GraphconvError, import_extra
 from graphconv.ir import UNKNOWN, Array, Dim, Graph, Node, Scope
 from graphconv.ir.limits import MAX_NESTING, check_limit
+from graphconv.running import seeded_inputs
 from graphconv_torch.assembly import assemble
 from graphconv_torch.exported.aliasing import is_contiguous, is_view, writes_first_argument
 from graphconv_torch.exported.listing import Described, Entry, Export, Listing, Name
@@ -45,7 +47,8 @@ def graph_of(export: Export, options: LoadOptions, trusted: bool) -> Graph:
     def runner(graph: Graph, arrays: Sequence[Array]) -> Iterator[tuple[Node, list[Array]]]:
         yield from _native("running an exported program").run(program, nodes, trusted, graph, arrays)
 
-    graph.mode, graph.open_batch, graph.runner = program.mode, sizes.open_batch, runner
+    graph.mode, graph.open_batch = program.mode, sizes.open_batch
+    graph.runner = runner if importlib.util.find_spec("torch") else None
     graph.example = export.example and partial(_fitting_example, export, graph)
     return graph
 
@@ -56,8 +59,6 @@ def _native(purpose: str) -> Any:
 
 def _fitting_example(export: Export, graph: Graph) -> Sequence[Array]:
     """The inputs of the export, if they are still there and the graph has their shapes."""
-    from graphconv.running import seeded_inputs
-
     arrays = export.example() if export.example else ()
     fits = [array.shape for array in arrays] == [node.outputs[0].shape for node in graph.inputs]
     return arrays if fits else seeded_inputs(graph)

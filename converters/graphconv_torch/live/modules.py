@@ -1,12 +1,14 @@
 """Borrows a module for one call: tells the recorder which submodule is running, and hands it back as it was."""
 
 import inspect
+import random
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import fx
 
@@ -19,15 +21,16 @@ from graphconv_torch.program import scope_of
 
 _CONTAINERS = frozenset({dict, OrderedDict, list, set})
 _PLAIN = _CONTAINERS | {bool, int, float, str, tuple, type(None)}
+_PLAIN_TENSORS = (torch.nn.Parameter, torch.Tensor)
 
 
 @contextmanager
 def borrowed(module: torch.nn.Module, recorder: Recorder, train: bool | None) -> Iterator[None]:
     members = dict(module.named_modules())
-    for path, member in members.items():
-        _declare_tensors(member, path, recorder)
+    tensors = [tensor for path, member in members.items() for tensor in _declared(member, path, recorder)]
     with ExitStack() as stack:
         stack.enter_context(_attributes_kept(list(members.values())))
+        stack.enter_context(_tensors_kept([x for x in tensors if type(x) in _PLAIN_TENSORS and x.is_leaf]))
         stack.enter_context(_random_state_kept())
         stack.enter_context(_plain_execution())
         stack.callback(recorder.undo_writes)
@@ -40,7 +43,8 @@ def borrowed(module: torch.nn.Module, recorder: Recorder, train: bool | None) ->
         yield
 
 
-def _declare_tensors(member: torch.nn.Module, path: str, recorder: Recorder) -> None:
+def _declared(member: torch.nn.Module, path: str, recorder: Recorder) -> Iterator[torch.Tensor]:
+    """Tell the recorder of the module's own tensors, and yield each."""
     prefix = f"{path}.".replace("_orig_mod.", "").lstrip(".")
     parameters, buffers = own_tensors(member)
     for role, table in ((Role.PARAMETER, parameters), (Role.BUFFER, buffers), (Role.CONSTANT, vars(member))):
@@ -49,6 +53,7 @@ def _declare_tensors(member: torch.nn.Module, path: str, recorder: Recorder) -> 
                 continue
             if isinstance(thing, torch.Tensor):
                 recorder.add_stored(role, prefix + name, thing)
+                yield thing
             elif isinstance(thing, torch.ScriptObject) and not isinstance(member, torch.jit.ScriptModule):
                 recorder.add_packed(scope_of(path), thing, name)
 
@@ -121,9 +126,30 @@ def _drop_new(container: Any, contents: Any) -> None:
         (container.remove if type(container) is set else container.pop)(key)
 
 
-def _random_state_kept() -> Any:
+@contextmanager
+def _tensors_kept(tensors: Sequence[torch.Tensor]) -> Iterator[None]:
+    """Assigning to `data` is no op that the recorder sees, and neither is setting a gradient."""
+    kept = [(each, each.data, each.grad) for each in tensors]
+    try:
+        for tensor, _, grad in kept:
+            if grad is not None:
+                tensor.grad = None
+        yield
+    finally:
+        for tensor, data, grad in kept:
+            tensor.data, tensor.grad = data, grad
+
+
+@contextmanager
+def _random_state_kept() -> Iterator[None]:
     """Asking a GPU for its state would start it, so only those that are running are asked."""
-    return torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ())
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 @contextmanager

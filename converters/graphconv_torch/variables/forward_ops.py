@@ -20,6 +20,8 @@ _NO_GRADIENT = (
     "target",
 )
 """Tensor arguments that may have no edge."""
+_WORD_GAPS = (r"(?<=[A-Za-z])(?=[A-Z])", r"(?<=.)(?=[A-Z])", r"(?<=[a-z])(?=[A-Z\d])")
+"""For `max_pool2d`, `smooth_l1_loss` and `grid_sampler_2d`."""
 _SPECIAL = {"CopyBackwards": "Copy", "CopySlices": "WriteToView"}
 
 
@@ -40,7 +42,7 @@ def forward_op(node: Any) -> ForwardOp:
 
 @cache
 def _matching(stem: str, saved: frozenset[str], edges: int) -> ForwardOp:
-    spellings = [re.sub(gap, "_", stem).lower() for gap in (r"(?<=[A-Za-z])(?=[A-Z])", r"(?<=.)(?=[A-Z])")]
+    spellings = [re.sub(gap, "_", stem).lower() for gap in _WORD_GAPS]
     packets = [getattr(torch.ops.aten, lead + name, None) for name in spellings for lead in ("", "_")]
     overloads = [getattr(packet, name) for packet in packets if packet for name in packet.overloads()]
 

@@ -23,6 +23,7 @@ _WEIGHTS = ("weight", "bias", "mat2")
 _STATISTICS = ("running_mean", "running_var")
 _IMMATERIAL = {"momentum": 0.1, "half_to_float": False}
 _USUAL_EPSILON = 1e-5
+_LOST = Stored(Role.CONSTANT, "", None)
 
 
 def from_variables(leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
@@ -40,6 +41,8 @@ def from_variables(leaves: Sequence[Any], names: Sequence[str], model: Any) -> G
     program = walk.program
     program.outputs = [(name, walk.results[x.grad_fn][x.output_nr]) for x, name in zip(leaves, names, strict=True)]
     _fuse_linears(program)
+    if len(program.inputs) > 1 or (model is not None and not all(each.requires_grad for each in model.parameters())):
+        program.notes.append("Autograd records no op that needs no gradient: its result shows as an input, at no cost.")
     graph, nodes = assemble(program)
     graph.runner = partial(native.run, program, nodes, True)
     if len(walk.examples) == len(program.inputs):
@@ -100,10 +103,18 @@ class _Walk:
                 call.args[name] = found
         if not parameters:
             call.args["inputs"] = [self._through(edge, "") for edge in node.next_functions if edge[0] is not None]
+        self._widen_lost_operand(call)
         if op == "write_to_view":
             self._note("Autograd does not say which op wrote to a view, so each such write counts as elementwise.")
         self.results[node] = results
         self.program.calls.append(call)
+
+    def _widen_lost_operand(self, call: Call) -> None:
+        """It counts as a scalar, unless the result's shape can only have come from it."""
+        operands, shape = list(slots_in(call.args.values())), call.results[0].shape
+        lost = next((slot for slot in operands if self.program.stored.get(slot) is _LOST), None)
+        if lost and all(slot.shape != shape for slot in operands):
+            lost.shape = shape
 
     def _through(self, edge: tuple[Any, int], name: str) -> Slot:
         node, port = edge
@@ -131,6 +142,8 @@ class _Walk:
             return list(result.shape or ())[2 * (name == "output_size") :]
         if name == "dtype" and call.op == "_to_copy":
             return torch_name(result.dtype)
+        if name == "k":
+            return (result.shape or (1,))[saved(node, "dim")]
         if name == "eps":
             return self._epsilon(call)
         if name in _IMMATERIAL or not parameter.required or parameter.optional:
@@ -138,7 +151,7 @@ class _Walk:
         if (shape := self._lost_shape(node, name, call)) is not None:
             return self._unseen(shape, call, name)
         slot = Slot((), result.dtype)
-        self.program.stored[slot] = Stored(Role.CONSTANT, "", None)
+        self.program.stored[slot] = _LOST
         return slot
 
     def _lost_shape(self, node: Any, name: str, call: Call) -> Shape | None:
