@@ -1,14 +1,14 @@
 """A file's bytes, and the tensors that lie in them. Only the pages that are looked at get read."""
 
 import mmap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from graphconv.errors import GraphconvError, ShapeError
-from graphconv.ir import Array, TensorType, shape_text
+from graphconv.errors import GraphconvError
+from graphconv.ir import Array, TensorType
 
 
 class Quantization(NamedTuple):
@@ -41,14 +41,6 @@ def mapped(path: Path) -> memoryview:
 
 def damaged(what: str) -> GraphconvError:
     return GraphconvError(f"the file is cut short or damaged ({what}); save or download it again")
-
-
-def misfit(error: ShapeError, traced: Sequence[tuple[str, tuple[int, ...]]] | None) -> GraphconvError:
-    """`traced` are the inputs that the file was made for, if the user asked for others."""
-    if traced is None:
-        return damaged(str(error))
-    inputs = ", ".join(f"{name}={shape_text(shape)}" for name, shape in traced)
-    return ShapeError(f"{error}; the net was traced with {inputs}, and does not allow the given --shape or input")
 
 
 def elements(raw: memoryview, dtype: str) -> Array:

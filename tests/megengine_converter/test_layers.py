@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import graphconv
+from graphconv_megengine.converter import MegEngineConverter
 from tests.megengine_converter.native import (
     DUMPS,
     FORMS,
@@ -53,13 +54,46 @@ def assigned(x, *changes):
 
 def sized_by_data(x):
     picked = F.cond_take(x > 0, x)[0]
-    (size,) = mge.core._imperative_rt.core2.apply(mge.core.ops.builtin.GetVarShape(), picked)
-    return F.linspace(0, 1, size), F.broadcast_to(x[0, :1], size), picked.reshape(size) * 2
+    size = applied("GetVarShape", picked)
+    return F.linspace(0, 1, size), F.broadcast_to(x[0, :1], size), picked
+
+
+def applied(op, *inputs, **settings):
+    """An operator that no function reaches."""
+    return mge.core._imperative_rt.core2.apply(getattr(mge.core.ops.builtin, op)(**settings), *inputs)[0]
+
+
+def fused_modes(a, b):
+    modes = [
+        "fuse_add_tanh",
+        "fuse_add_sigmoid",
+        "fuse_add_h_swish",
+        "switch_gt0",
+        "abs_grad",
+        "sigmoid_grad",
+        "tanh_grad",
+    ]
+    return [
+        *(applied("Elemwise", a, b, mode=mode) for mode in modes),
+        *(applied("Elemwise", F.sigmoid(a), mode=mode) for mode in ("erf", "erfc", "erfinv", "erfcinv", "fast_tanh")),
+        *(applied("Elemwise", a, b, a + b, mode=mode) for mode in ("cond_leq_mov", "cond_lt_mov", "fuse_mul_add3")),
+        applied("Elemwise", a, b, a + 1, b * 2, mode="fuse_mul_add4"),
+    ]
+
+
+def rare_indexing(x, index):
+    rows, both = [(0, False, False, False, True)], [(axis, False, False, False, True) for axis in (0, 1)]
+    return [
+        applied("IncrSubtensor", x, x[0], index[:1], items=rows),
+        applied("IndexingIncrMultiAxisVec", x, x[:2], index, items=rows),
+        applied("MeshIndexing", x, index, index, items=both),
+    ]
 
 
 def best_boxes(boxes, scores):
     likely = scores > -1
-    return F.vision.nms(boxes[likely], scores[likely], 0.5, 4)
+    kept = F.vision.nms(boxes[likely], scores[likely], 0.5, 4)
+    return kept.reshape(kept.shape[0], -1)
 
 
 def warps(x, matrix):
@@ -147,6 +181,9 @@ CASES = {
     "operators": function(
         lambda x: [2 / x, abs(x) ** 1.5, 2**x, ~(x > 0), F.round(F.floor(x * 4) / 2), F.acosh(x * x + 1)], ROWS
     ),
+    "fused_modes": function(fused_modes, ROWS, ROWS),
+    "rare_indexing": function(rare_indexing, ROWS, ints(3, 2)),
+    "flipped_kernel": function(lambda x, w: applied("Convolution", x, w, mode="convolution"), IMAGE, (3, 4, 3, 2)),
     "clips": function(lambda x: [F.clip(x, -0.5, 0.3), F.clip(x, lower=0.1), F.clip(x, upper=0.2)], ROWS),
     "casts": function(lambda x: [(x * 9).astype(name) for name in ("int32", "int8", "float16", "bool")], ROWS),
     "reductions": each("sum prod mean min max var std argmax argmin", ROWS),
@@ -273,10 +310,12 @@ NOT_SAVED = {
     "instance_norm": ("v2", "optimized"),
     "attention": ("tm",),
     "nms_of_filtered": DUMPS,
+    "flipped_kernel": ("tm",),  # only a dump heeds the mode
     "masked_assignment": ("tm",),  # outside a dump, it returns uninitialised memory on a CPU
 }
 # Here the file computes something else than the net, so MegEngine's loader is the judge.
-DUMPED_WRONGLY = {
+DUMP_DIFFERS = {
+    "flipped_kernel": DUMPS,
     "masked_assignment": DUMPS,
     "unary": ("v2", "optimized"),
     "clips": ("v2", "optimized"),
@@ -295,7 +334,14 @@ def test_values_shapes_and_parameters_are_megengines(case, form, tmp_path):
     wanted = results(net, inputs)
     path = save(net, inputs, tmp_path, form)
     graph = graphconv.load(path)
-    assert_agrees(graph, inputs, loader_results(path, inputs) if form in DUMPED_WRONGLY.get(case, ()) else wanted)
+    assert_agrees(graph, inputs, loader_results(path, inputs) if form in DUMP_DIFFERS.get(case, ()) else wanted)
     if form != "optimized":
         saved = [x for name, x in net.named_parameters() if form == "tm" or UNUSED.get(case, "?") not in name]
         assert graphconv.measure(graph).totals.params == sum(weight.size for weight in saved)
+
+
+def test_every_public_function_and_layer_has_a_rule_in_a_traced_module():
+    functions = {name for family in (F.elemwise, F.loss, F.math, F.nn, F.tensor, F.vision) for name in family.__all__}
+    layers = {name for name, thing in vars(M).items() if isinstance(thing, type) and issubclass(thing, M.Module)}
+    missing = (functions | layers) - set(MegEngineConverter().counted_ops())
+    assert missing == {"Module", "Sequential", "complex", "real", "imag", "polar", "ctc_loss", "nvof"}

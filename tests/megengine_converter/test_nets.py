@@ -83,6 +83,15 @@ def test_layouts_and_precisions_of_the_optimiser(seed, option, tmp_path):
     assert_agrees(graphconv.load(path), inputs, results(net, inputs), 2e-2 if "16" in option else 2e-4)
 
 
+def test_the_image_layout_of_mobile_gpus(tmp_path):
+    random = np.random.default_rng(0)
+    grouped = M.Conv2d(16, 16, 3, padding=1, groups=16), M.ReLU(), M.Conv2d(16, 8, 1, groups=2)
+    net, inputs = randomized(M.Sequential(M.ConvRelu2d(8, 16, 3), M.MaxPool2d(2), *grouped), random), images(random)
+    graph = graphconv.load(dump(net, inputs, tmp_path / "net.mge", enable_hwcd4=True))
+    assert_agrees(graph, inputs, results(net, inputs))
+    assert not any("merged" in node.name for node in graph.nodes)
+
+
 def quantizable(random):
     def body(net, x):
         x = net.conv1(net.quant(x))
@@ -128,15 +137,16 @@ def test_quantised_nets(stage, form, tmp_path):
 
 
 @pytest.mark.parametrize("config", ["tqt_qconfig", "passive_qconfig"])
-def test_other_quantisers_in_a_traced_module(config, tmp_path):
+@pytest.mark.parametrize("form", ["v2", "v1", "tm"])
+def test_other_quantisers(config, form, tmp_path):
     random = np.random.default_rng(1)
     inputs = images(random)
     net = Q.reset_qconfig(calibrated(random, inputs, Q.min_max_fakequant_qconfig), getattr(Q, config))
     net.eval()
-    assert_agrees(graphconv.load(save(net, inputs, tmp_path, "tm")), inputs, results(net, inputs))
+    assert_agrees(graphconv.load(save(net, inputs, tmp_path, form)), inputs, results(net, inputs))
 
 
-@pytest.mark.parametrize("option", ["nchw4", "nchw32", "chwn4", "nchw44_dot"])
+@pytest.mark.parametrize("option", ["nchw4", "nchw32", "nchw64", "chwn4", "nchw44_dot"])
 def test_packed_int8_layouts(option, tmp_path):
     random = np.random.default_rng(0)
     inputs = images(random, channels=32)
@@ -225,3 +235,26 @@ def test_what_has_no_one_right_value_is_counted_with_its_shape(form, tmp_path, m
     assert graphconv.measure(graph).uncounted == []
     shapes = [(2, 3), (4,), (3, 2), (5,), (2, 8, 12, 12), (5, 5), (5,), (5, 12), (3, 8, 2, 2)]
     assert [node.outputs[0].shape for node in graph.outputs] == shapes
+
+
+@pytest.mark.parametrize("form", ["v2", "v1", "tm"])
+@pytest.mark.parametrize("dtype", ["qint8", "quint8", "qint4", "quint4"])
+def test_each_quantised_type(dtype, form, tmp_path):
+    narrow = getattr(mge.core.tensor.dtype, dtype)(*((0.3, 5) if "u" in dtype else (0.3,)))
+    inputs = images(np.random.default_rng(0), side=3)
+    net = Net(lambda net, x: x.astype(narrow).astype("float32") + net.stored.astype("float32"))
+    net.stored = mge.Parameter(mge.Tensor(inputs[0][::-1].copy()).astype(narrow))
+    assert_agrees(graphconv.load(save(net, inputs, tmp_path, form)), inputs, results(net, inputs))
+
+
+@pytest.mark.parametrize("form", ["v2", "v1", "tm"])
+def test_a_quantised_batched_product(form, tmp_path):
+    random = np.random.default_rng(0)
+    inputs = [random.standard_normal((2, 4, 3), np.float32)]
+    layers = M.QuantStub(), M.BatchMatMulActivation(2, 4, 8, bias=False), M.DequantStub()
+    net = Q.quantize_qat(randomized(M.Sequential(*layers), random), qconfig=Q.calibration_qconfig)
+    Q.enable_observer(net)
+    results(net, inputs)
+    net = Q.quantize(net)
+    net.eval()
+    assert_agrees(graphconv.load(save(net, inputs, tmp_path, form)), inputs, results(net, inputs))

@@ -6,15 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 from graphconv.convert import GraphBuilder, LoadOptions
-from graphconv.errors import ShapeError
 from graphconv.ir import Graph, Role, Scope, TensorType, Value
 from graphconv.ops import Emitter
-from graphconv_megengine.content import Tensor, misfit
+from graphconv_megengine.content import Tensor
 from graphconv_megengine.dump.model import Dump, Operator, Var
 from graphconv_megengine.dump.naming import find_scopes, given_name, parse
-from graphconv_megengine.dump.roles import Roles, Use
+from graphconv_megengine.dump.roles import Roles, Use, may_be_merged
+from graphconv_megengine.inputs import Inputs
 from graphconv_megengine.operators import RULES
 from graphconv_megengine.operators.quantization import Scales
+
+_MOST_WEIGHTS = 7
+"""No layer has more inputs."""
 
 
 def build(dump: Dump, options: LoadOptions) -> Graph:
@@ -38,6 +41,16 @@ def _without_self_checks(dump: Dump) -> Dump:
     return replace(dump, operators=[operator for operator in dump.operators if operator in needed], outputs=outputs)
 
 
+def _inputs(dump: Dump) -> dict[Var, Tensor]:
+    """The file lists inputs as they are first used. Default names keep the order of the arguments."""
+    found = {
+        var: var.tensor for operator in dump.operators if operator.is_input for var in operator.outputs if var.tensor
+    }
+    if all(re.fullmatch(r"arg_\d{1,9}", tensor.name) for tensor in found.values()):
+        return dict(sorted(found.items(), key=lambda item: int(item[1].name[4:])))
+    return found
+
+
 class _Translation:
     def __init__(self, dump: Dump) -> None:
         self._dump = dump
@@ -45,7 +58,6 @@ class _Translation:
         self._scales = Scales()
         self._values: dict[Hashable, Value] = {}
         self._results = {var for _, var in dump.outputs}
-        self._reshaped = False
         self._roles = Roles(dump)
         self._uses = {
             (operator, slot): self._roles.use(var, operator, slot)
@@ -60,33 +72,25 @@ class _Translation:
         self._scopes = find_scopes(dump, weights)
 
     def run(self, options: LoadOptions) -> Graph:
-        inputs = self._add_inputs(options)
-        try:
+        found = _inputs(self._dump)
+        inputs = Inputs(self._builder, self._scales, list(found.values()), options)
+        self._values.update(zip(found, inputs.values, strict=True))
+        with inputs.blamed():
             for operator in self._dump.operators:
                 if not (operator.outputs and operator.outputs[0].tensor):
-                    self._add_operator(operator)
-        except ShapeError as error:
-            raise misfit(error, [(x.name, x.shape) for x in inputs] if self._reshaped else None) from error
+                    self._add_operator(operator, trusted=not inputs.reshaped)
         for name, var in self._dump.outputs:
             self._builder.output(self._value(var), name if parse(name) else "output")
+        if any(var.name.startswith("fuse():") for operator in self._dump.operators for var in operator.outputs):
+            self._builder.note("The dump was optimised for inference: norms may be folded into the layers before them.")
         graph = self._builder.finish()
-        loaders = [case.data for x in inputs if (case := self._dump.example.get(x.name)) and case.data]
-        if len(loaders) == len(inputs) and self._dump.example and not self._reshaped:
+        loaders = [case.data for x in inputs.traced if (case := self._dump.example.get(x.name)) and case.data]
+        if loaders and len(loaders) == len(found) and not inputs.reshaped:
             graph.example = lambda: [load() for load in loaders]
         return graph
 
-    def _add_inputs(self, options: LoadOptions) -> list[Tensor]:
-        """The file lists inputs as they are first used. Default names keep the order of the arguments."""
-        found = {var: var.tensor for op in self._dump.operators if op.is_input for var in op.outputs if var.tensor}
-        if all(re.fullmatch(r"arg_\d{1,9}", var.name) for var in found):
-            found = {var: found[var] for var in sorted(found, key=lambda var: int(var.name[4:]))}
-        for (var, tensor), spec in zip(found.items(), options.bind([var.name for var in found]), strict=True):
-            shape = (spec.shape or (1,)) if spec else tensor.shape
-            self._reshaped |= shape != tensor.shape
-            self._values[var] = self._scales.note(self._builder.input(var.name, shape, tensor.dtype.name), tensor.dtype)
-        return list(found.values())
-
-    def _add_operator(self, operator: Operator) -> None:
+    def _add_operator(self, operator: Operator, trusted: bool) -> None:
+        """`trusted` says that the stored shapes hold."""
         inputs = [self._value(var, self._uses.get((operator, slot))) for slot, var in enumerate(operator.inputs)]
         # Scratch space and saved statistics are outputs too, which nothing reads.
         ports = [port for port, var in enumerate(operator.outputs) if var.readers or var in self._results]
@@ -105,7 +109,7 @@ class _Translation:
             operator.type,
             inputs,
             meaning if operator.type in RULES else None,
-            outputs=[TensorType(None if self._reshaped else var.shape, dtype) for var in outputs],
+            outputs=[TensorType(var.shape if trusted else None, dtype) for var in outputs],
             attrs=_shown(operator),
             scope=self._scopes.get(operator),
             name=name.last if name else None,
@@ -131,9 +135,9 @@ class _Translation:
 
     def _layer(self, var: Var, use: Use) -> Hashable:
         """What tells apart the tensors that were stored as one because they are equal; None if there is only one."""
-        if use.layer is None or len(var.readers) < 2 or var.tensor is None or not self._roles.may_be_merged(var):
+        if use.layer is None or len(var.readers) < 2 or not may_be_merged(var):
             return None
-        weights = [each for each in use.layer.inputs if each.tensor and not each.owner.is_input]
+        weights = [each for each in use.layer.inputs[:_MOST_WEIGHTS] if each.tensor and not each.owner.is_input]
         # Calls of one layer read the same weights. Untrained norms all do, so only their scopes tell them apart.
         if use.layer.type.endswith("Norm") and (use.layer.type != "BatchNorm" or len(set(weights)) < len(weights)):
             return use.label, self._scopes.get(use.layer) or use.layer

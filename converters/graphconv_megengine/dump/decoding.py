@@ -1,20 +1,22 @@
 """From the bytes of a dump, in either FlatBuffers format, to its operators."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from graphconv.errors import GraphconvError
-from graphconv.ir import Array
+from graphconv.ir import Array, shape_text
 from graphconv.ir.dtypes import bits, numpy_dtype
 from graphconv.ir.limits import MAX_NODES, MAX_RANK, check_limit
 from graphconv_megengine.content import DType, Tensor, damaged, elements
 from graphconv_megengine.dump.flatbuffer import Buffer, Table
 from graphconv_megengine.dump.model import Dump, Operator, Var
 from graphconv_megengine.dump.params import read_dtype, read_params
-from graphconv_megengine.dump.type_ids import type_names, unversioned
+from graphconv_megengine.dump.type_ids import type_names
 
 _V1_HEADERS = {b"MGBC": 16, b"MGBS": 8}
 """By magic, where the size of the tensor data lies."""
@@ -22,6 +24,7 @@ _OUTPUT_COUNTS = {
     **dict.fromkeys(("Argsort", "CondTake", "Dropout", "ROIAlign", "ROIPooling", "ShuffleRNG"), 2),
     **dict.fromkeys(("DeformablePSROIPoolingForward", "NMSKeepMGB"), 2),
     **dict.fromkeys(("LayerNorm", "GroupNorm", "InstanceNorm", "GeneralNorm", "LSTMCellForward", "RNNForward"), 3),
+    **dict.fromkeys(("BatchNormBackward", "LayerNormBackward"), 3),
     **dict.fromkeys(("LSTMForward", "MultiHeadAttn"), 4),
 }
 
@@ -92,7 +95,7 @@ def _decode_v2(root: Table) -> Dump:
     variables: dict[int, Var] = {}
     operators = []
     for table in _operator_tables(root, 2):
-        operator = _operator(unversioned(table.text(0)), table, name=2, params=3, dtype=10)
+        operator = _operator(re.sub(r"V\d$", "", table.text(0)), table, name=2, params=3, dtype=10)
         tensors = [_tensor(each, each.raw(6), operator) for each in table.tables(11)]
         numbers = table.numbers(8)
         _link(_Record(operator, table.numbers(7), tensors), numbers, variables)
@@ -196,19 +199,21 @@ def _shape(table: Table) -> tuple[int, ...]:
 def _tensor(table: Table, raw: memoryview, owner: Operator) -> Tensor:
     shape, stated = _shape(table), table.table(3)
     dtype = read_dtype(stated) if stated else DType("float32")
-    return Tensor(table.text(0), shape, dtype, None if owner.is_input else _loader(raw, shape, dtype.name))
+    return Tensor(table.text(0), shape, dtype, None if owner.is_input else partial(_load, raw, shape, dtype.name))
 
 
-def _loader(raw: memoryview, shape: tuple[int, ...], dtype: str) -> Callable[[], Array] | None:
-    """None where the bytes are not the plain elements, as after a custom compression."""
+def _load(raw: memoryview, shape: tuple[int, ...], dtype: str) -> Array:
     width = bits(dtype) or 8
-    if width == 4 and len(raw) == math.prod(shape[:-1]) * -(-sum(shape[-1:]) // 2) and len(raw):
-        return lambda: _nibbles(elements(raw, numpy_dtype(dtype) or "u1"), shape)
+    if width == 4 and 0 < len(raw) == math.prod(shape[:-1]) * -(-sum(shape[-1:]) // 2):
+        return _nibbles(elements(raw, numpy_dtype(dtype) or "u1"), shape)
     if width < 8 or len(raw) * 8 != math.prod(shape) * width:
-        return None
+        raise GraphconvError(
+            f"a {shape_text(shape)} {dtype} tensor is stored in {len(raw):,} bytes, so it is damaged, compressed or "
+            "padded for a device; dump the model again without such options"
+        )
     if dtype == "bfloat16":
-        return lambda: (elements(raw, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
-    return lambda: elements(raw, dtype).reshape(shape)
+        return (elements(raw, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    return elements(raw, dtype).reshape(shape)
 
 
 def _nibbles(packed: Array, shape: tuple[int, ...]) -> Array:

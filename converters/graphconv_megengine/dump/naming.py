@@ -6,17 +6,19 @@ operator and inputs, as `MAX(blocks.0.expand.ADD,const<0>[170])[172]`.
 
 import re
 from collections.abc import Mapping
-from functools import cache, reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from graphconv.convert.scopes import common_scope
 from graphconv.ir import Scope
 from graphconv_megengine.dump.model import Dump, Operator, Var
-from graphconv_megengine.dump.type_ids import type_names
+from graphconv_megengine.dump.type_ids import REGISTERED
 
 _PATH = re.compile(r"([^()<>{}]+?)(\[\d+\])?(:o\d+)?")
 _CALLS = "AddAxis Fill FillLike MeshGrid OprAttr PixelShuffle RemoveAxis Stack"
 """Calls that become operators of other names."""
+_OPERATOR_NAMES = {re.sub("Forward$|MGB$", "", name) for name in REGISTERED}.union(_CALLS.split())
+_MODE_OR_HOLDER = re.compile(r"[A-Z][A-Z\d_]+|merged\d+")
 _ARGUMENT = re.compile(r"[^(),]+")
 
 
@@ -27,14 +29,10 @@ class Name(NamedTuple):
     @property
     def is_automatic(self) -> bool:
         """Whether the last segment names an operator, rather than being the author's choice."""
-        return self.last in _operator_names() or (self.last.isupper() and len(self.last) > 1)
+        return self.last in _OPERATOR_NAMES or bool(_MODE_OR_HOLDER.fullmatch(self.last))
 
 
-@cache
-def _operator_names() -> frozenset[str]:
-    return frozenset(re.sub("Forward$|MGB$", "", name) for name in type_names().values()) | set(_CALLS.split())
-
-
+@lru_cache(maxsize=1024)
 def parse(text: str) -> Name | None:
     """None for a generated name, whose dots are no scopes."""
     match = _PATH.fullmatch(text)

@@ -36,7 +36,6 @@ _NORMS: dict[str, dict[int, str]] = {
 }
 _SLOTS = _PRODUCTS | _NORMS
 _STATISTIC = re.compile(r"(?i)(\b|_)(running|mean|std|var|mask|anchors?)(\b|_)")
-_NORMALISING = ("SUB", "TRUE_DIV")
 _KEEP_LAYER = {"Reshape", "Dimshuffle", "AxisAddRemove", "TypeCvt", "ADD"}
 """What may stand between a product and its bias."""
 
@@ -51,87 +50,93 @@ class Use(NamedTuple):
 _LITERAL = Use(Role.CONSTANT)
 
 
+class _End(NamedTuple):
+    """The input at which a stored tensor, or what is made of stored tensors alone, meets the data."""
+
+    reader: Operator
+    slot: int
+
+    @property
+    def label(self) -> str | None:
+        return _SLOTS.get(self.reader.type, {}).get(self.slot)
+
+
 class Roles:
     def __init__(self, dump: Dump) -> None:
-        self._live: set[Var] = set()  # depends on the values of an input
-        self._deep: set[Var] = set()  # has passed through a layer
-        self._product: dict[Var, Operator] = {}
+        self._live: set[Operator] = set()  # depends on the values of an input
+        self._deep: set[Operator] = set()  # comes after a layer
+        self._product_before: dict[Operator, Operator] = {}
         for operator in dump.operators:
             self._follow(operator)
-        stored = [
-            var for operator in dump.operators for var in operator.outputs if var.tensor and var not in self._live
-        ]
-        self._has_names = any(map(given_name, stored))
-        self._ends: dict[Var, tuple[Operator, int]] = {}  # where what is made of stored tensors meets the data
-        for operator in reversed(dump.operators):
+        static = [operator for operator in dump.operators if operator not in self._live]
+        self._has_names = any(var.tensor and given_name(var) for operator in static for var in operator.outputs)
+        self._ends: dict[Operator | Var, _End] = {}
+        for operator in reversed(static):
             for var in operator.outputs:
-                ends = [] if var in self._live else [end for edge in var.readers if (end := self._end(*edge))]
-                if ends:
-                    self._ends[var] = max(ends, key=lambda end: end[1] in _SLOTS.get(end[0].type, ()))
+                if ends := [end for edge in var.readers if (end := self._end(*edge))]:
+                    self._ends[operator] = self._ends[var] = max(ends, key=lambda end: end.label is not None)
 
     def use(self, var: Var, reader: Operator | None = None, slot: int = 0) -> Use:
         """What the stored `var` is to one reader, or, without one, to the net."""
         assert var.tensor is not None
-        merged = reader is not None and self.may_be_merged(var)
+        merged = reader is not None and may_be_merged(var)
         end = self._end(reader, slot) if reader and merged else self._ends.get(var)
         name = given_name(var)
         if end is None or not _could_learn(var.tensor):
             return Use(Role.BUFFER, name.last) if name and not merged else _LITERAL
-        use = self._use_at(var.tensor, *end, direct=end[0].inputs[end[1]] is var)
-        if use.label or name is None:
+        direct = end.reader.inputs[end.slot] is var
+        use = self._use_at(var.tensor, end, direct)
+        is_shared_number = not direct and math.prod(var.tensor.shape) == 1 and len(var.readers) > 1
+        if use.label or name is None or is_shared_number:
             return use
-        if end[0].inputs[end[1]] is not var and math.prod(var.tensor.shape) == 1 and len(var.readers) > 1:
-            return use
-        is_fixed = _STATISTIC.search(name.last) or (
-            end[0].label in _NORMALISING and self._deep.isdisjoint(end[0].inputs)
-        )
-        return Use(Role.BUFFER if is_fixed else Role.PARAMETER, name.last)
-
-    @staticmethod
-    def may_be_merged(var: Var) -> bool:
-        return var.tensor is not None and math.prod(var.tensor.shape) <= _MERGED_UP_TO
+        normalises_input = end.reader.label in ("SUB", "TRUE_DIV") and end.reader not in self._deep
+        return Use(Role.BUFFER if normalises_input or _STATISTIC.search(name.last) else Role.PARAMETER, name.last)
 
     def _follow(self, operator: Operator) -> None:
-        inputs = operator.inputs
-        if operator.is_input or (operator.type != "GetVarShape" and not self._live.isdisjoint(inputs)):
-            self._live.update(operator.outputs)
-        if operator.type in _SLOTS or not self._deep.isdisjoint(inputs):
-            self._deep.update(operator.outputs)
-        product = operator if operator.type in _PRODUCTS else None
-        if operator.label in _KEEP_LAYER:
-            product = next((self._product[var] for var in inputs if var in self._product), None)
-        if product:
-            self._product.update(dict.fromkeys(operator.outputs, product))
+        sources = [var.owner for var in operator.inputs]
+        if operator.is_input or (operator.type != "GetVarShape" and not self._live.isdisjoint(sources)):
+            self._live.add(operator)
+        for source in sources:
+            if source.type in _SLOTS or source in self._deep:
+                self._deep.add(operator)
+            if source.type in _PRODUCTS:
+                self._product_before.setdefault(operator, source)
+            elif source.label in _KEEP_LAYER and source in self._product_before:
+                self._product_before.setdefault(operator, self._product_before[source])
 
-    def _end(self, reader: Operator, slot: int) -> tuple[Operator, int] | None:
+    def _end(self, reader: Operator, slot: int) -> _End | None:
         if reader.type == "GetVarShape":
             return None
-        if reader.type in _SLOTS or not self._live.isdisjoint(reader.outputs):
-            return reader, slot
-        return next((self._ends[var] for var in reader.outputs if var in self._ends), None)
+        return _End(reader, slot) if reader.type in _SLOTS or reader in self._live else self._ends.get(reader)
 
-    def _use_at(self, tensor: Tensor, reader: Operator, slot: int, direct: bool) -> Use:
+    def _use_at(self, tensor: Tensor, end: _End, direct: bool) -> Use:
         """Judging by use alone. The label is empty where that settles little."""
-        size = math.prod(tensor.shape)
-        label = _SLOTS.get(reader.type, {}).get(slot)
-        if label and (size > 1 or direct or len(tensor.shape) > 1):
+        reader, label, shape = end.reader, end.label, tensor.shape
+        size = math.prod(shape)
+        could_be_literal = shape == (1,)
+        if label and (direct or not could_be_literal):
             may_merge = reader.type in _NORMS or label.startswith("bias")
             return Use(Role.BUFFER if "running" in label else Role.PARAMETER, label, reader if may_merge else None)
-        product = next((self._product[var] for var in reader.inputs if var in self._product), None)
-        is_vector = size == max(tensor.shape, default=1) or tensor.shape[:1] + tensor.shape[2:-1] == (
-            1,
-            1,
-            1,
-        )  # or packed
-        if product and "ADD" in reader.label and "MUL" not in reader.label and is_vector:
-            one_wide = any(var.tensor and 1 in var.tensor.shape for var in product.inputs[:2])
-            if size > 1 or len(tensor.shape) > 1 or (one_wide and product.type == "MatrixMul"):
-                return Use(Role.PARAMETER, "bias", product)
+        is_vector = size == max(shape, default=1) or shape[:1] + shape[2:-1] == (1, 1, 1)  # or a packed one
+        product = self._product_before.get(reader)
+        is_added = product is not None and is_vector and "ADD" in reader.label and "MUL" not in reader.label
+        if product and is_added and (not could_be_literal or _has_one_output(product)):
+            return Use(Role.PARAMETER, "bias", product)
         if size > 1 and reader.label == "PRELU":
             return Use(Role.PARAMETER, "weight", reader)
-        if size > 1 and not self._deep.isdisjoint(reader.inputs) and (is_vector or not self._has_names):
+        if size > 1 and reader in self._deep and (is_vector or not self._has_names):
             return Use(Role.PARAMETER)
         return _LITERAL
+
+
+def may_be_merged(var: Var) -> bool:
+    return var.tensor is not None and math.prod(var.tensor.shape) <= _MERGED_UP_TO
+
+
+def _has_one_output(product: Operator) -> bool:
+    return product.type == "MatrixMul" and any(
+        var.tensor and var.tensor.shape[:1] == (1,) and not var.owner.is_input for var in product.inputs[1:2]
+    )
 
 
 def _could_learn(tensor: Tensor) -> bool:

@@ -1,47 +1,43 @@
 """The first format names no operator: it stores a hash of the registered name, which is looked up here."""
 
-import re
 import struct
 from functools import cache
 
-_REGISTERED = """
-    AdaptivePoolingBackwardV1 AdaptivePoolingV1 AddUpdate AffineInt Alloc Argmax Argmin Argsort ArgsortBackward
-    AssertEqual AtlasRuntimeOpr AxisAddRemove BatchConvBiasForwardV1 BatchNormBackwardV1 BatchNormV1
-    BatchedIncrMeshIndexing BatchedMatrixMulV2 BatchedMeshIndexing BatchedSetMeshIndexing BetaRNG Broadcast
-    CambriconRuntimeOpr CheckNonFinite Concat CondTake ConvBiasForwardV4 Convolution3D Convolution3DBackwardData
-    Convolution3DBackwardFilter ConvolutionBackwardDataV2 ConvolutionBackwardFilterV2 ConvolutionV2 Copy
-    CorrelationForward Cross CumsumV1 CvtColor DctChannelSelectV1 DeformableConvForwardV1
-    DeformablePSROIPoolingForward Diag Dimshuffle Dot Dropout Elemwise ElemwiseMultiType ExponentialRNG
-    ExternCOprRunner Eye FakeQuant Flip GammaRNG GaussianBlur GaussianRNGV1 GeneralNorm GetVarShapeV1 GroupLocalV2
-    GroupNorm Host2DeviceCopy Identity Images2Neibs ImmutableTensor IncrMeshIndexing IncrSubtensor
+_NAMES = """
+    AdaptivePooling AdaptivePoolingBackward AddUpdate AffineInt Alloc Argmax Argmin Argsort ArgsortBackward
+    AssertEqual AtlasRuntimeOpr AxisAddRemove BatchConvBiasForward BatchNorm BatchNormBackward BatchedIncrMeshIndexing
+    BatchedMatrixMul BatchedMeshIndexing BatchedSetMeshIndexing BetaRNG Broadcast CambriconRuntimeOpr CheckNonFinite
+    Concat CondTake ConvBiasForward Convolution Convolution3D Convolution3DBackwardData Convolution3DBackwardFilter
+    ConvolutionBackwardData ConvolutionBackwardFilter Copy CorrelationForward Cross Cumsum CvtColor DctChannelSelect
+    DeformableConvForward DeformablePSROIPoolingForward Diag Dimshuffle Dot Dropout Elemwise ElemwiseMultiType
+    ExponentialRNG ExternCOprRunner Eye FakeQuant Flip GammaRNG GaussianBlur GaussianRNG GeneralNorm GetVarShape
+    GroupLocal GroupNorm Host2DeviceCopy Identity Images2Neibs ImmutableTensor IncrMeshIndexing IncrSubtensor
     IndexingIncrMultiAxisVec IndexingMultiAxisVec IndexingOneHot IndexingRemap IndexingSetMultiAxisVec
-    IndexingSetOneHot InstanceNorm LRN LSQ LSTMCellForward LSTMForward LayerNorm Linspace LocalShareForwardV1 LocalV2
-    MagicMindRuntimeOpr MarkDynamicVar MarkNoBroadcastElemwise MaskConvolutionV2 MaskPropagate MaskedFill
-    MatrixInverse MatrixMulV2 MeshIndexing MultiHeadAttn MultinomialRNG MultipleDeviceTensorHolder
+    IndexingSetOneHot InstanceNorm LRN LSQ LSTMCellForward LSTMForward LayerNorm LayerNormBackward Linspace Local
+    LocalShareForward MagicMindRuntimeOpr MarkDynamicVar MarkNoBroadcastElemwise MaskConvolution MaskPropagate
+    MaskedFill MatrixInverse MatrixMul MeshIndexing MultiHeadAttn MultinomialRNG MultipleDeviceTensorHolder
     MultipleDeviceTensorWithFormatHolder NMSKeepMGB NonZero NvOf Padding PaddingBackward PermutationRNG
-    PersistentOutputStorage PoissonRNG PoolingBackwardV1 PoolingV1 PowC RNNCellForward RNNForward ROIAlignV1
-    ROIPooling ReduceV2 RegionRestrictedConvolution RelayoutFormatV1 RemapV1 ReshapeV1 Resize3D ResizeBackward
-    ResizeV2 Rotate SVD SetMeshIndexing SetSubtensor SharedDeviceTensor SharedDeviceTensorWithFormat ShuffleRNG
-    Sleep SlidingWindowTranspose Softmax SoftmaxBackward Split Subtensor TQT TensorRTRuntimeOpr TopK TypeCvtV2
-    UniformRNGV1 VirtualDep VolatileSharedDeviceTensor WarpAffineV2 WarpPerspectiveV2 Where
+    PersistentOutputStorage PoissonRNG Pooling PoolingBackward PowC RNNCellForward RNNForward ROIAlign ROIPooling
+    Reduce RegionRestrictedConvolution RelayoutFormat Remap Reshape Resize Resize3D ResizeBackward Rotate SVD
+    SetMeshIndexing SetSubtensor SharedDeviceTensor SharedDeviceTensorWithFormat ShuffleRNG Sleep
+    SlidingWindowTranspose Softmax SoftmaxBackward Split Subtensor TQT TensorRTRuntimeOpr TopK TypeCvt UniformRNG
+    VirtualDep VolatileSharedDeviceTensor WarpAffine WarpPerspective Where
 """
+REGISTERED = _NAMES.split()
+_VERSIONS = ("", "V1", "V2", "V3", "V4")
 _SEED = 20160701
 _P1, _P2, _P3 = 0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9
 _P4, _P5 = 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5
 _MASK = 2**64 - 1
 
 
-def unversioned(name: str) -> str:
-    return re.sub(r"V\d$", "", name)
-
-
 @cache
 def type_names() -> dict[int, str]:
     """Newer files hash the name with its version and a closing NUL, and older ones with neither."""
     return {
-        _xxh64(spelling.encode()): unversioned(name)
-        for name in _REGISTERED.split()
-        for spelling in (f"{name}\0", unversioned(name))
+        _xxh64(spelling.encode()): name
+        for name in REGISTERED
+        for spelling in (name, *(f"{name}{version}\0" for version in _VERSIONS))
     }
 
 

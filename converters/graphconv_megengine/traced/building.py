@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from graphconv.convert import GraphBuilder, LoadOptions
-from graphconv.errors import GraphconvError, ShapeError
+from graphconv.errors import GraphconvError
 from graphconv.ir import Graph, Role, Scope, TensorType, Value, is_static
 from graphconv.ir.limits import MAX_NESTING, MAX_NODES, check_limit
-from graphconv_megengine.content import DType, Tensor, damaged, misfit
+from graphconv_megengine.content import DType, Tensor, damaged
+from graphconv_megengine.inputs import Inputs
 from graphconv_megengine.operators.quantization import Scales
 from graphconv_megengine.traced import calls, objects
 from graphconv_megengine.traced.objects import is_a, is_module, is_tensor, members, setting, text
@@ -56,6 +57,11 @@ def _graph_for(module: Record, call: Record | None) -> Record:
     return {objects.signature(tree): graph for tree, graph in graphs.items()}[wanted]
 
 
+def _described(node: Record) -> Tensor:
+    dtype = objects.dtype_of(node["_dtype"]) or DType("float32")
+    return Tensor(text(node["_name"]), objects.shape_of(node["_shape"]), dtype, None)
+
+
 class _Translation:
     def __init__(self) -> None:
         self._builder = GraphBuilder("megengine")
@@ -67,20 +73,10 @@ class _Translation:
 
     def run(self, root: Record, options: LoadOptions, unused: Sequence[Tensor]) -> Graph:
         graph = _graph_for(root, None)
-        nodes = graph["_inputs"][1:]
-        names = [text(node["_name"]) for node in nodes]
-        traced = [(name, objects.shape_of(node["_shape"])) for name, node in zip(names, nodes, strict=True)]
-        inputs = []
-        for (name, shape), node, spec in zip(traced, nodes, options.bind(names), strict=True):
-            dtype = objects.dtype_of(node["_dtype"]) or DType("float32")
-            self._reshaped |= spec is not None and spec.shape != shape
-            inputs.append(
-                self._scales.note(self._builder.input(name, spec.shape if spec else shape, dtype.name), dtype)
-            )
-        try:
-            outputs = self._follow(graph, [_Module(root, ()), *inputs], (), 0)
-        except ShapeError as error:
-            raise misfit(error, traced if self._reshaped else None) from error
+        inputs = Inputs(self._builder, self._scales, [_described(node) for node in graph["_inputs"][1:]], options)
+        self._reshaped = inputs.reshaped
+        with inputs.blamed():
+            outputs = self._follow(graph, [_Module(root, ()), *inputs.values], (), 0)
         for index, value in enumerate(outputs):
             self._builder.output(value, f"output{index}" if len(outputs) > 1 else "output")
         for record, path in objects.parameters(root):

@@ -15,7 +15,18 @@ from graphconv_megengine.traced.modules import MODULES
 from graphconv_megengine.traced.objects import module_class, setting, text
 from graphconv_megengine.traced.unpickling import Record
 
-_NO_SETTINGS = {"name", "training", "comp_node", "scope", "strategy", "workspace_limit", "handle", "ndim", "opdef_type"}
+_NO_SETTINGS = {
+    "type",
+    "name",
+    "training",
+    "comp_node",
+    "scope",
+    "strategy",
+    "workspace_limit",
+    "handle",
+    "ndim",
+    "opdef_type",
+}
 
 
 class Call(NamedTuple):
@@ -83,8 +94,8 @@ def of_function(expression: Record, args: Sequence[Any], kwargs: dict[str, Any])
 
 def of_operator(expression: Record, inputs: Sequence[Any]) -> Call:
     """An operator that was applied directly has the settings that it has in a dump."""
-    state = expression["opdef_state"]
-    name = text(state["opdef_type"].name)
+    state = expression.attributes.get("opdef_state") or expression["opdef"]  # the latter in early releases
+    name = text(state.get("opdef_type", state.get("type")).name)
     settings = {text(key): setting(value) for key, value in state.items() if key not in _NO_SETTINGS}
     return Call(name, RULES.get(name, RULES.get(f"{name}Forward")), inputs, settings)
 

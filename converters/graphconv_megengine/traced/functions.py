@@ -41,7 +41,7 @@ def _conv_settings(
         **window_settings(count, stride=stride, pad=padding, dilate=dilation),
         "sparse": "GROUP" if weight.rank > count + 2 else "DENSE",
         "format": "NCDHW" if count == 3 else "NCHW",
-        "mode": "CONVOLUTION" if str(conv_mode).upper() == "CONVOLUTION" else "CROSS_CORRELATION",
+        "mode": "CROSS_CORRELATION",  # the functions allow no other
     }
 
 
