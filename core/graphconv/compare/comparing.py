@@ -1,13 +1,17 @@
 """The steps of a comparison: canonical forms, alignment, a run of both nets, the judge, the answer."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from graphconv.collector import collector_paused
 from graphconv.compare import native, summary
+from graphconv.compare.alignment import Alignment
 from graphconv.compare.ends import align
 from graphconv.compare.findings import Options, Tolerance
+from graphconv.compare.form import Op
 from graphconv.compare.judge import Judge
+from graphconv.compare.native import Inputs
 from graphconv.compare.pairs import Context
 from graphconv.compare.probing import Prober
 from graphconv.compare.result import Comparison, Difference, Pair
@@ -16,7 +20,9 @@ from graphconv.compare.wording import Names, describe
 from graphconv.convert import LoadOptions
 from graphconv.errors import GraphconvError
 from graphconv.ir import Graph
-from graphconv.pairing import load_pair, match_shapes
+from graphconv.ir.dtypes import cast
+from graphconv.pairing import load_pair
+from graphconv.running import array_specs
 
 
 def diff(
@@ -41,17 +47,12 @@ def diff(
     for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None and not 0 <= value < math.inf:
             raise GraphconvError(f"{name} must be a number from 0 up, not {value}")
-    graphs = (a, b)
-    if not isinstance(a, Graph) or not isinstance(b, Graph):
-        graphs = load_pair((a, b), LoadOptions(), (LoadOptions(), LoadOptions()))
-    (first, given_a), (second, given_b) = native.bind(graphs, inputs)
-    graphs = (first, second) if given_a and given_b else match_shapes(first, second)
-    given = [
-        arrays if graph is bound else None
-        for graph, bound, arrays in zip(graphs, (first, second), (given_a, given_b), strict=True)
-    ]
     options = Options(static, ignore_weights, Tolerance(rtol, atol))
-    return _compare(graphs, given, options, _name_pairs(map), [allow] if isinstance(allow, str) else list(allow))
+    patterns, names = [allow] if isinstance(allow, str) else list(allow), _name_pairs(map)
+    shared = LoadOptions(() if inputs is None else array_specs(inputs))
+    graphs, given = native.bind(load_pair((a, b), shared, (LoadOptions(), LoadOptions())), inputs)
+    with collector_paused():
+        return _compare(graphs, given, options, names, patterns)
 
 
 def _name_pairs(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
@@ -66,24 +67,47 @@ def _name_pairs(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
     return pairs
 
 
-def _compare(
-    graphs: tuple[Graph, Graph], given: Any, options: Options, names: dict[str, str], allow: list[str]
-) -> Comparison:
+def _aligned(graphs: Sequence[Graph], options: Options, names: dict[str, str]) -> tuple[Alignment, Inputs, list[str]]:
+    """The alignment, the inputs that it holds fixed, and notes on those."""
     forms = [canonical(graph) for graph in graphs]
     alignment = align(forms[0], forms[1], not options.ignore_weights, names)
+    fixed: Inputs = {}
+    notes = []
+    for side, form in zip("AB", forms, strict=True):
+        for op, array in native.branch_inputs(form):
+            other = alignment.partner.get(op)
+            if other is not None and other.size == op.size and op.nodes[0] not in fixed:
+                fixed |= {op.nodes[0]: array, other.nodes[0]: cast(array.reshape(other.shape), other.dtype)}
+                notes.append(
+                    f"{side} took a branch because {op.nodes[0].name} was all ones, so the nets are compared for "
+                    "that alone: give one that holds zeros to check how they mask"
+                )
+    if fixed:
+        ends = {node.name for node in fixed}
+        names = {left: right for left, right in names.items() if left not in ends}
+        alignment = align(canonical(graphs[0], fixed), canonical(graphs[1], fixed), not options.ignore_weights, names)
+    return alignment, fixed, notes
+
+
+def _compare(
+    graphs: tuple[Graph, Graph], given: Inputs, options: Options, names: dict[str, str], allow: list[str]
+) -> Comparison:
+    alignment, fixed, notes = _aligned(graphs, options, names)
     values = native.NativeValues()
-    context = Context(
-        alignment, Prober(alignment.partner, values, options), options, (Names(graphs[0]), Names(graphs[1]))
-    )
-    readable = all(constant.available for form in forms for op in form.ops for constant in op.constants)
+    prober = Prober(alignment.partner, values, options)
+    context = Context(alignment, prober, options, (Names(graphs[0]), Names(graphs[1])))
+    apart = summary.is_unrelated(context)
+    if apart and not summary.ends_fit(context):
+        return Comparison(graphs, *summary.summarise([summary.unrelated(context)], context), [], [], [], notes)
+    readable = all(constant.available for form in alignment.forms for op in form.ops for constant in op.constants)
     if readable and not options.static and not options.ignore_weights:
-        values.run(forms, alignment.partner, given)
+        values.run(alignment.forms, alignment.partner, given, fixed)
     judge = Judge(context, values)
     findings = judge.run()
-    if summary.is_unrelated(context) and sum(finding.sure for finding in findings) > 2:
-        findings = [summary.unrelated(context)]
+    if apart and sum(finding.sure for finding in findings) > 3:
+        return Comparison(graphs, *summary.summarise([summary.unrelated(context)], context), [], [], [], notes)
     differences, undecided = summary.summarise(findings, context)
-    notes = list(values.failures)
+    notes += [*values.failures, *summary.notes_on_ends(context)]
     allowed: list[Difference] = []
     for pattern in allow:
         allows = summary.allowance(pattern, graphs)
@@ -91,15 +115,11 @@ def _compare(
             notes.append(f"no difference matches the allowed pattern {pattern}")
         allowed += filter(allows, differences)
         differences = [each for each in differences if not allows(each)]
-    pairs = [
-        Pair(
-            [node.name for node in a.all_nodes],
-            [node.name for node in b.all_nodes],
-            judge.errors.get(a),
-            context.names[0].title(a.nodes),
-            context.names[1].title(b.nodes),
-            describe(a),
-        )
-        for a, b in alignment.pairs
-    ]
+    pairs = [_pair(a, b, judge.errors.get(a), context) for a, b in alignment.pairs]
     return Comparison(graphs, differences, undecided, pairs, list(context.parameters), allowed, notes)
+
+
+def _pair(a: Op, b: Op, error: float | None, context: Context) -> Pair:
+    ours, theirs = ([node.name for node in op.all_nodes] for op in (a, b))
+    titles = context.names[0].title(a.nodes), context.names[1].title(b.nodes)
+    return Pair(ours, theirs, error, *titles, describe(a).removeprefix("the "))

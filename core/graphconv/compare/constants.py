@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,7 @@ def stored(value: Value) -> Constant:
     return constant
 
 
+@lru_cache(maxsize=256)
 def literal(number: float) -> Constant:
     return Constant((), lambda: np.float64(number), number=number)
 

@@ -13,7 +13,19 @@ from graphconv.ir.dtypes import cast, is_float
 from graphconv.ops import KINDS
 from graphconv.ops.special import sigmoid
 
+MASKED = -9e3
+"""Before a softmax, -10000, -1e9 and minus infinity all mean "leave this out"."""
 _QUICK_GELU_SLOPE = 1.702
+
+
+def as_mask(x: Array) -> Array:
+    return np.where(x <= MASKED, -np.inf, x)
+
+
+def _layer_norm(x: Array, axes: tuple[int, ...], epsilon: float, unbiased: bool = False, outside: bool = False) -> Any:
+    """Hand-written ones may divide by n - 1, or add epsilon `outside` the root."""
+    variance = x.var(axes, ddof=int(unbiased), keepdims=True)
+    return (x - x.mean(axes, keepdims=True)) / (np.sqrt(variance) + epsilon if outside else np.sqrt(variance + epsilon))
 
 
 def _linear(x: Array, weight: Array, axis: int) -> Array:
@@ -28,6 +40,10 @@ _OWN_RULES: dict[str, Callable[..., Any]] = {
     "add": lambda *terms: reduce(np.add, terms),
     "matmul": lambda a, b, scale: a @ b * scale,
     "linear": _linear,
+    "layer_norm": lambda x, *affine, **attrs: (
+        run_kind("layer_norm", [x, *affine], attrs) if affine else _layer_norm(x, **attrs)
+    ),
+    "mask": as_mask,
 }
 """The kinds that only a form has, or that have more attributes or inputs in a form."""
 
@@ -95,5 +111,6 @@ def run(ops: Iterable[Op], values: dict[Op, Array]) -> dict[Op, Array]:
                 scale, shift, _ = folded(op.stages)
                 result = result * scale + shift
             result = result if is_float(op.dtype) else cast(result, op.dtype)
+        result = np.broadcast_to(result, op.shape) if op.kind == "mask" else result
         values[op] = result if -1 in op.shape else result.reshape(op.shape)
     return values

@@ -29,7 +29,9 @@ class Finding:
     sure: bool = True
     """False while it may be another spelling of the same thing. Unless values settle that, it is undecided."""
     topic: str = ""
-    """Findings on some topics are told together: `quantisation`, `no weights`, `other weights`, `factor`."""
+    """What it is about, where findings on one topic may have one cause: `bias`, `factor`, `no weights`."""
+    subject: str = ""
+    """What one side has and the other lacks."""
     titled: bool = True
     """Whether the message starts with the layer's name."""
 

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from graphconv.compare.constants import FLOAT32_SPACING, Constant
 from graphconv.compare.layout import KEPT, Layout, Sizes, chain, transposition
 from graphconv.ir import Graph, Node, Step, Value
@@ -22,7 +24,7 @@ Nodes: TypeAlias = tuple[Node, ...]
 LAYERS = ("linear", "conv", "conv_transpose")
 """The kinds that take up the scales and shifts after them."""
 COMMUTATIVE = frozenset(("add", "mul", "max", "min", "equal", "not_equal", "and", "or", "xor", "matmul"))
-_OWN_ELEMENTWISE = frozenset(("rescale", "affine", "quick_gelu"))
+_OWN_ELEMENTWISE = frozenset(("rescale", "affine", "quick_gelu", "mask"))
 _MOST_NODES = 64
 
 
@@ -140,7 +142,7 @@ class Form:
     def add(self, op: Op) -> Edge:
         if op.kind in ("input", "output"):
             (self.inputs if op.kind == "input" else self.outputs).append(op)
-        elif op.kind not in ("opaque", "random", "dropout"):
+        elif op.kind not in ("opaque", "random", "dropout", "mask"):
             inputs = tuple(each[:3] if type(each) is Edge else each for each in op.inputs)
             stages = tuple((stage.kind, stage.constants, stage.epsilon) for stage in op.stages)
             found = self._known.setdefault((op.kind, inputs, tuple(op.attrs.items()), stages, op.shape), op)
@@ -194,6 +196,36 @@ class Form:
         return found
 
 
+def place(form: Form, op: Op) -> Edge:
+    """Add an op. An elementwise one works in the layout of its source, and the rearrangement moves on past it."""
+    if not is_elementwise(op.kind) or min(op.shape, default=1) < 1:
+        return form.add(op)
+    op.inputs = _without_expands(op)
+    edges = op.edges
+    first = edges[0] if edges else None
+    if first is None or first.is_plain or any(edge[1:3] != (first.layout, op.shape) for edge in edges):
+        return form.add(op)
+    source = first.op.shape
+    pulled = {constant: constant.pulled_back(first.layout, source, op.shape) for constant in op.constants}
+    moved = {constant: result for constant, result in pulled.items() if result is not None}
+    if len(moved) < len(pulled):
+        return form.add(op)
+    inputs = tuple(Edge(x.op, KEPT, source) if isinstance(x, Edge) else x and moved[x] for x in op.inputs)
+    stages = tuple(stage.mapped(moved.__getitem__) for stage in op.stages)
+    inner = form.changed(op, inputs=inputs, stages=stages, shape=source)
+    return Edge(inner.op, first.layout, op.shape, joined(*(edge.via for edge in edges)))
+
+
+def _without_expands(op: Op) -> tuple[Input, ...]:
+    """Broadcasting does what an explicit expansion does."""
+    if not any(edge.op.kind == "expand" for edge in op.edges):
+        return op.inputs
+    inputs = tuple(
+        x.op.inputs[0] if isinstance(x, Edge) and x.op.kind == "expand" and x.is_plain else x for x in op.inputs
+    )
+    return inputs if np.broadcast_shapes(*(x.shape for x in inputs if x)) == op.shape else op.inputs
+
+
 Rule: TypeAlias = Callable[[Form, Op], Edge | None]
 """Gives what stands in for an op, whose inputs are already rewritten, or None for "not mine"."""
 
@@ -208,7 +240,7 @@ def rewrite(old: Form, rules: Mapping[str, Sequence[Rule]]) -> Form:
             op.inputs = tuple(_redirected(form, each, replaced) for each in op.inputs)
         op.index = len(form.ops)
         answers = (rule(form, op) for rule in rules.get(op.kind, ()))
-        result = next(filter(None, answers), None) or form.add(op)
+        result = next(filter(None, answers), None) or place(form, op)
         form.uses[result.op] += uses[op]
         if result.op is not op:
             replaced[op] = result

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from graphconv.compare.findings import Finding, Hold
 from graphconv.compare.form import Edge, Nodes, Op, joined
 from graphconv.compare.probing import Region, region
+from graphconv.compare.ranges import ANY, bounds
 from graphconv.compare.signatures import family
-from graphconv.compare.wording import Names, describe, listed, shared_scope
+from graphconv.compare.wording import Names, a_or_an, describe, listed, shared_scope
 
-_MOST_OPS = 300
+_FEWEST_OPS, _MOST_OPS = 50, 500_000
 _RISING = ("clip", "sigmoid", "tanh", "softplus")
 _MOVING = ("slice", "concat", "pad", "expand", "tile", "gather", "identity", "cast", "reshape", "transpose", "opaque")
 _ROUNDING = {"quantize", "dequantize"}
+_NAMED = 64
+_TOPICS = {"rescale": "factor", "affine": "factor", "pad": "padding"}
 _SIDES = "AB"
 _KINDS = ("missing", "extra")
 
@@ -19,10 +22,17 @@ _KINDS = ("missing", "extra")
 class Gaps:
     def __init__(self, partner: Mapping[Op, Op], names: Sequence[Names]) -> None:
         self._partner, self._names = partner, names
+        self._regions: dict[Op, Region] = {}
+        self._budget = _MOST_OPS
+        """Regions overlap, so walking them all could take quadratic time."""
 
     def unpaired(self, root: Op) -> Region:
         """The unpaired ops that lead up to `root`, and the paired ones before them."""
-        return region(root, self._partner.__contains__, _MOST_OPS) or Region([root], [])
+        if root not in self._regions:
+            found = region(root, self._partner.__contains__, max(self._budget, _FEWEST_OPS)) or Region([root], [])
+            self._budget -= len(found.ops) if found.leaves else max(self._budget, 0)
+            self._regions[root] = found
+        return self._regions[root]
 
     def is_reordering(self, a: Op, b: Op) -> bool:
         """Whether a max pooling and a rising activation have changed places, which changes nothing."""
@@ -51,7 +61,7 @@ class Gaps:
     def leftover(self, side: int, term: Edge, readers: tuple[Op, Op]) -> Finding:
         """One op has an input more than its partner."""
         own, other, has, lacks = readers[side], readers[1 - side], _SIDES[side], _SIDES[1 - side]
-        ops = self.unpaired(term.op).ops
+        ops = self.unpaired(term.op).ops[-_NAMED:]
         text = f"{has} also takes {self._title(side, term.op)} into this {describe(own)}, and {lacks} does not"
         return _turned(Finding(_KINDS[side], joined(own.nodes, _nodes(ops)), other.nodes, text), side)
 
@@ -66,23 +76,33 @@ class Gaps:
         through = self._partner.get(source)
         if {op.kind for op in gap.ops} <= _ROUNDING and gap.leaves == [through]:
             finding.topic, finding.hold = "quantisation", Hold.FIRM
-        if root.kind == "add" and through and any(edge.op is through for edge in root.edges):
-            start = min((leaf for leaf in gap.leaves if leaf is not through), key=lambda op: op.index, default=through)
-            if start.index < through.index:
-                place = shared_scope(root.nodes + through.nodes[:1]) or self._title(side, through)
-                finding.text = f"{lacks} lacks the skip connection around {place}"
-                finding.titled = False
-                return finding
+        elif self._is_skip(root, through, gap):
+            assert through is not None
+            place = shared_scope(root.nodes + through.nodes[:1]) or self._title(side, through)
+            finding.text, finding.titled = f"{lacks} lacks the skip connection around {place}", False
+            return finding
         if len(gap.ops) == 1 and root.kind == "dropout":
             finding.text = f"{has} applies dropout here and {lacks} does not: {has} is in training mode"
+        elif any(edge.op.kind == "mask" for edge in root.edges):
+            finding.a, finding.text = root.nodes, f"{has} masks the attention scores and {lacks} does not"
         else:
             finding.text = f"{has} has {self._summary(side, gap.ops)} here and {lacks} does not"
         if through not in gap.leaves:
             finding.text += f"; {lacks} reads {self._title(1 - side, source)} instead"
-        finding.sure = len(gap.ops) == 1 and root.kind not in ("identity", "cast", "opaque", "expand")
+        idle = root.kind in ("abs", "clip") and bool(gap.leaves) and bounds(gap.leaves[0]) != ANY
+        finding.sure = len(gap.ops) == 1 and root.kind not in ("identity", "cast", "opaque", "expand") and not idle
         finding.sure |= any(op.is_weighted for op in gap.ops) and all(op.kind != "opaque" for op in gap.ops)
-        finding.topic = finding.topic or "factor" * (root.kind in ("rescale", "affine"))
+        if len(gap.ops) == 1:
+            finding.topic = finding.topic or _TOPICS.get(root.kind, "")
+            finding.subject = describe(root)
         return finding
+
+    def _is_skip(self, root: Op, through: Op | None, gap: Region) -> bool:
+        """Whether `root` adds something from further back to what both sides have."""
+        sources = [edge.op for edge in root.edges]
+        if root.kind != "add" or through not in sources or any(op.kind == "mask" for op in sources):
+            return False
+        return any(leaf.index < through.index and leaf.kind != "mask" for leaf in gap.leaves)
 
     def _both(self, ours: list[Op], theirs: list[Op]) -> Finding:
         words = [self._summary(side, ops) for side, ops in enumerate((ours, theirs))]
@@ -99,9 +119,12 @@ class Gaps:
 
     def _summary(self, side: int, ops: Sequence[Op]) -> str:
         if len(ops) == 1:
-            return describe(ops[0])
-        named = [(describe(op), op.is_weighted and self._names[side].layer(op.nodes)) for op in ops]
-        return listed(f"{what} ({name})" if name else what for what, name in named)
+            return a_or_an(describe(ops[0]))
+        layers = [name for op in ops if op.is_weighted and (name := self._names[side].layer(op.nodes))]
+        kinds = listed(dict.fromkeys(map(describe, ops)))
+        if len(layers) > 1:
+            return f"the layers {listed(dict.fromkeys(layers))}"
+        return f"{len(ops):,} ops ({kinds})" if len(ops) > 3 else kinds
 
 
 def _nodes(ops: Sequence[Op]) -> Nodes:

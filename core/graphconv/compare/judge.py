@@ -7,6 +7,7 @@ that something nearby may make up for stays open for a while, and is dropped if 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _LONGEST_REGION = 12
 _MOST_FAILED_PROBES = 150
 _NOISE_STEPS = 1000
 _JUMP = 10
+_MOST_MISSES = 2
 
 
 @dataclass(eq=False)
@@ -43,6 +45,8 @@ class _Case:
     """Of the findings here and upstream, as far as 2."""
     structural: bool = False
     """Whether any of them is about more than a weight."""
+    misses: int = 0
+    """How many probes through it have failed though the nets' own values agree."""
     cleared: bool = False
     """It lies in a region that agreed."""
 
@@ -61,6 +65,7 @@ class Judge:
     def run(self) -> list[Finding]:
         for a, b in self.context.alignment.pairs:
             self._pair(a, b)
+        self._verdicts.append([case for case in self._open.values() if not case.cleared])
         for cases in self._verdicts:
             standing = [case for case in cases if case.findings and not case.cleared]
             for case in standing or cases:
@@ -86,7 +91,10 @@ class Judge:
         before = [self._open[op] for op in sources if op in self._open]
         drift = max((self._drift.get(op, 0.0) for op in sources), default=0.0)
         findings = check.findings
-        if findings and self._agrees_alone(a, b, findings):
+        for finding in findings if a in self._masking else ():
+            if finding.kind != "weight":
+                finding.hold, finding.sure = Hold.SOFT, False
+        if findings and a not in self._masking and self._agrees_alone(a, b, findings):
             findings = []
         if findings or before:
             self._weigh(a, b, findings, drift)
@@ -133,21 +141,66 @@ class Judge:
         """Keep the case open, clear it with all that led to it, or find against them."""
         a = case.op
         self._open[a] = case
+        if a.kind == "mask":
+            self._settle_mask(case, b)
+            return
         if a.kind != "output" and all(finding.hold is Hold.SOFT for finding in case.findings):
-            if case.before and self._is_worth_probing(case, b) and self._probe(a, b, through_open=True):
-                for each in self._upstream(case):
-                    each.cleared = True
-                del self._open[a]
+            if a in self._masking or (case.before and self._is_worth_probing(case, b) and self._clears(case, b)):
                 return
-            if (case.idle < _PATIENCE and case.length < _LONGEST_REGION) or self._hope.get(a):
+            patient = case.idle < _PATIENCE and case.length < _LONGEST_REGION
+            if patient or (case.misses < _MOST_MISSES and self._hope.get(a)):
                 return
-        cases = self._upstream(case)
-        for each in cases:
-            del self._open[each.op]
-            if each.findings:
-                self.context.prober.faulty.update((each.op, self._partner[each.op]))
-        self._doubt_factors(cases)
+        self._confirm(self._upstream(case))
+
+    def _confirm(self, cases: list[_Case]) -> None:
+        for case in cases:
+            del self._open[case.op]
+            if case.findings:
+                self.context.prober.faulty.update((case.op, self._partner[case.op]))
+        findings = [finding for case in sorted(cases, key=lambda case: case.op.index) for finding in case.findings]
+        _spread_doubt(findings, self.context.options.static)
+        _join_moved(findings)
         self._verdicts.append(cases)
+
+    def _clears(self, case: _Case, b: Op) -> bool:
+        agrees = self._probe(case.op, b, through_open=True)
+        if agrees:
+            for each in self._upstream(case):
+                each.cleared = True
+            del self._open[case.op]
+        case.misses += not agrees
+        return bool(agrees)
+
+    @cached_property
+    def _masking(self) -> set[Op]:
+        """The ops that only serve to make an attention mask. Every exporter spells them otherwise."""
+        alignment, found = self.context.alignment, set()
+        for form, side in zip(alignment.forms, (alignment.a, alignment.b), strict=True):
+            for op in reversed(form.ops):
+                serves = side.readers[op] and all(reader in found for reader, _ in side.readers[op])
+                if op.kind == "mask" or (serves and op.kind not in ("input", "matmul", *LAYERS)):
+                    found.add(op)
+        return found
+
+    def _settle_mask(self, case: _Case, b: Op) -> None:
+        """Whatever differs in how two masks are made, all that counts is which places they leave out."""
+        a = case.op
+        key = (a.shape, *a.edges[0][:3], *b.edges[0][:3])
+        if key not in self.context.bridged:
+            self.context.bridged[key] = self.context.prober.probe(a.out, b.out, self._masking.__contains__)
+        outcome = self.context.bridged[key]
+        cases = self._upstream(case)
+        if outcome is None:
+            self._confirm(cases)
+            return
+        for each in cases:
+            each.cleared = True
+        del self._open[a]
+        if outcome.layout is not None:
+            self._relate(a, Relation(outcome.layout))
+        else:
+            text = "the attention masks do not leave out the same places"
+            self.findings[a] = [Finding("operator", a.nodes, b.nodes, text, topic="mask")]
 
     def _is_worth_probing(self, case: _Case, b: Op) -> bool:
         if not (case.structural or case.count > 1) or not is_float(case.op.dtype):
@@ -163,13 +216,6 @@ class Judge:
             found.update(dict.fromkeys(fresh))
             pending += fresh
         return list(found)
-
-    def _doubt_factors(self, cases: list[_Case]) -> None:
-        """With no probes, a factor here and a factor just after it may be one that was folded."""
-        factors = [(case, x) for case in cases for x in case.findings if x.topic in ("factor", "bias")]
-        if self.context.options.static and len({x.kind for _, x in factors if x.topic == "factor"}) > 1:
-            for _, finding in factors:
-                finding.sure = False
 
     @cached_property
     def _hope(self) -> dict[Op, bool]:
@@ -214,12 +260,13 @@ class Judge:
     def _allow_for_merged_biases(self) -> None:
         """Layers that are only ever added up may share out their biases in any way."""
         readers = self.context.alignment.a.readers
-        biased = [op for op, found in self.findings.items() if any(x.topic == "bias" for x in found)]
+        biased = {op for op, found in self.findings.items() if any(x.topic == "bias" for x in found)}
         for total in {readers[op][0][0] for op in biased if readers[op]}:
-            layers = [x.op for x in total.edges if x.op in biased and len(readers[x.op]) == 1 and x.is_plain]
+            terms = (x.op for x in total.edges if x.op.kind in LAYERS and x.is_plain)
+            layers = [op for op in terms if op in self._partner and len(readers[op]) == 1]
             if total.kind == "add" and len(layers) > 1 and self._biases_add_up(layers):
                 for op in layers:
-                    self.findings[op] = [finding for finding in self.findings[op] if finding.topic != "bias"]
+                    self.findings[op] = [finding for finding in self.findings.get(op, ()) if finding.topic != "bias"]
 
     def _biases_add_up(self, layers: list[Op]) -> bool:
         sides = [layers, [self._partner[op] for op in layers]]
@@ -272,8 +319,28 @@ class Judge:
                     yield Finding(("missing", "extra")[side], nodes[side], nodes[1 - side], text, titled=False)
 
 
+def _spread_doubt(findings: list[Finding], static: bool) -> None:
+    """What lies next to an unsettled spelling may be part of it. Without probes, so may two changes that could cancel."""
+    factors = {finding.kind for finding in findings if finding.topic == "factor"}
+    orders = [finding for finding in findings if finding.topic == "order"]
+    cancelling = static and (len(factors) > 1 or len({finding.a for finding in orders}) > 1)
+    if cancelling or any(not finding.sure and finding.topic != "no weights" for finding in findings):
+        for finding in findings:
+            finding.sure &= finding.hold is Hold.FIRM or (finding.hold is Hold.LOCAL and finding.kind != "operator")
+
+
+def _join_moved(findings: list[Finding]) -> None:
+    """What is missing here and extra just after has moved."""
+    for first, second in pairwise(findings):
+        if first.subject and first.subject == second.subject and {first.kind, second.kind} == {"missing", "extra"}:
+            early, late = "AB" if first.kind == "missing" else "BA"
+            first.a, first.b = (first.a, second.b) if early == "A" else (second.a, first.b)
+            first.kind, second.topic = "wiring", "explained"
+            first.text = f"the order differs: {early} has its {first.subject} here, and {late} has it further on"
+
+
 def _may_be_a_norm(finding: Finding) -> bool:
-    return finding.kind in ("missing", "extra") or finding.topic in ("bias", "channel factors")
+    return finding.kind in ("missing", "extra") or finding.topic in ("bias", "channels")
 
 
 def _case(op: Op, findings: list[Finding], before: list[_Case]) -> _Case:
@@ -283,6 +350,7 @@ def _case(op: Op, findings: list[Finding], before: list[_Case]) -> _Case:
         before,
         idle=0 if findings else 1 + min(case.idle for case in before),
         length=1 + max((case.length for case in before), default=0),
+        misses=max((case.misses for case in before), default=0),
         count=min(2, bool(findings) + sum(case.count for case in before)),
         structural=any(x.kind != "weight" for x in findings) or any(case.structural for case in before),
     )

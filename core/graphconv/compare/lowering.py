@@ -7,7 +7,7 @@ import numpy as np
 
 from graphconv.compare import constants
 from graphconv.compare.constants import Constant
-from graphconv.compare.form import Edge, Form, Input, Op, Stage, is_elementwise, joined
+from graphconv.compare.form import Edge, Form, Input, Op, Stage, place
 from graphconv.compare.layout import KEPT, Sizes, transposition
 from graphconv.compare.splitting import SPLITS
 from graphconv.ir import Array, Graph, Node, Place, Role, Step, Value, is_static
@@ -113,7 +113,7 @@ class _Lowering:
             return self.form.add(op)
         if op.kind in _WITH_CONSTANTS:
             _WITH_CONSTANTS[op.kind](op)
-        return elementwise(self.form, op) if is_elementwise(op.kind) else self.form.add(op)
+        return place(self.form, op)
 
 
 _UNREADABLE = Constant((), np.zeros, available=False)
@@ -177,6 +177,9 @@ def _arithmetic(op: Op) -> None:
     """Arithmetic with a number is a `rescale`, and with a tensor an `affine` op."""
     found = _one_constant(op)
     flipped = isinstance(op.inputs[0], Constant)
+    if found and flipped and op.kind == "div" and found[1].number == 1:
+        _become(op, "pow", found[0], constants.literal(-1.0))
+        return
     if found is None or not is_float(op.dtype) or (op.kind == "div" and (flipped or found[1].number == 0)):
         return
     x, constant = found
@@ -267,31 +270,3 @@ _WITH_CONSTANTS: dict[str, Callable[[Op], None]] = {
     "linear": _computed_weight,
     "gather": _gather,
 }
-
-
-def elementwise(form: Form, op: Op) -> Edge:
-    """Add an elementwise op. It works in the layout of its source, and the rearrangement moves on past it."""
-    op.inputs = _without_expands(op)
-    edges = op.edges
-    first = edges[0] if edges else None
-    if first is None or first.is_plain or any(edge[1:3] != (first.layout, op.shape) for edge in edges):
-        return form.add(op)
-    source = first.op.shape
-    pulled = {constant: constant.pulled_back(first.layout, source, op.shape) for constant in op.constants}
-    moved = {constant: result for constant, result in pulled.items() if result is not None}
-    if len(moved) < len(pulled):
-        return form.add(op)
-    shape, op.shape = op.shape, source
-    op.inputs = tuple(Edge(x.op, KEPT, source) if isinstance(x, Edge) else x and moved[x] for x in op.inputs)
-    op.stages = tuple(stage.mapped(moved.__getitem__) for stage in op.stages)
-    return Edge(form.add(op).op, first.layout, shape, joined(*(edge.via for edge in edges)))
-
-
-def _without_expands(op: Op) -> tuple[Input, ...]:
-    """Broadcasting does what an explicit expansion does."""
-    if not any(edge.op.kind == "expand" for edge in op.edges):
-        return op.inputs
-    inputs = tuple(
-        x.op.inputs[0] if isinstance(x, Edge) and x.op.kind == "expand" and x.is_plain else x for x in op.inputs
-    )
-    return inputs if np.broadcast_shapes(*(x.shape for x in inputs if x)) == op.shape else op.inputs

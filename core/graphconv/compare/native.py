@@ -1,7 +1,7 @@
 """Runs both nets, each in its own way, on one input, and holds the values that the forms' ops stand for."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from graphconv.compare.ends import likely_layout
 from graphconv.compare.form import Form, Op
 from graphconv.compare.layout import Layout
 from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Graph, Node
+from graphconv.ir import Array, Graph, Node, Place, Role
 from graphconv.ir.dtypes import cast, is_float
 from graphconv.running import execute, prepare, seeded_inputs
+
+Inputs: TypeAlias = dict[Node, Array]
 
 _ALIKE = 2e-3
 
@@ -23,28 +25,25 @@ class NativeValues:
         self.failures: list[str] = []
         self._moments: dict[Op, Array] = {}
 
-    def run(
-        self, forms: Sequence[Form], partner: Mapping[Op, Op], given: Sequence[Mapping[Node, Array] | None]
-    ) -> None:
+    def run(self, forms: Sequence[Form], partner: Mapping[Op, Op], given: Inputs, fixed: Inputs) -> None:
         """The side that was given inputs leads, or else the one that was traced, or else A."""
-        order = sorted((0, 1), key=lambda side: (given[side] is None, forms[side].graph.example is None))
+        graphs = [form.graph for form in forms]
+        order = sorted((0, 1), key=lambda i: (given.keys().isdisjoint(graphs[i].inputs), graphs[i].example is None))
         for side in order:
-            form = forms[side]
             try:
-                self._run(form, self._inputs(form, partner, given[side]))
+                self._run(forms[side], self._inputs(forms[side], partner, given | fixed))
             except GraphconvError as error:
                 self.failures.append(f"{'AB'[side]} could not be run to its end ({error})")
 
-    def _inputs(self, form: Form, partner: Mapping[Op, Op], given: Mapping[Node, Array] | None) -> list[Array]:
+    def _inputs(self, form: Form, partner: Mapping[Op, Op], arrays: Inputs) -> list[Array]:
         graph = form.graph
-        arrays = dict(given or {})
         for op in form.inputs:
             other = self.arrays.get(partner[op]) if op in partner else None
             if other is not None and (layout := likely_layout(other.shape, op.shape)) is not None:
-                arrays[op.nodes[0]] = np.ascontiguousarray(cast(layout.apply(other, op.shape), op.dtype))
-        if len(arrays) < len(graph.inputs):
+                arrays[op.nodes[0]] = cast(layout.apply(other, op.shape), op.dtype).copy()
+        if not all(node in arrays for node in graph.inputs):
             own = graph.example() if graph.example else seeded_inputs(graph)
-            arrays = {**dict(zip(graph.inputs, own, strict=True)), **arrays}
+            arrays = dict(zip(graph.inputs, own, strict=True)) | arrays
         self.arrays.update((op, arrays[op.nodes[0]]) for op in form.inputs)
         return [arrays[node] for node in graph.inputs]
 
@@ -100,23 +99,44 @@ def distance(a: Array, b: Array) -> tuple[float, float]:
     return largest, largest / scale if scale else float(largest > 0)
 
 
-def bind(graphs: Sequence[Graph], inputs: Any) -> list[tuple[Graph, dict[Node, Array] | None]]:
-    """Each graph, read again for the arrays' shapes if need be, and its arrays. They must fit one of the two."""
-    if inputs is None:
-        return [(graph, None) for graph in graphs]
-    bound: list[tuple[Graph, dict[Node, Array] | None]] = []
-    errors = []
-    for graph in graphs:
+def bind(graphs: Sequence[Graph], inputs: Any) -> tuple[tuple[Graph, Graph], Inputs]:
+    """The graphs, read again for the arrays' shapes if need be, and the array of each input. One net must take them."""
+    fitted, errors = list(graphs), []
+    given: Inputs = {}
+    for side in () if inputs is None else (0, 1):
         try:
-            fitted, arrays = prepare(graph, inputs)
+            fitted[side], arrays = prepare(graphs[side], inputs)
         except GraphconvError as error:
             errors.append(error)
-            bound.append((graph, None))
-        else:
-            bound.append((fitted, dict(zip(fitted.inputs, arrays, strict=True))))
+            continue
+        given.update(zip(fitted[side].inputs, arrays, strict=True))
+        if fitted[side] is graphs[side]:  # the other net takes them from this one, in its own order and layout
+            break
     if len(errors) == len(graphs):
         raise errors[0]
-    return bound
+    return (fitted[0], fitted[1]), given
+
+
+def branch_inputs(form: Form) -> Iterator[tuple[Op, Array]]:
+    """The masks of a traced net that were all ones, and that it looked at to decide what to do.
+
+    Its graph then holds no more than what it does for such a mask.
+    """
+    graph = form.graph
+    candidates = [op for op in form.inputs if graph.example and len(form.inputs) > 1 and len(op.shape) > 1]
+    if not candidates or graph.example is None:
+        return
+    read = {value for node in graph.nodes for value in node.inputs}
+    deciding: set[Node] = set()
+    for node in reversed(graph.nodes):
+        ends_here = node.place is Place.OP and all(x not in read and x.size == 1 for x in node.outputs)
+        if (ends_here or node in deciding) and not any(value.is_weight for value in node.inputs):
+            deciding.update(x.producer for x in node.inputs if x.producer and x.role is not Role.CONSTANT)
+    indices = {edge.op for op in form.ops if op.is_weighted for edge in op.edges}
+    examples = dict(zip(graph.inputs, graph.example(), strict=True)) if deciding else {}
+    for op in candidates:
+        if op.nodes[0] in deciding and op not in indices and (examples[op.nodes[0]] == 1).all():
+            yield op, examples[op.nodes[0]]
 
 
 def is_mask(op: Op, array: Array | None) -> bool:

@@ -146,7 +146,7 @@ class PairCheck:
             for names, inputs in zip(self.context.names, self._inputs, strict=True)
         ]
         text = f"the inputs of the {describe(self.a)} are in another order: {orders[0]} in A, but {orders[1]} in B"
-        self._report("wiring", text)
+        self._report("wiring", text).topic = "order"
 
     def _leftover(self, side: int, slot: int) -> None:
         term = self._inputs[side][slot]
@@ -254,13 +254,31 @@ class PairCheck:
 
     def _op(self) -> Relation:
         a, b = self.a, self.b
-        before = len(self.findings)
-        self.findings += check_attributes(a, b, self.context.options.tolerance, self._adrift)
-        alike = len(self.findings) == before
-        relation = self._follow(report=alike or a.kind == b.kind != "opaque")
-        self._constants(relation, alike)
+        unlike = check_attributes(a, b, self.context.options.tolerance, self._adrift)
+        if unlike and unlike.topic == "padding" and self.findings and self.findings[-1].topic == "padding":
+            return self._padded_apart(self.findings[-1])
+        self.findings += [unlike] if unlike else []
+        relation = self._follow(report=not unlike or a.kind == b.kind != "opaque")
+        self._constants(relation, not unlike)
+        if relation.guessed and relation.layout is not None and not (self._guessed or self._adrift or self.findings):
+            self._report("wiring", f"the results are {sizes(a.shape)} in A and {sizes(b.shape)} in B").sure = False
         if relation.layout is None and not self._adrift and not self.findings:
             self._report("shape", f"the result is {sizes(a.shape)} in A and {sizes(b.shape)} in B")
+        return relation
+
+    def _padded_apart(self, finding: Finding) -> Relation:
+        """One side pads in an op of its own, with something else than the window would."""
+        side = int(finding.kind == "extra")
+        usual = "minus infinity" if self.a.kind == "max_pool" else "zeros"
+        pad = describe((self.a, self.b)[side].edges[0].op)
+        finding.kind, finding.topic = "attribute", ""
+        finding.a, finding.b = (
+            joined(op.nodes, own if i == side else ())
+            for i, (op, own) in enumerate(((self.a, finding.a), (self.b, finding.b)))
+        )
+        finding.text = f"{'AB'[side]} has {pad}, where {'BA'[side]} pads with {usual}"
+        relation = guess(self.a.out, self.b.out)
+        self._constants(relation)
         return relation
 
     def _follow(self, report: bool) -> Relation:
@@ -297,16 +315,16 @@ class PairCheck:
         ours, theirs = next(((x, y) for x, y in edges if x[1:3] != y[1:3]), edges[0])  # type: ignore[index]
         assert isinstance(ours, Edge)
         assert isinstance(theirs, Edge)
+        sure = a.kind not in ("slice", "concat", "pad") or len(ours.shape) == len(theirs.shape)
         along = axes.acting_axes(a), axes.acting_axes(b)
         if relation.layout == KEPT and a.kind not in LAYERS and (along[0] != along[1] or self._groups()):
-            self._report("attribute", self._groups() or self._other_axes(ours, theirs, *along), Hold.SOFT)
+            self._report("attribute", self._groups() or self._other_axes(ours, theirs, *along)).sure = sure
             return
         text = self._arranged(ours, theirs)
         if ours[1:3] == theirs[1:3] and any(relation.since):
             places = [listed(node.name for node in nodes) for nodes in relation.since]
             text = f"the elements reach the {describe(a)} in another order: A has {places[0]} where B has {places[1]}"
         nodes = (joined(since, op.nodes) for since, op in zip(relation.since, (a, b), strict=True))
-        sure = a.kind not in ("slice", "concat", "pad") or len(ours.shape) == len(theirs.shape)
         self.findings.append(Finding("wiring", *nodes, text, sure=sure))  # type: ignore[call-arg, misc]
 
     def _groups(self) -> str:
@@ -342,7 +360,7 @@ class PairCheck:
             for slot, pair in pairs:
                 if pair is not None:
                     check.constant(self._what(slot), *pair)
-        self.findings += check.findings
+        self.findings += check.causes()
         context.weights_agreed += check.agreed
 
     def _mixed(self, i: int, j: int) -> None:

@@ -74,7 +74,7 @@ class Prober:
 
     def probe(self, a: Edge, b: Edge, inside: Callable[[Op], bool]) -> Outcome | None:
         """Run both sides from the judged pairs before them, but for those `inside`. None if that cannot be done."""
-        regions = None if self._options.static else self._regions(a.op, b.op, inside)
+        regions = None if self._options.static and a.op.kind != "mask" else self._regions(a.op, b.op, inside)
         if regions is None or not all(map(self._can_run, regions[0].ops + regions[1].ops)):
             return None
         ours, theirs = regions

@@ -4,7 +4,7 @@ import math
 
 from graphconv.compare.form import Op
 
-_ANY = (-math.inf, math.inf)
+ANY = (-math.inf, math.inf)
 _FIXED = {
     **dict.fromkeys(("sigmoid", "hardsigmoid", "softmax"), (0.0, 1.0)),
     **dict.fromkeys(("tanh", "sin", "cos", "erf", "softsign", "sign"), (-1.0, 1.0)),
@@ -30,4 +30,4 @@ def bounds(op: Op) -> tuple[float, float]:
     if op.kind == "clip":
         low, high = op.attrs["min"], op.attrs["max"]
         return -math.inf if low is None else low, math.inf if high is None else high
-    return _FIXED.get(op.kind, _ANY)
+    return _FIXED.get(op.kind, ANY)

@@ -15,7 +15,10 @@ _FAMILIES = {
     **dict.fromkeys(("max_pool", "avg_pool", "sum_pool", "adaptive_pool", "reduce"), "pooling"),
     **dict.fromkeys(("layer_norm", "rms_norm"), "norm"),
     **dict.fromkeys(("softmax", "log_softmax"), "softmax"),
-    **{kind: kind for kind in ("affine", "rescale", "cast", "dropout", "quantize", "dequantize", "where", "identity")},
+    **{
+        kind: kind
+        for kind in ("affine", "rescale", "cast", "dropout", "quantize", "dequantize", "where", "identity", "mask")
+    },
 }
 _SAMPLE = 48
 

@@ -2,8 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from graphconv.compare.findings import Finding
 from graphconv.compare.form import Nodes, joined
@@ -42,8 +43,8 @@ def _told_together(findings: list[Finding], belongs: Callable[[Finding], bool], 
     return [whole if x is group[0] else x for x in findings if x is group[0] or not belongs(x)]
 
 
-def likeness(context: Context) -> float:
-    """The share of the nets' layers, or else of their ops, that have a partner of their own kind and size."""
+def is_unrelated(context: Context) -> bool:
+    """Whether few of the nets' layers, or else of their ops, have a partner of their own kind and size."""
     alignment = context.alignment
     ops = [op for form in alignment.forms for op in form.ops if op.kind not in ("input", "output")]
     layers = [op for op in ops if op.is_weighted]
@@ -51,11 +52,13 @@ def likeness(context: Context) -> float:
     own = alignment.a.own | alignment.b.own
     alike = sum(op in alignment.partner and own[op] == own[alignment.partner[op]] for op in counted)
     paired = sum(op in alignment.partner for op in ops)
-    return 1.0 if len(ops) < 8 or paired > 0.85 * len(ops) else alike / len(counted)
+    return len(ops) >= 8 and paired < 0.85 * len(ops) and alike < _RELATED * len(counted)
 
 
-def is_unrelated(context: Context) -> bool:
-    return likeness(context) < _RELATED
+def ends_fit(context: Context) -> bool:
+    """Whether the nets take and give tensors of the same sizes."""
+    sides = [sorted(op.size for op in (*form.inputs, *form.outputs)) for form in context.alignment.forms]
+    return sides[0] == sides[1]
 
 
 def unrelated(context: Context) -> Finding:
@@ -76,6 +79,10 @@ def _consolidated(findings: list[Finding], context: Context) -> list[Finding]:
     ]
     text = f"{listed(lacking)} {'has' if len(lacking) == 1 else 'have'} no values for the weights: {_WEIGHT_OPTIONS}"
     findings = _told_together(findings, lambda x: x.topic == "no weights", text)
+    masks = [finding for finding in findings if finding.topic == "mask"]
+    if len(masks) > 1:
+        text = f"{_message(masks[0], context)}, here and in {plural(len(masks) - 1, 'later layer')}"
+        findings = _told_together(findings, lambda x: x.topic == "mask", text)
     if not context.weights_agreed and len({x.a for x in findings if x.topic == "other weights"}) > 1:
         text = f"no weight of A matches its counterpart in B: {_WEIGHT_OPTIONS}"
         findings = _told_together(findings, lambda x: x.kind == "weight" and x.sure, text)
@@ -97,6 +104,20 @@ def summarise(findings: list[Finding], context: Context) -> tuple[list[Differenc
             doubt = "" if finding.kind in ("value", "weight") and not finding.topic else _doubt(context)
             undecided.setdefault((message, a[0], b[0]), Undecided(a, b, message + doubt))
     return list(differences.values()), list(undecided.values())
+
+
+def notes_on_ends(context: Context) -> Iterator[str]:
+    """Where the caller of B must do otherwise than the caller of A."""
+    a, b = context.alignment.forms
+    for ours, theirs in ((a.inputs, b.inputs), (a.outputs, b.outputs)):
+        places = {op: place for place, op in enumerate(theirs)}
+        pairs = [(op, context.alignment.partner[op]) for op in ours if op in context.alignment.partner]
+        if any(places[x[1]] > places[y[1]] for x, y in pairwise(pairs)):
+            named = listed(f"{x.nodes[0].name} is B's {y.nodes[0].name}" for x, y in pairs)
+            yield f"the {ours[0].kind}s come in another order: A's {named}"
+        for x, y in pairs:
+            if x.shape != y.shape and x.size == y.size:
+                yield f"the {x.kind} {x.nodes[0].name} is {sizes(x.shape)} in A and {sizes(y.shape)} in B"
 
 
 def _doubt(context: Context) -> str:

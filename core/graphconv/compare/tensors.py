@@ -13,6 +13,7 @@ from graphconv.ir import Array
 ROUNDING_STEPS = 32
 """Of float32, for a weight that has been through some arithmetic, such as folding."""
 _SMALLEST_HALF = 2.0**-24
+_FEW = 64
 _GROSS = 1e-2
 
 
@@ -61,39 +62,60 @@ def _rearrangements(a: Array) -> Iterator[tuple[str, Array]]:
     if a.ndim > 3:
         yield "with its kernel's height and width swapped", a.swapaxes(-1, -2).reshape(a.shape)
         yield "in height, width, in, out order", np.moveaxis(a, (0, 1), (-1, -2)).reshape(a.shape)
-    yield "rounded to float16", a.astype(np.float16).astype(a.dtype)
+
+
+def row_ratios(a: Array, b: Array) -> Array:
+    """The factor that best turns each row of `a` into that of `b`."""
+    a, b = (x.reshape(len(x), -1).astype(np.float64) for x in (a, b))
+    with np.errstate(all="ignore"):
+        return np.asarray(np.nan_to_num((a * b).sum(1) / (a * a).sum(1)))
+
+
+def _kinship(what: str, a: Array, b: Array, room: Room) -> tuple[str, str] | None:
+    """Each guess is tried on a few elements first, since most are wrong."""
+
+    def gives(changed: Array) -> bool:
+        return room.fits(changed.flat[:_FEW], b.flat[:_FEW]) and room.fits(changed, b)
+
+    few = min(len(a), 2)
+    if np.ndim(room.atol):
+        room = room._replace(atol=float(np.max(room.atol)))
+    for words, changed in _rearrangements(a):
+        if gives(changed):
+            return f"B's {what} is A's, {words}", ""
+    if b.flat[0] == np.float16(a.flat[0]) and gives(a.astype(np.float16).astype(a.dtype)):
+        return f"B's {what} is A's, rounded to float16", ""
+    top = np.abs(a.flat[:_FEW]).argmax()
+    factor = (b.flat[top] / a.flat[top]).item()
+    if factor and room.fits(a.flat[:_FEW] * factor, b.flat[:_FEW]) and gives(a * factor):
+        return f"B's {what} is A's times {shown(factor)}", "factor"
+    if a.size > 2 * len(a) > 2 and all(
+        room.fits(x * row_ratios(x, y).reshape(-1, *[1] * (a.ndim - 1)), y) for x, y in ((a[:few], b[:few]), (a, b))
+    ):
+        return f"the {what}s agree but for a factor on each channel, as from another scale or variance", "channels"
+    if a.max() == b.max() and a.min() == b.min() and np.array_equal(np.sort(a, None), np.sort(b, None)):
+        return f"B's {what} has A's elements in another order", "order"
+    return None
 
 
 def how_it_differs(what: str, a: Array, b: Array, room: Room) -> tuple[str, str]:
-    """Words for two tensors of one shape that do not fit, and a topic: `factor`, `other weights` or none."""
+    """Words for two tensors of one shape that do not fit, and the finding's topic."""
     a, b = np.broadcast_arrays(a, b)
     if a.size == 1:
         return f"the {what} is {shown(a.item())} in A and {shown(b.item())} in B", "factor"
     with np.errstate(all="ignore"):
-        for words, changed in _rearrangements(a):
-            if room.fits(changed.flat[:64], b.flat[:64]) and room.fits(changed, b):
-                return f"B's {what} is A's, {words}", ""
-        top = np.abs(a).argmax()
-        factor = (b.flat[top] / a.flat[top]).item()
-        if factor and room.fits(a * factor, b):
-            return f"B's {what} is A's times {shown(factor)}", "factor"
         misses = room.misses(a, b)
-        wrong, largest = int(misses.sum()), np.abs(a - b)[misses].max(initial=0)
-        if (
-            wrong > 1
-            and a.ndim
-            and room.fits(np.sort(a.reshape(len(a), -1)[:, 0]), np.sort(b.reshape(len(b), -1)[:, 0]))
-        ):
-            if room.fits(np.sort(a, None), np.sort(b, None)):
-                return f"B's {what} has A's elements in another order", ""
+        wrong, largest = int(misses.sum()), np.abs(a - b).max(initial=0, where=misses)
+        if wrong > 1 and (found := _kinship(what, a, b, room)):
+            return found
     for side, x in (("A", a), ("B", b)):
         if np.isnan(x).any():
             return f"{side}'s {what} holds NaN", ""
-        if (x == x.flat[0]).all() and wrong > 1:
+        if wrong > 1 and x.flat[0] in (0, 1) and (x == x.flat[0]).all():
             return f"{side}'s {what} is all {shown(x.flat[0].item())}, as if it had never been loaded", "other weights"
     if wrong == 1:
-        at = tuple(np.argwhere(misses.squeeze())[0].tolist())
+        at = np.argwhere(misses.squeeze())[0].tolist()
         ours, theirs = (shown(x[misses].item()) for x in (a, b))
-        return f"one element of the {what} differs: {list(at)} is {ours} in A and {theirs} in B", ""
+        return f"one element of the {what} differs: {at} is {ours} in A and {theirs} in B", ""
     share = f"{wrong:,} of its {a.size:,} elements" if wrong < a.size else f"all its {a.size:,} elements"
     return f"the {what} differs in {share}, by up to {largest:.3g}", "other weights" if 2 * wrong > a.size else ""

@@ -10,8 +10,8 @@ from graphconv.compare.evaluation import folded
 from graphconv.compare.findings import Finding, Hold, Options
 from graphconv.compare.form import LAYERS, Nodes, Op, Stage, joined
 from graphconv.compare.parameters import ParameterMap
-from graphconv.compare.tensors import Room, how_it_differs, is_gross, numbers, room_for
-from graphconv.compare.wording import STAGES, shown, sizes
+from graphconv.compare.tensors import Room, how_it_differs, is_gross, numbers, room_for, row_ratios
+from graphconv.compare.wording import FIXED_STAGES, STAGES, a_or_an, listed, shown, sizes
 from graphconv.ir import Array
 
 _PARTS = {"shift": ("bias",), "scale": ("scale",), "batch_norm": ("scale", "bias", "running mean", "running variance")}
@@ -38,6 +38,20 @@ class WeightCheck:
     ) -> None:
         self.findings.append(Finding(kind, *(nodes or (self.a.nodes, self.b.nodes)), text, hold, topic=topic))
 
+    def causes(self) -> list[Finding]:
+        """The findings, with those on the tensors of one layer told as one."""
+        groups: dict[object, list[Finding]] = {}
+        for finding in self.findings:
+            groups.setdefault(finding.a[0] if finding.kind == "weight" and finding.subject else finding, []).append(
+                finding
+            )
+        for first, *rest in groups.values():
+            if rest:
+                first.text += f"; the {listed(x.subject for x in rest)} differ{'s' * (len(rest) == 1)} too"
+                first.hold = Hold.FIRM if any(x.hold is Hold.FIRM for x in rest) else first.hold
+                first.topic = "" if first.topic == "bias" else first.topic
+        return [group[0] for group in groups.values()]
+
     def _can_read(self, constants: Sequence[Constant]) -> bool:
         if self.options.ignore_weights and (self.a.kind in LAYERS or any(constant.weight for constant in constants)):
             return False
@@ -58,6 +72,7 @@ class WeightCheck:
         text, topic = how_it_differs(what, a, b, room)
         hold = Hold.SOFT if is_gross(a, b) and self.a.kind != "gather" else Hold.FIRM
         self._report("weight" if self.a.is_weighted or self.b.is_weighted else "attribute", text, hold, nodes, topic)
+        self.findings[-1].subject = what
         if what == "bias" and self.a.kind in LAYERS:
             self.findings[-1].topic = "bias"
 
@@ -109,15 +124,15 @@ class WeightCheck:
     def _plans(self, ours: Sequence[Stage], theirs: Sequence[Stage], read: bool) -> None:
         """Stage by stage. With no values to go by, a bias may be what is left of a folded normalisation."""
         left = list(theirs)
-        alone = []
-        for stage in ours:
-            other = next((each for each in left if each.kind == stage.kind), None)
-            if other is None:
-                alone.append((0, stage))
-            else:
-                left = [each for each in left if each is not other]
-                self._stage(stage, other, read)
-        alone += [(1, stage) for stage in left]
+        partners: dict[int, Stage] = {}
+        for alike in (self._hold_alike, lambda x, y: True)[not read or len(ours) == len(theirs) :]:
+            for place, stage in enumerate(ours):
+                other = next((each for each in left if each.kind == stage.kind and alike(stage, each)), None)
+                if other is not None and place not in partners:
+                    partners[place], left = other, [each for each in left if each is not other]
+        for place in sorted(partners):
+            self._stage(ours[place], partners[place], read)
+        alone = [(0, stage) for place, stage in enumerate(ours) if place not in partners] + [(1, x) for x in left]
         kinds = [{stage.kind for stage in stages} for stages in (ours, theirs)]
         spelled_apart = "batch_norm" in kinds[0] ^ kinds[1] and all(each & {"shift", "batch_norm"} for each in kinds)
         if not read and spelled_apart and (self.a.kind in LAYERS or {"scale", "shift"} in kinds):
@@ -125,13 +140,18 @@ class WeightCheck:
         for side, stage in alone:
             self._one_sided(side, stage, read)
 
+    def _hold_alike(self, ours: Stage, theirs: Stage) -> bool:
+        a, b = ours.constants[0], theirs.constants[0]
+        return room_for(self.options.tolerance, a, b).fits(numbers(a), numbers(b))
+
     def _one_sided(self, side: int, stage: Stage, read: bool) -> None:
         has, lacks = "AB"[side], "BA"[side]
-        what = STAGES[stage.kind] if self.a.is_weighted or stage.kind != "shift" else "added constant"
+        what = (STAGES if self.a.is_weighted or self.b.is_weighted else FIXED_STAGES)[stage.kind]
         nodes = (self.a.nodes, stage.nodes) if side else (stage.nodes, self.b.nodes)
-        text = f"{has} has a {what} here and {lacks} has none"
+        text = f"{has} has {a_or_an(what)} here and {lacks} has none"
         hold = Hold.FIRM if stage.kind == "shift" and self.a.kind in LAYERS else Hold.SOFT
         self._report(("missing", "extra")[side], text, hold, nodes, "bias" * (stage.kind == "shift" or not read))
+        self.findings[-1].subject = what
 
     def _stage(self, ours: Stage, theirs: Stage, read: bool) -> None:
         nodes = (ours.nodes, theirs.nodes)
@@ -145,7 +165,7 @@ class WeightCheck:
                     "shape", f"the {what} is {sizes(a.shape)} in A and {sizes(b.shape)} in B", Hold.FIRM, nodes
                 )
             elif read:
-                plain = what if a.weight or b.weight or what != "bias" else "added constant"
+                plain = what if a.weight or b.weight or what != "bias" else FIXED_STAGES["shift"]
                 self._arrays(plain, numbers(a), numbers(b), room_for(self.options.tolerance, a, b), nodes)
         if ours.kind == "batch_norm":
             for finding in self.findings[before:]:
@@ -208,28 +228,14 @@ class WeightCheck:
         before = len(self.findings)
         for what, a, b, own_room in misses[:1]:
             if what == "weight":
-                self._folded_weight(raw, (ours, theirs), (a, b), own_room, weight)
+                self._weight(a, b, own_room, weight)
             else:
                 self._arrays(what, a, b, own_room)
         for finding in self.findings[before:] if norms else ():
+            if not finding.topic and finding.text.startswith("B's weight is"):
+                continue
             finding.a, finding.b = joined(finding.a, self.a.all_nodes), joined(finding.b, self.b.all_nodes)
             finding.text += f", once {'AB'[norms[0][0]]}'s batch normalisation is folded in"
-
-    def _folded_weight(
-        self,
-        raw: tuple[Array, Array],
-        plans: tuple[Sequence[Stage], Sequence[Stage]],
-        scaled: tuple[Array, Array],
-        room: Room,
-        theirs: Constant,
-    ) -> None:
-        self._weight(*scaled, room, theirs)
-        ratios = _row_ratios(*raw) if self.a.kind != "conv_transpose" else None
-        if ratios is not None and room.fits(self._scaled(self.a, raw[0], ratios), raw[1]):
-            self.findings[-1].topic = "channel factors"
-            self.findings[
-                -1
-            ].text = "the weights agree but for a factor on each channel, so a scale or a variance differs"
 
     def _epsilons_that_fit(self, norm: Stage, bare: Array, scaled: Array) -> list[float]:
         """From the factor that folding put on each channel, which is scale / sqrt(variance + epsilon)."""
@@ -239,16 +245,10 @@ class WeightCheck:
             bare, scaled = (x.reshape(groups * x.shape[1], -1) for x in (bare, scaled))
         scale, _, _, variance = (numbers(constant).ravel().astype(np.float64) for constant in norm.constants)
         with np.errstate(all="ignore"):
-            estimates = (scale / _row_ratios(bare, scaled)) ** 2 - variance
+            estimates = (scale / row_ratios(bare, scaled)) ** 2 - variance
         estimates = estimates[np.isfinite(estimates)]
         middle = max(float(np.median(estimates)), 0.0) if estimates.size else 0.0
         return [float(f"{middle:.{digits}g}") for digits in range(1, _USUAL_EPSILONS + 1)]
-
-
-def _row_ratios(a: Array, b: Array) -> Array:
-    a, b = (x.reshape(len(x), -1).astype(np.float64) for x in (a, b))
-    with np.errstate(all="ignore"):
-        return np.asarray(np.nan_to_num((a * b).sum(1) / (a * a).sum(1)))
 
 
 def _epsilons(a: float, b: float) -> str:

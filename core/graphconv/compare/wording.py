@@ -26,7 +26,6 @@ _KINDS = {
     "sub": "subtraction",
     "mul": "multiplication",
     "div": "division",
-    "pad": "padding",
     "silu": "SiLU",
     "elu": "ELU",
     "selu": "SELU",
@@ -40,6 +39,7 @@ _KINDS = {
 }
 _CLIPS = {(0, None): "ReLU", (0, 6): "ReLU6"}
 STAGES = {"shift": "bias", "scale": "scale", "batch_norm": "batch normalisation"}
+FIXED_STAGES = {**STAGES, "shift": "added constant or mask", "scale": "constant factor"}
 _LISTED = 4
 
 
@@ -65,6 +65,12 @@ def listed(items: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(rest)} {last} {final}" if rest else final
 
 
+def a_or_an(words: str) -> str:
+    if words.startswith(("the ", "a ", "exact ", "scaling", "clipping", "padding")):
+        return words
+    return f"{'an' if words.startswith((*'aeio', 'ELU', 'RMS')) else 'a'} {words}"
+
+
 def uses_batch_statistics(op: Op) -> bool:
     return op.kind == "layer_norm" and op.step is not None and op.step.kind == "batch_norm"
 
@@ -80,6 +86,10 @@ def describe(op: Op) -> str:
     if op.kind == "rescale":
         parts = (("scaling", attrs["scale"], 1), ("a shift", attrs["shift"], 0))
         return " and ".join(f"{what} by {shown(x)}" for what, x, neutral in parts if x != neutral) or "scaling by 1"
+    if op.kind == "affine" and not op.is_weighted:
+        return listed(dict.fromkeys(FIXED_STAGES[stage.kind] for stage in op.stages))
+    if op.kind == "pad":
+        return f"padding with {shown(attrs['value'])}" if attrs["mode"] == "constant" else f"{attrs['mode']} padding"
     if op.kind == "affine":
         return listed(dict.fromkeys(STAGES[stage.kind] for stage in op.stages))
     if op.kind == "reduce":
@@ -105,7 +115,9 @@ class Names:
         counts = Counter(node.scope for node in nodes if node.place is Place.OP)
         weights = Counter(node.scope for node in nodes if node.place is Place.SOURCE)
         parents = {scope[:depth] for scope in counts for depth in range(len(scope))} | {()}
-        return {scope for scope, count in counts.items() if count == 1 or 0 < weights[scope] <= 5} - parents
+        products = Counter(node.scope for node in nodes for step in node.steps if step.kind in (*LAYERS, "matmul"))
+        alone = (scope for scope, count in counts.items() if count == 1 or (weights[scope] and products[scope] < 2))
+        return set(alone) - parents
 
     def layer(self, nodes: Nodes) -> str | None:
         """The name of the layer, if the author made one of them."""

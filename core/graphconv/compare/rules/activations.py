@@ -26,6 +26,7 @@ _CATALOGUE: tuple[tuple[str, dict[str, Any]], ...] = (
     ("hardswish", {}),
     ("mish", {}),
     ("softsign", {}),
+    ("softplus", {"beta": 1.0}),
     ("clip", {"min": 0.0, "max": None}),
 )
 

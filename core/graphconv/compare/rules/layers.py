@@ -1,6 +1,7 @@
 """Rules for layers with weights: what follows them is folded in, and what was packed is taken apart."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,8 +36,7 @@ def single_bias(form: Form, op: Op) -> Edge | None:
     (x,) = op.edges
     if x.op.kind not in LAYERS or x.op.shape[channel_axis(x.op)] != 1 or op.attrs["scale"] != 1:
         return None
-    bias = constants.literal(op.attrs["shift"]).padded_to(len(op.shape))
-    bias.spacing = op.spacing
+    bias = replace(constants.literal(op.attrs["shift"]), spacing=op.spacing).padded_to(len(op.shape))
     return form.changed(op, kind="affine", attrs={}, stages=(Stage("shift", (bias,), op.nodes),))
 
 

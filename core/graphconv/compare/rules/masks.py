@@ -6,36 +6,61 @@ import numpy as np
 
 from graphconv.compare import constants
 from graphconv.compare.constants import Constant
-from graphconv.compare.form import Edge, Form, Op, Stage, under
-from graphconv.compare.lowering import elementwise
-
-MASKED = -9e3
-"""Before a softmax, -10000, -1e9 and minus infinity all mean "leave this out"."""
+from graphconv.compare.evaluation import MASKED, as_mask
+from graphconv.compare.form import Edge, Form, Input, Op, Stage, place, under
 
 
-def _is_masking(each: object) -> bool:
+def _is_masking(each: Input) -> bool:
     return isinstance(each, Constant) and each.number is not None and each.number <= MASKED
 
 
+def _is_scores(each: Input) -> bool:
+    return isinstance(each, Edge) and (under(each, "affine", "where") or each).op.kind == "matmul"
+
+
 def additive(form: Form, op: Op) -> Edge | None:
-    """A fixed mask before a softmax is a shift by 0 or by minus infinity."""
+    """A mask before a softmax is added to the scores, and is minus infinity where it leaves one out."""
     (x,) = op.edges
     source = x.op
-    if source.kind == "where" and len(source.edges) == 1 and isinstance(keep := source.inputs[0], Constant):
-        if not any(map(_is_masking, source.inputs[1:])) or source.edges[0].shape != source.shape:
-            return None
-        choices = (-math.inf, 0.0) if _is_masking(source.inputs[1]) else (0.0, -math.inf)
-        mask = constants.derived("where", lambda kept: np.where(kept, *choices), [keep], keep.shape)
+    if source.kind == "where":
+        scores = _filled(form, source)
     elif source.kind == "affine" and [stage.kind for stage in source.stages] == ["shift"]:
         (shift,) = source.stages[0].constants
-        mask = constants.derived("mask", lambda m: np.where(m <= MASKED, -math.inf, m), [shift], shift.shape)
+        mask = constants.derived("mask", as_mask, [shift], shift.shape)
         mask.history = shift.history
+        scores = _masked(form, source, source.edges[0], mask)
+    elif source.kind == "add" and len(source.edges) == 2 and sum(map(_is_scores, source.inputs)) == 1:
+        terms = sorted(source.edges, key=_is_scores)
+        scores = _masked(form, source, terms[1], terms[0])
     else:
         return None
-    stage = Stage("shift", (mask.padded_to(len(source.shape)),), source.nodes)
-    masked = Op("affine", (source.edges[0],), {}, source.shape, source.dtype, source.nodes, (stage,))
-    scores = source.edges[0] if mask.available and not mask.read().any() else elementwise(form, masked)
-    return form.changed(op, inputs=(form.view(scores, x.layout, x.shape, x.via),))
+    return scores and form.changed(op, inputs=(form.view(scores, x.layout, x.shape, x.via),))
+
+
+def _filled(form: Form, where: Op) -> Edge | None:
+    test, *branches = where.inputs
+    scores = next((each for each in branches if isinstance(each, Edge)), None)
+    if test is None or scores is None or not any(map(_is_masking, branches)):
+        return None
+    choices = (0.0, -math.inf) if scores is branches[0] else (-math.inf, 0.0)
+    if isinstance(test, Constant):
+        mask = constants.derived("where", lambda kept: np.where(kept, *choices), [test], test.shape)
+        return _masked(form, where, scores, mask)
+    inputs = (test, *map(constants.literal, choices))
+    return _masked(form, where, scores, form.add(Op("where", inputs, {}, test.shape, where.dtype, where.nodes)))
+
+
+def _masked(form: Form, like: Op, scores: Edge, mask: Edge | Constant) -> Edge | None:
+    """A mask that depends on the input gets an op of its own, at which all its spellings must agree."""
+    if scores.shape != like.shape or -1 in like.shape:
+        return None
+    if isinstance(mask, Edge):
+        whole = form.add(Op("mask", (mask,), {}, like.shape, like.dtype, mask.op.nodes[:1]))
+        return form.add(Op("add", (scores, whole), {}, like.shape, like.dtype, like.nodes))
+    if mask.available and not mask.weight and not mask.read().any():
+        return scores
+    stage = Stage("shift", (mask.padded_to(len(like.shape)),), like.nodes)
+    return place(form, Op("affine", (scores,), {}, like.shape, like.dtype, like.nodes, (stage,)))
 
 
 def nan_guard(form: Form, op: Op) -> Edge | None:

@@ -1,10 +1,11 @@
 """Recognises normalisations and softmax that were spelled out in reductions and arithmetic."""
 
+import math
 from typing import NamedTuple
 
 from graphconv.compare.form import Edge, Form, Input, Op, under
 from graphconv.compare.layout import KEPT, Sizes, whole_axes
-from graphconv.compare.rules.scalars import exponent
+from graphconv.compare.rules.scalars import exponent, is_one
 
 
 class _Reduction(NamedTuple):
@@ -51,26 +52,37 @@ def _spread(edge: Edge) -> tuple[Edge, Sizes, bool, list[Op]] | None:
     return x, mean.axes, False, [mean.op, mean.source.op]
 
 
+def _without_shift(edge: Edge) -> tuple[Edge, float, float, list[Op]]:
+    """Match `x * scale + shift`, which `x` alone is too."""
+    bare = under(edge, "rescale")
+    return (bare, edge.op.attrs["scale"], edge.op.attrs["shift"], [edge.op]) if bare else (edge, 1.0, 0.0, [])
+
+
 def standardisation(form: Form, op: Op) -> Edge | None:
     """`x / sqrt(mean(x ** 2) + epsilon)`, with or without taking the mean off first."""
-    if len(op.edges) != 2:
+    orders = (op.edges, op.edges[::-1])[: 1 if op.kind == "div" else 2] if len(op.edges) == 2 else ()
+    return next(filter(None, (_standardised(form, op, *order) for order in orders)), None)
+
+
+def _standardised(form: Form, op: Op, top: Edge, bottom: Edge) -> Edge | None:
+    root, factor, outside, outer = _without_shift(bottom)
+    inside = under(root, "pow") if exponent(root) == (0.5 if op.kind == "div" else -0.5) else None
+    if inside is None or factor != 1 or (outside and op.kind != "div"):
         return None
-    for top, root in (op.edges, op.edges[::-1])[: 1 if op.kind == "div" else 2]:
-        inside = under(root, "pow") if exponent(root) == (0.5 if op.kind == "div" else -0.5) else None
-        if inside is None:
-            continue
-        parts, epsilon = [root.op], 0.0
-        if (bare := under(inside, "rescale")) and inside.op.attrs["scale"] == 1:
-            parts, epsilon, inside = [*parts, inside.op], inside.op.attrs["shift"], bare
-        if (spread := _spread(inside)) is None:
-            continue
-        x, axes, centred, more = spread
-        own = _minus_own(top, "mean")
-        if centred and own and own[0].axes == axes and x.same_as(own[0].source):
-            return form.make(op, "layer_norm", [x], *parts, *more, own[1], own[0].op, axes=axes, epsilon=epsilon)
-        if not centred and x.same_as(top):
-            return form.make(op, "rms_norm", [x], *parts, *more, axes=axes, epsilon=epsilon)
-    return None
+    variance, correction, epsilon, inner = _without_shift(inside)
+    if (outside and epsilon) or (spread := _spread(variance)) is None:
+        return None
+    x, axes, centred, parts = spread
+    parts += [root.op, *outer, *inner]
+    if not centred:
+        plain = correction == 1 and not outside and x.same_as(top)
+        return form.make(op, "rms_norm", [x], *parts, axes=axes, epsilon=epsilon) if plain else None
+    count, own = math.prod(x.shape[axis] for axis in axes), _minus_own(top, "mean")
+    unbiased = correction != 1 and is_one(correction * (count - 1) / count, inside.op.spacing)
+    if not own or own[0].axes != axes or not x.same_as(own[0].source) or (correction != 1 and not unbiased):
+        return None
+    unusual = {key: True for key, holds in (("unbiased", unbiased), ("outside", outside)) if holds}
+    return form.make(op, "layer_norm", [x], *parts, own[1], own[0].op, axes=axes, epsilon=epsilon or outside, **unusual)
 
 
 def softmax(form: Form, op: Op) -> Edge | None:

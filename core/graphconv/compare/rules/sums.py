@@ -1,7 +1,6 @@
 """Rules for sums of several terms, which optimisers reorder, biases and all."""
 
-from graphconv.compare.form import LAYERS, Edge, Form, Input, Op, Stage, joined
-from graphconv.compare.lowering import elementwise
+from graphconv.compare.form import LAYERS, Edge, Form, Input, Op, Stage, joined, place
 from graphconv.compare.rules.layers import channel_axis
 
 _MOST_TERMS = 16
@@ -12,7 +11,7 @@ def _is_shift(op: Op) -> bool:
 
 
 def _shifted(form: Form, x: Edge, stage: Stage, dtype: str | None) -> Edge:
-    return elementwise(form, Op("affine", (x,), {}, x.shape, dtype, stage.nodes, (stage,)))
+    return place(form, Op("affine", (x,), {}, x.shape, dtype, stage.nodes, (stage,)))
 
 
 def _give_to_a_layer(form: Form, terms: list[Input], stage: Stage, shape: tuple[int, ...]) -> bool:

@@ -1,6 +1,7 @@
 """Rules for convolution, pooling and resizing, whose attributes have many spellings with one effect."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ def take_up_padding(form: Form, op: Op) -> Edge | None:
     inner = moved._replace(shape=tuple(size - sum(pair) for size, pair in zip(x.shape, widths, strict=True)))
     op.inputs, op.nodes = (inner, *op.inputs[1:]), joined(op.nodes, pad.nodes)
     op.attrs = {**op.attrs, "pads": pads, **({"count_pad": True} if op.kind == "avg_pool" else {})}
+    op.step = op.step and replace(op.step, attrs=op.attrs)
     return simplify(form, op)
 
 
