@@ -26,6 +26,7 @@ DAMAGE = (
     struct.error,
     pickle.UnpicklingError,
     EOFError,
+    OSError,
     LookupError,
     ValueError,
     TypeError,

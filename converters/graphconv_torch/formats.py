@@ -16,7 +16,7 @@ _FIRST_MEMBER = re.compile(
     rb"|serialized_(exported_program|state_dict))",
     re.DOTALL,
 )
-_HOLDS_A_MODULE = b"_forward_hooks"
+_HOLDS_TENSORS, _HOLDS_A_MODULE = b"_rebuild_", b"_forward_hooks"
 _MOST_PICKLE_SEARCHED = 2**24
 
 
@@ -54,11 +54,11 @@ def read(path: Path, options: LoadOptions) -> Graph:
 
 
 def _read_pickle(path: Path, pickled: bytes, options: LoadOptions) -> Graph:
-    if _HOLDS_A_MODULE not in pickled:
+    if _HOLDS_TENSORS in pickled and _HOLDS_A_MODULE not in pickled:
         raise GraphconvError(
             "this file holds weights but no graph; name the model, as file.py:Net, and give this as --weights"
         )
-    graph: Graph = _trusted("a pickled module", options).read_pickled(path, options)
+    graph: Graph = _trusted("a pickled module or object", options).read_pickled(path, options)
     return graph
 
 

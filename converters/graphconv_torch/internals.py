@@ -109,6 +109,12 @@ def own_tensors(module: torch.nn.Module) -> tuple[Mapping[str, Any], Mapping[str
     return dict(module.named_parameters(recurse=False)), dict(module.named_buffers(recurse=False))
 
 
+def hooked_call(module: torch.nn.Module) -> str | None:
+    """The method that runs a module's hooks, if it has any. Without it, they count to the module's caller."""
+    hooked = getattr(module, "_forward_pre_hooks", None) or getattr(module, "_forward_hooks", None)
+    return "_call_impl" if hooked and hasattr(module, "_call_impl") else None
+
+
 def output_layout(program: torch.export.ExportedProgram) -> str | None:
     """None leaves the outputs numbered."""
     try:

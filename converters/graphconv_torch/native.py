@@ -67,6 +67,7 @@ def execute(calls: Sequence[Call], source: Callable[[Slot], Any], device: str = 
     """Yield each call's results. `source` gives the tensors that no call makes, and each goes after its last use."""
     last_reader = {slot: call for call in calls for slot in slots_in(call.args.values())}
     live: dict[Slot, Any] = {}
+    random_state = torch.get_rng_state()  # the calls draw from a copy of it
 
     def fetch(slot: Slot) -> Any:
         if slot not in live:
@@ -77,7 +78,9 @@ def execute(calls: Sequence[Call], source: Callable[[Slot], Any], device: str = 
         try:
             args, kwargs = native_arguments(call, fetch, device)
             with torch.random.fork_rng(()):
+                torch.set_rng_state(random_state)
                 result = operator_of(call)(*args, **kwargs)
+                random_state = torch.get_rng_state()
         except (RuntimeError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
             where = "/".join((*(call.scope or ()), call.op))
             raise GraphconvError(f"{where} fails: {first_line(error)}") from error

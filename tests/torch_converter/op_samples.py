@@ -140,7 +140,7 @@ RUN = [
 
 COUNTED = _lines("""
     torch.fft.irfft(torch.fft.rfft(x2_8) * 2), torch.fft.fft2(x4_4).abs(), torch.view_as_real(torch.polar(p3, x3))
-    torch.stft(x64, 16, window=torch.hann_window(16), return_complex=True).real, torch.fft.fftshift(x4)
+    torch.stft(x64, 16, window=torch.hann_window(16), return_complex=True).real, torch.fft.fftshift(x4), x4 * 1j
     F.cross_entropy(x4_3, i4), F.mse_loss(x3, x3a), F.binary_cross_entropy_with_logits(x3, p3), F.nll_loss(x4_3, i4)
     torch.linalg.inv(x3_3), torch.linalg.solve(x3_3, x3), torch.linalg.svdvals(x3_4), torch.cdist(x2_3, x4_3)
     x5.median(), x5.cummax(0)[0], i5.unique(), i5.bincount(), torch.bucketize(x3, p3.sort()[0]), torch.isin(i3, i2)

@@ -120,6 +120,11 @@ def test_scopes_of_direct_calls_and_borrowed_weights():
     assert {"blocks/0/linear", "attend/out_proj/linear"} <= names(graphconv.trace(net, torch.ones(3, 4)))
 
 
+def test_what_a_hook_computes_lies_in_its_module():
+    graph = graphconv.trace(nn.Sequential(nn.utils.spectral_norm(nn.Linear(3, 2))), torch.ones(1, 3))
+    assert {node.scope for node in graph.nodes if node.inputs and node.op != "Output"} == {("0",)}
+
+
 def test_a_residual_does_not_pass_through_an_idle_dropout():
     graph = graphconv.trace(Fn(lambda m, x: (m.drop(x), x + 1), drop=nn.Dropout()).eval(), torch.ones(2))
     assert ancestors(graph.outputs[1]) == {"add", "input"}

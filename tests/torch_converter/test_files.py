@@ -114,6 +114,11 @@ def test_sizes_that_depend_on_the_data(export):
     assert_close(native_outputs(graph, x), [net(x)])
 
 
+def test_random_ops_draw_as_the_module_does_and_leave_the_state_alone(export):
+    net, x = Fn(lambda x: torch.rand_like(x) - torch.rand_like(x)), torch.ones(4)
+    assert_close(native_outputs(graphconv.load(export(net, x)), x), [net(x)])
+
+
 def test_graph_modules_need_no_inputs():
     net, inputs = twin_module("lenet")
     program = torch.export.export(net, tuple(inputs))

@@ -22,6 +22,7 @@ def test_steps_give_pytorchs_values(text):
     graph = graphconv.trace(Fn(function), *inputs)
     assert uncounted(graph) == {}
     assert_close(step_outputs(graph, inputs), flat(function(*inputs)))
+    assert graphconv.to_node_defs(graph)
 
 
 @pytest.mark.parametrize("text", COUNTED)

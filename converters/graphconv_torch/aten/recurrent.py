@@ -68,8 +68,8 @@ def _stack(
 
 def _cell(cell: str) -> Spelling:
     def spelling(emit: Emitter, x: Value, hx: Any, w_ih: Any, w_hh: Any, /, **biases: Value | None) -> Sequence[Value]:
-        w, r = listed(w_ih)[0], listed(w_hh)[0]  # a packed weight comes as a list
-        w_bias, r_bias = (biases.get(f"b_{side}") or biases.get(f"bias_{side}") for side in ("ih", "hh"))
+        packed = isinstance(w_ih, list)  # then each comes with the bias that the kernel uses
+        (w, w_bias), (r, r_bias) = (w_ih, w_hh) if packed else ((w_ih, biases.get("b_ih")), (w_hh, biases.get("b_hh")))
         return emit.several("recurrent", emit.unsqueeze(x, [0]), w, r, w_bias, r_bias, *listed(hx), cell=cell)[1:]
 
     return spelling

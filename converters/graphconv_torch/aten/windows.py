@@ -49,21 +49,15 @@ def _conv_tbc(emit: Emitter, x: Value, weight: Value, bias: Value, /, pad: int =
     return emit.transpose(y, (2, 0, 1))
 
 
-def _max_pool(axes: int) -> Spelling:
-    def spelling(
-        emit: Emitter,
-        x: Value,
-        kernel: Any,
-        /,
-        stride: Any = (),
-        padding: Any = 0,
-        dilation: Any = 1,
-        ceil_mode: bool = False,
-    ) -> Value:
-        window = {"kernel": kernel, "strides": stride or kernel, "pads": padding, "dilations": dilation}
-        return _batched(emit, "max_pool", axes, x, ceil_mode=ceil_mode, **window)
+def _pool(emit: Emitter, kind: str, axes: int, x: Value, kernel: Any, stride: Any = (), **window: Any) -> Value:
+    pads, dilations = window.pop("padding", 0), window.pop("dilation", 1)
+    return _batched(
+        emit, kind, axes, x, kernel=kernel, strides=stride or kernel, pads=pads, dilations=dilations, **window
+    )
 
-    return spelling
+
+def _max_pool(axes: int) -> Spelling:
+    return lambda emit, x, kernel, /, **window: _pool(emit, "max_pool", axes, x, kernel, **window)
 
 
 def _avg_pool(axes: int) -> Spelling:
@@ -72,16 +66,13 @@ def _avg_pool(axes: int) -> Spelling:
         x: Value,
         kernel: Any,
         /,
-        stride: Any = (),
-        padding: Any = 0,
-        ceil_mode: bool = False,
         count_include_pad: bool = True,
-        divisor_override: int | None = None,
+        divisor_override: Any = None,
+        **window: Any,
     ) -> Value:
-        window = {"kernel": kernel, "strides": stride or kernel, "pads": padding, "ceil_mode": ceil_mode}
         if divisor_override:
-            return emit("div", _batched(emit, "sum_pool", axes, x, **window), divisor_override)
-        return _batched(emit, "avg_pool", axes, x, count_pad=count_include_pad, **window)
+            return emit("div", _pool(emit, "sum_pool", axes, x, kernel, **window), divisor_override)
+        return _pool(emit, "avg_pool", axes, x, kernel, count_pad=count_include_pad, **window)
 
     return spelling
 

@@ -34,6 +34,8 @@ def graph_of(export: Export, options: LoadOptions, trusted: bool) -> Graph:
     outputs = lowering.inline(listing, [inputs.get(name) for name in listing.inputs], _Frame(listing))
     program.outputs = [pair for pair in zip(export.output_names(), outputs, strict=True) if type(pair[1]) is Slot]
     program.notes += sizes.notes
+    if options.train:
+        program.notes.append("An exported program keeps the mode that it was exported in, whatever --train says.")
     given = {slot: spec.shape for slot, spec in zip(program.inputs, specs, strict=True) if spec}
     if any(slot.shape != shape for slot, shape in given.items()):
         _native("another shape than the exported one").retype(program, given)

@@ -51,7 +51,10 @@ def signature_of(module: torch.nn.Module) -> Signature:
         arguments = script_arguments(module)
         names = [each.name for each in arguments]
         return Signature(names, names, [each.name for each in arguments if not each.has_default_value()])
-    parameters = inspect.signature(module.forward).parameters.values()
+    try:
+        parameters = inspect.signature(module.forward).parameters.values()
+    except ValueError:  # a built-in function
+        return Signature([], [], [], takes_more=True)
     kinds = {each.kind for each in parameters}
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     return Signature(
@@ -106,7 +109,8 @@ def trace(invocation: Invocation) -> Graph:
             raise
         return trace(replace(invocation, autograd=True))
     module, scripted = invocation.module, isinstance(invocation.module, torch.jit.ScriptModule)
-    _thaw(program, frozen=scripted and next(module.parameters(), None) is None)
+    if scripted and next(module.parameters(), None) is None:
+        _thaw(program)
     graph, nodes = assemble(program)
     ops = [call.op for call in program.calls]
 
@@ -209,9 +213,9 @@ def _call(invocation: Invocation, recorder: Recorder | None = None) -> Any:
         raise ModuleError(f"{where} raised {failure(cause)} (given {shapes or 'no tensor'})") from error
 
 
-def _thaw(program: Program, frozen: bool) -> None:
-    """Freezing a script or quantising a layer leaves its weights as plain tensors. They still count as parameters."""
-    for call in (call for call in program.calls if frozen or call.op.startswith("quantized.")):
+def _thaw(program: Program) -> None:
+    """Freezing a script turns its weights into constants. Those that layers compute with still count as parameters."""
+    for call in program.calls:
         for name, slot in call.args.items():
             if name.startswith(("weight", "bias")) and type(slot) is Slot and slot in program.stored:
                 program.stored[slot] = program.stored[slot]._replace(role=Role.PARAMETER)

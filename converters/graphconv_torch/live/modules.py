@@ -14,7 +14,7 @@ from torch import fx
 
 from graphconv.ir import Role, Scope
 from graphconv_torch.exported.fx import node_scope
-from graphconv_torch.internals import compiler_loaded, own_tensors
+from graphconv_torch.internals import compiler_loaded, hooked_call, own_tensors
 from graphconv_torch.live.recorder import Recorder
 from graphconv_torch.live.scripts import scoped_script
 from graphconv_torch.program import scope_of
@@ -60,16 +60,23 @@ def _declared(member: torch.nn.Module, path: str, recorder: Recorder) -> Iterato
 
 def _watch(member: torch.nn.Module, path: str, members: dict[str, torch.nn.Module], recorder: Recorder) -> None:
     """Wrap the module's `forward`. Unlike a hook, that also notices when it is called directly."""
-    scope, thread = scope_of(path), threading.get_ident()
     if not hasattr(member, "forward"):
         return
-    original = forward = member.forward
+    scope, forward = scope_of(path), member.forward
     if isinstance(member, torch.jit.ScriptModule):
         forward = scoped_script(member, scope, recorder)
     elif isinstance(member, fx.GraphModule):
         while path and isinstance(members[path.rpartition(".")[0]], fx.GraphModule):
             path = path.rpartition(".")[0]  # a branch's nodes have their paths from the whole graph's root
         forward = _interpreted(member, scope_of(path), recorder)
+    vars(member)["forward"] = _scoped(member.forward, forward, scope, recorder)
+    if name := hooked_call(member):  # pruning and spectral normalisation make the weight in a hook
+        vars(member)[name] = _scoped(getattr(member, name), getattr(member, name), scope, recorder)
+
+
+def _scoped(original: Callable[..., Any], forward: Callable[..., Any], scope: Scope, recorder: Recorder) -> Any:
+    """Calls `forward` within the scope. Other threads, and whatever inspects it, find `original`."""
+    thread = threading.get_ident()
 
     def scoped(*args: Any, **kwargs: Any) -> Any:
         if threading.get_ident() != thread:
@@ -81,7 +88,7 @@ def _watch(member: torch.nn.Module, path: str, members: dict[str, torch.nn.Modul
             recorder.scope = outer
 
     vars(scoped)["__wrapped__"] = original
-    vars(member)["forward"] = scoped
+    return scoped
 
 
 def _interpreted(module: fx.GraphModule, root: Scope, recorder: Recorder) -> Callable[..., Any]:

@@ -12,9 +12,8 @@ def unpacked(packed: Any, attribute: str = "") -> dict[str, Any]:
     kind = class_name(packed)
     if kind == "LinearPackedParamsBase":
         weight, bias, *_ = packed.__getstate__()[0]
-        if attribute.startswith("_packed_weight_"):  # a recurrent cell, which has its biases as parameters too
-            return {attribute.removeprefix("_packed_"): weight}
-        return {"weight": weight, "bias": bias}
+        side = attribute.removeprefix("_packed_weight") if attribute.startswith("_packed_weight_") else ""  # of a cell
+        return {f"weight{side}": weight, f"bias{side}": bias}
     if kind.startswith("Conv") and kind.endswith("PackedParamsBase"):
         weight, bias = packed.unpack()
         settings = {name: getattr(packed, name)() for name in ("stride", "padding", "dilation", "output_padding")}

@@ -39,7 +39,7 @@ class Recorder(OpMode):
         self._slots: dict[int, tuple[weakref.ref[torch.Tensor], Slot]] = {}
         self._borrowed: set[Slot] = set()
         """What shares memory with a tensor that was there before the call."""
-        self._overwritten: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+        self._overwritten: dict[int, tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = {}
 
     def add_input(self, name: str, tensor: torch.Tensor, values: torch.Tensor | None = None) -> None:
         """`values` are those of a tensor that was moved to the meta device."""
@@ -75,7 +75,7 @@ class Recorder(OpMode):
     def undo_writes(self) -> None:
         """Through `data`, so that a backward pass that is still to come sees no change."""
         while self._overwritten:
-            tensor, memory, contents = self._overwritten.pop()
+            tensor, memory, contents = self._overwritten.popitem()[1]
             tensor.data = memory.copy_(contents)
 
     def __torch_dispatch__(
@@ -172,8 +172,8 @@ class Recorder(OpMode):
 
     def _remember(self, tensors: Sequence[torch.Tensor]) -> None:
         for tensor in tensors:
-            if self.slot(tensor) in self._borrowed and not tensor.is_meta:
-                self._overwritten.append((tensor, tensor.data, tensor.clone()))
+            if self.slot(tensor) in self._borrowed and not tensor.is_meta and id(tensor) not in self._overwritten:
+                self._overwritten[id(tensor)] = tensor, tensor.data, tensor.clone()
 
     def _known(self, tensor: torch.Tensor) -> Slot | None:
         entry = self._slots.get(id(tensor))

@@ -21,7 +21,7 @@ from graphconv_torch.variables.forward_ops import differentiable, forward_op
 
 _WEIGHTS = ("weight", "bias", "mat2")
 _STATISTICS = ("running_mean", "running_var")
-_IMMATERIAL = {"momentum": 0.1, "half_to_float": False}
+_IMMATERIAL = {"momentum": 0.1, "exponential_average_factor": 0.1, "half_to_float": False}
 _USUAL_EPSILON = 1e-5
 _LOST = Stored(Role.CONSTANT, "", None)
 
