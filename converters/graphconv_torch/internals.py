@@ -26,8 +26,9 @@ class OpMode(TorchDispatchMode):
 
     def __init_subclass__(cls) -> None:
         if not hasattr(TorchDispatchMode, "supports_higher_order_operators"):  # before it, each op lists its modes
-            cond = torch.ops.higher_order.cond
-            cond.py_impl(cls)(lambda mode, *args: mode.__torch_dispatch__(cond, (), args))
+            for name in ("cond", "flex_attention", "while_loop"):
+                operator = getattr(torch.ops.higher_order, name)
+                operator.py_impl(cls)(lambda mode, *args, op=operator: mode.__torch_dispatch__(op, (), args))
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]

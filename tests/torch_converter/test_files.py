@@ -130,6 +130,11 @@ def test_graph_modules_need_no_inputs():
         assert "conv1/conv2d" in names(graph)
 
 
+def test_an_exported_module_with_keyword_inputs():
+    program = torch.export.export(nn.Bilinear(2, 3, 4), (torch.ones(1, 2),), {"input2": torch.ones(1, 3)})
+    assert totals(graphconv.load(program.module())) == (28, 4 * 2 * 3 + 4 * 3)
+
+
 def test_other_weights_for_a_pt2(tmp_path):
     net, inputs = twin_module("lenet")
     nn.init.normal_(net.fc3.weight)

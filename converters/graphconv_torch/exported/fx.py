@@ -36,10 +36,12 @@ def read_program(program: ExportedProgram, graph_module: fx.GraphModule | None =
 
 
 def is_described(module: fx.GraphModule) -> bool:
-    """Whether it needs no run: it calls ops alone, and knows the type of each input."""
-    return all(
-        node.op not in ("call_module", "call_method") and (node.op != "placeholder" or "val" in node.meta)
-        for node in module.graph.nodes
+    """Whether it needs no run: it calls ATen ops, no module but those that check its inputs, and knows their types."""
+    nodes = module.graph.nodes
+    return (
+        any(has_schema(node.target) for node in nodes)
+        and all("val" in node.meta for node in nodes if node.op == "placeholder")
+        and not any(node.op == "call_method" or (node.op == "call_module" and node.users) for node in nodes)
     )
 
 
