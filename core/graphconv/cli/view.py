@@ -1,6 +1,7 @@
 """`graphconv view MODEL [MODEL2]`"""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from graphconv.cli.loading import add_loading_arguments, load_one, load_two
 
@@ -22,10 +23,10 @@ def run(args: Namespace) -> int:
     from graphconv.explorer.server import choose_port, require_model_explorer
 
     require_model_explorer()
-    serving = {"port": choose_port(args.port), "open_in_browser": not args.no_browser, "reuse_server": False}
+    show = partial(view, port=choose_port(args.port), open_in_browser=not args.no_browser, reuse_server=False)
     if args.other is None:
-        view(load_one(args.model, args)[0], **serving)
+        show(load_one(args.model, args)[0])
     else:
         a, b, inputs = load_two(args.model, args.other, args)
-        view(a, b, **serving, inputs=inputs, static=args.static, ignore_weights=args.ignore_weights)
+        show(a, b, inputs=inputs, static=args.static, ignore_weights=args.ignore_weights)
     return 0

@@ -25,8 +25,9 @@ def paired_scenes(a: Graph, b: Graph, comparison: "Comparison") -> list[Scene]:
     free_a, free_b = ({node.name for node in scene.rows} for scene in (first, second))
     taken = Namespace(free_a)
     ids = {}
-    for link in (*comparison.differences, *comparison.pairs):
-        shown_a, shown_b = [name for name in link.a if name in free_a], [name for name in link.b if name in free_b]
+    links = [(each.a, each.b) for each in comparison.differences] + [(each.a, each.b) for each in comparison.pairs]
+    for names_a, names_b in links:
+        shown_a, shown_b = [name for name in names_a if name in free_a], [name for name in names_b if name in free_b]
         for name_a, name_b in zip(reversed(shown_a), reversed(shown_b), strict=False):
             ids[name_b] = name_a
             free_a.discard(name_a)

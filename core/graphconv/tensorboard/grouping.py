@@ -43,7 +43,7 @@ def drawn_names(graph: Graph, dots: set[Node]) -> dict[Node, str]:
     }
     if not groups:
         return {node: node.name for node in graph.nodes}
-    prefixes = {(): ""}
+    prefixes: dict[Scope, str] = {(): ""}
     for scope in sorted(children, key=len)[1:]:
         prefixes[scope] = f"{prefixes[scope[:-1]]}{groups.get(scope[:-1], {}).get(scope[-1], '')}{scope[-1]}/"
     return {n: f"{prefixes[n.scope]}{groups.get(n.scope, {}).get(n.label, '')}{n.label}" for n in graph.nodes}

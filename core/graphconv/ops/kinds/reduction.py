@@ -22,8 +22,8 @@ def _logsumexp(x: Array, axis: Any, keepdims: bool) -> Any:
 # mode: (rule, flops per input element)
 _MODES: dict[str, tuple[Callable[..., Any], int]] = {
     **{mode: (getattr(np, mode), 1) for mode in ("sum", "mean", "prod", "any", "all")},
-    "max": (lambda x, **along: np.max(x, **along, **({} if x.size else {"initial": -np.inf})), 1),
-    "min": (lambda x, **along: np.min(x, **along, **({} if x.size else {"initial": np.inf})), 1),
+    "max": (lambda x, **along: np.max(x, **along) if x.size else np.sum(x, **along) - np.inf, 1),
+    "min": (lambda x, **along: np.min(x, **along) if x.size else np.sum(x, **along) + np.inf, 1),
     "sum_square": (lambda x, **along: np.sum(x * x, **along), 2),
     "l1": (lambda x, **along: np.sum(np.abs(x), **along), 2),
     "l2": (lambda x, **along: np.sqrt(np.sum(x * x, **along)), 2),
