@@ -30,7 +30,7 @@ _AS_IT_IS = {"keep_var_name": 2, "keep_opr_name": True, "no_change_graph": True}
 
 def from_object(thing: Any, options: LoadOptions) -> Graph:
     if isinstance(thing, TracedModule):
-        return traces.read(_saved(lambda file: megengine.save(thing, file)), options)
+        return traces.read(_pickled(thing), options)
     if isinstance(thing, Network | megengine.jit.trace):
         return dumps.build(decode(_dumped(thing)), options)
     if isinstance(thing, megengine.module.Module):
@@ -89,12 +89,14 @@ def _by_module(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> C
         for name, weight in twin.named_parameters()
         if weight not in used
     ]
-    content = _saved(lambda file: megengine.save(traced, file))
+    content = _pickled(traced)
     return lambda options: traces.read(content, options, unused)
 
 
 def _by_operator(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Callable[[LoadOptions], Graph]:
     twin = _copied(module)
+    for path, tensor in twin.named_tensors():  # a copied tensor has lost its name
+        tensor.name = path
     with _explained(f"calling the {type(module).__name__} failed"):
         traced = megengine.jit.trace(lambda *a, **k: twin(*a, **k), symbolic=True, capture_as_const=True)
         traced(*args, **kwargs)
@@ -125,6 +127,10 @@ def _copied(module: Any) -> Any:
     """A call updates running statistics and tracing marks the layers, so a copy is called."""
     with max_recursion_limit(), _explained(f"cannot copy the {type(module).__name__}"):
         return copy.deepcopy(module)
+
+
+def _pickled(traced: Any) -> memoryview:
+    return _saved(lambda file: megengine.save(traced, file))
 
 
 def _dumped(thing: Any) -> memoryview:

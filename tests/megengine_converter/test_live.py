@@ -83,6 +83,28 @@ def test_training_leaves_the_module_as_it_was_and_unused_layers_count():
     assert set(vars(net.bn)) == attributes
 
 
+@pytest.mark.parametrize("has_graphs", [False, True])
+def test_a_block_that_is_called_in_several_ways(has_graphs, monkeypatch):
+    """The module tracer makes a graph for each way, and then fails to sort them unless it is helped."""
+    if has_graphs:
+        monkeypatch.setattr(mge.traced_module.pytree.TreeDef, "__lt__", lambda a, b: id(a) < id(b), raising=False)
+
+    class Block(M.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc = M.Linear(5, 5)
+
+        def forward(self, x, gain=1, mask=None):
+            return self.fc(x) * gain if mask is None else self.fc(x) + mask
+
+    mask = np.tri(3, 5, dtype=np.float32)
+    net = Net(lambda net, x: net.block(net.block(net.block(x), gain=3), mask=mge.Tensor(mask)), block=Block())
+    graph = graphconv.trace(randomized(net, np.random.default_rng(0)), ROWS)
+    assert_agrees(graph, [ROWS], results(net, [ROWS]))
+    assert (graphconv.measure(graph).totals.params, not graph.notes) == (30, has_graphs)
+    assert "block/fc/weight" in {node.name for node in graph.nodes}
+
+
 def test_a_lone_layer_has_no_scope_around_it():
     layer = randomized(M.Linear(5, 2), np.random.default_rng(0))
     graph = graphconv.trace(layer, x=mge.Tensor(ROWS))

@@ -50,7 +50,7 @@ def given_name(var: Var) -> Name | None:
 
 def find_scopes(dump: Dump, weights: Mapping[Operator, list[Var]]) -> dict[Operator, Scope]:
     """The scope of each operator of which the file holds a trace. `weights` are those that each reads itself."""
-    present = {var.name for operator in dump.operators for var in operator.outputs}
+    present = {parse(var.name) for operator in dump.operators for var in operator.outputs}
     outputs = {var for _, var in dump.outputs}
     scopes: dict[Operator, Scope] = {}
     for operator in reversed(dump.operators):
@@ -74,10 +74,10 @@ def find_scopes(dump: Dump, weights: Mapping[Operator, list[Var]]) -> dict[Opera
     return scopes
 
 
-def _absorbed(text: str, present: set[str]) -> Scope | None:
+def _absorbed(text: str, present: set[Name | None]) -> Scope | None:
     """A fused operator's name may still list a var that is now part of it."""
-    names = (parse(argument) for argument in _ARGUMENT.findall(text)[1:] if argument not in present)
-    return next((name.scope for name in names if name and name.scope), None)
+    names = (parse(argument) for argument in _ARGUMENT.findall(text)[1:])
+    return next((name.scope for name in names if name and name.scope and name not in present), None)
 
 
 def _served(

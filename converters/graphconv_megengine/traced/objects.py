@@ -142,7 +142,7 @@ def setting(thing: Any, depth: int = 2) -> Any:
 
 def signature(tree: Record) -> str:
     """Equal for two calls whose arguments differ only in their tensors."""
-    return repr(unflatten(tree, lambda leaf: setting(leaf["const_val"])))
+    return repr(unflatten(tree, lambda leaf: (setting(leaf["type"]), setting(leaf["const_val"]))))
 
 
 def unflatten(tree: Record, fill: Callable[[Record], Any]) -> Any:
