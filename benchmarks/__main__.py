@@ -109,8 +109,7 @@ def growth(framework, maker, suffix):
     for naming in ("distinct", "alike"):
         files = [model(maker, f"chain-{size}-{naming}{suffix}", size, naming) for size in (SMALL, LARGE)]
         for work in ("report", "compare"):
-            runs = [[job("growth:cost", file, work) for file in files] for _ in range(3)]
-            small, large = (min(each, key=lambda run: run["seconds"]) for each in zip(*runs, strict=True))
+            small, large = (job("growth:cost", file, work) for file in files)
             time, memory = (large[key] / small[key] for key in ("seconds", "megabytes"))
             title = f"100,000 nodes, {framework}, names {naming}{', `compare --static`' * (work == 'compare')}"
             costs = (f"{run['seconds']:.2f} s, {run['megabytes']:.0f} MB" for run in (large, small))

@@ -1,4 +1,4 @@
-"""The time and memory of one job on a long chain, without those of starting Python and importing."""
+"""The processor time and the memory of one job on a long chain once Python has started."""
 
 import importlib
 import resource
@@ -16,7 +16,7 @@ def cost(path, work):
     source, options = (f"{path}:Net", {"shapes": (1, 4)}) if path.endswith(".py") else (path, {})
     for module in ("graphconv.compare", "graphconv.loading", *["torch"] * bool(options)):
         importlib.import_module(module)
-    before, start = _megabytes(), time.perf_counter()
+    before, start = _megabytes(), time.process_time()
     graph = graphconv.load(source, **options)
     if work == "report":
         report = graphconv.measure(graph)
@@ -24,4 +24,4 @@ def cost(path, work):
         assert str(report)
     else:
         assert graphconv.diff(graph, graphconv.load(source, **options), static=True).verdict == "same"
-    return {"seconds": time.perf_counter() - start, "megabytes": _megabytes() - before}
+    return {"seconds": time.process_time() - start, "megabytes": _megabytes() - before}

@@ -166,6 +166,8 @@ class Graph:
     """The inputs that the net was traced with, one array per input."""
     reshaped: Callable[[Sequence[TensorType]], Graph] | None = None
     """Reads the same net again for other inputs, one type per input."""
+    derived: dict[type, Any] = field(default_factory=dict, init=False)
+    """What was worked out from the nodes, which never change, by its class."""
 
     def __repr__(self) -> str:
         return f"<Graph {self.title or 'of a net'} from {self.framework}: {len(self.nodes)} nodes>"

@@ -24,7 +24,7 @@ def check_limit(amount: int, limit: int, what: str) -> None:
 
 
 def check_tensor(value: Value) -> None:
-    """Call this before allocating the elements of `value`."""
-    nbytes = value.nbytes
+    """Call this before allocating the elements of `value`. An empty axis counts as 1, as a reduction makes it."""
+    nbytes = value.nbytes or Value(tuple(dim or 1 for dim in value.dims), value.dtype).nbytes
     if isinstance(nbytes, int) and nbytes > MAX_TENSOR_BYTES:
         check_limit(nbytes, MAX_TENSOR_BYTES, f"the byte size of a {shape_text(value.shape)} tensor")

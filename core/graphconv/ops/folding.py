@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.ir import UNKNOWN, Array, Role, Step, Symbol, Value, is_static
+from graphconv.ir import UNKNOWN, Array, Role, Step, Symbol, Value, is_static, product
 from graphconv.ir.dtypes import cast, is_integer
-from graphconv.ops.kind import KINDS
+from graphconv.ops.kind import KINDS, number
 
 FOLD_LIMIT = 1024
 """The most elements of a constant that are read or computed while a graph is built."""
@@ -37,8 +37,8 @@ _ON_SYMBOLS: dict[str, Callable[..., Any] | None] = {
 
 
 def is_small(value: Value) -> bool:
-    size = value.size
-    return isinstance(size, int) and size <= FOLD_LIMIT and is_static(value.shape)
+    """An empty axis counts as 1, since reducing over it brings the others back."""
+    return is_static(value.shape) and number(product(dim or 1 for dim in value.dims)) <= FOLD_LIMIT
 
 
 def fold(step: Step) -> None:

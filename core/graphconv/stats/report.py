@@ -27,7 +27,8 @@ def measure(graph: Graph, inputs: Any = None, *, values: bool = False) -> Report
     if not isinstance(graph, Graph):
         raise GraphconvError(f"measure takes a Graph, not a {type(graph).__name__}: get one from load or trace")
     if inputs is None and not values:
-        return Report(graph)
+        report: Report = graph.derived.get(Report) or graph.derived.setdefault(Report, Report(graph))
+        return report
     from graphconv.stats.values import observe
 
     return Report(*observe(graph, inputs))
