@@ -469,7 +469,14 @@ MISTAKES = {
         around(lambda x: norm(x).relu()),
         around(lambda x: norm(x.relu())),
         "wiring",
-        "the order differs: A has its batch normalisation here, and B has it further on",
+        "the order differs: A has its batch normalisation earlier than B",
+    ),
+    "no activation before the norm": (
+        IMAGE,
+        around(lambda x: norm(x.relu())),
+        around(norm),
+        "missing",
+        "A has a ReLU here and B does not",
     ),
     "skip from elsewhere": (
         IMAGE,

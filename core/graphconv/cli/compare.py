@@ -54,12 +54,13 @@ def run(args: Namespace) -> int:
         folders = run_folders(args.log, args.a, args.b)
         for folder, graph, marks in zip(folders, result.graphs, result.marks(), strict=True):
             log_graph(folder, graph, marks=marks)
-    writers = ((args.json, lambda: json.dumps(result.to_dict(), indent=1) + "\n"), (args.html, result.to_html))
-    for target, text in writers:
-        if target and target != "-":
-            write_text(target, text())
+    texts = [(args.json, json.dumps(result.to_dict(), indent=1) + "\n")] if args.json else []
+    texts += [(args.html, result.to_html())] if args.html else []
+    for target, text in texts:
+        if target != "-":
+            write_text(target, text)
     with suppress(BrokenPipeError):  # a reader that has left must not change the verdict
-        piped = [text() for target, text in writers if target == "-"]
+        piped = [text for target, text in texts if target == "-"]
         if piped:
             sys.stdout.write("".join(piped))
         else:

@@ -47,8 +47,8 @@ class Alignment:
     def start(self, certain: Iterable[tuple[Op, Op]], possible: Iterable[tuple[Op, Op]]) -> None:
         for pair in (*certain, *self._anchors()):
             self.join(*pair)
-        ops = [form.ops for form in self.forms]
-        named = unique_pairs(*ops, *(_with_family(side.name, side) for side in (self.a, self.b)))
+        ours, theirs = self.forms
+        named = unique_pairs(ours.ops, theirs.ops, *(_with_family(side.name, side) for side in (self.a, self.b)))
         for pair in (*possible, *self._twins, *named):
             self._offer(*pair)
         self.spread()

@@ -86,9 +86,10 @@ def _sentence(kind: str, key: str, a: Any, b: Any) -> str:
 
 def _opaque(a: Op, b: Op, keys: list[str]) -> Finding:
     if "op" in keys:
-        return Finding("operator", a.nodes, b.nodes, f"A has {describe(a)} and B has {describe(b)}", Hold.LOCAL, False)
+        return Finding("operator", a.nodes, b.nodes, f"A has {describe(a)} and B has {describe(b)}", sure=False)
+    keys = [key for key in keys if key in a.attrs and key in b.attrs] or keys
     text = "; ".join(_sentence(a.kind, key, a.attrs.get(key), b.attrs.get(key)) for key in keys)
-    return Finding("attribute", a.nodes, b.nodes, text, Hold.LOCAL, False)
+    return Finding("attribute", a.nodes, b.nodes, text, sure=False)
 
 
 def _operator(a: Op, b: Op) -> Finding:

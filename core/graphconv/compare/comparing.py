@@ -1,28 +1,32 @@
 """The steps of a comparison: canonical forms, alignment, a run of both nets, the judge, the answer."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from graphconv.collector import collector_paused
 from graphconv.compare import native, summary
 from graphconv.compare.alignment import Alignment
+from graphconv.compare.context import Context
 from graphconv.compare.ends import align
 from graphconv.compare.findings import Options, Tolerance
 from graphconv.compare.form import Op
 from graphconv.compare.judge import Judge
 from graphconv.compare.native import Inputs
-from graphconv.compare.pairs import Context
-from graphconv.compare.probing import Prober
 from graphconv.compare.result import Comparison, Difference, Pair
 from graphconv.compare.rules import canonical
-from graphconv.compare.wording import Names, describe
+from graphconv.compare.wording import describe
 from graphconv.convert import LoadOptions
+from graphconv.convert.options import merge_specs, shape_specs
 from graphconv.errors import GraphconvError
-from graphconv.ir import Graph
+from graphconv.ir import Graph, TensorType, is_static, known, shape_text
 from graphconv.ir.dtypes import cast
 from graphconv.pairing import load_pair
 from graphconv.running import array_specs
+
+_ASSUMED_SIZE = 64
 
 
 def diff(
@@ -30,12 +34,17 @@ def diff(
     b: Any,
     *,
     inputs: Any = None,
+    input: Any = None,
     static: bool = False,
     ignore_weights: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     map: Mapping[str, str] | Iterable[str] = (),
     allow: str | Iterable[str] = (),
+    shapes: Any = None,
+    weights: str | os.PathLike[str] | None = None,
+    network: str | None = None,
+    trust: bool = False,
 ) -> Comparison:
     """Tell whether two nets are the same and, if not, which layers differ.
 
@@ -43,13 +52,16 @@ def diff(
     of them), or else on a traced module's example or on seeded values; with `static` neither runs. `ignore_weights`
     compares the architectures alone. `rtol` and `atol` replace the tolerances that follow from the dtypes. `map` pairs
     inputs, outputs or layers of A with B's by name, and `allow` accepts the differences that its patterns match.
+    `input` is `inputs` as the command line spells it, and the rest serve whichever net needs them to load.
     """
     for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None and not 0 <= value < math.inf:
             raise GraphconvError(f"{name} must be a number from 0 up, not {value}")
     options = Options(static, ignore_weights, Tolerance(rtol, atol))
     patterns, names = [allow] if isinstance(allow, str) else list(allow), _name_pairs(map)
-    shared = LoadOptions(() if inputs is None else array_specs(inputs))
+    inputs = input if inputs is None else inputs
+    specs = merge_specs(shape_specs(shapes), () if inputs is None else array_specs(inputs))
+    shared = LoadOptions(specs, Path(weights) if weights else None, network, trust)
     graphs, given = native.bind(load_pair((a, b), shared, (LoadOptions(), LoadOptions())), inputs)
     with collector_paused():
         return _compare(graphs, given, options, names, patterns)
@@ -67,12 +79,31 @@ def _name_pairs(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
     return pairs
 
 
-def _aligned(graphs: Sequence[Graph], options: Options, names: dict[str, str]) -> tuple[Alignment, Inputs, list[str]]:
-    """The alignment, the inputs that it holds fixed, and notes on those."""
+def _with_all_sizes(graphs: tuple[Graph, Graph]) -> tuple[tuple[Graph, Graph], list[str]]:
+    """A dimension that both nets leave open gets a size, since rewriting and running take numbers."""
+    bound, notes = list(graphs), []
+    for side, graph in enumerate(graphs):
+        values = [node.outputs[0] for node in graph.inputs]
+        if open_input := next((value for value in values if not is_static(value.shape)), None):
+            problem = f"the input {open_input.name} of {'AB'[side]} is {shape_text(open_input.shape)}"
+            if graph.reshaped is None or any(value.shape is None for value in values):
+                raise GraphconvError(f"{problem}: give --shape or --input")
+            sized = [TensorType(tuple(known(dim) or _ASSUMED_SIZE for dim in x.dims), x.dtype) for x in values]
+            try:
+                bound[side] = graph.reshaped(sized)
+            except GraphconvError as error:
+                raise GraphconvError(f"{problem}: give --shape or --input") from error
+            notes = [f"open dimensions are taken as {_ASSUMED_SIZE}; --shape or --input sets others"]
+    return (bound[0], bound[1]), notes
+
+
+def _aligned(
+    graphs: Sequence[Graph], options: Options, names: dict[str, str], notes: list[str]
+) -> tuple[Alignment, Inputs]:
+    """The alignment, and the inputs that it holds fixed."""
     forms = [canonical(graph) for graph in graphs]
     alignment = align(forms[0], forms[1], not options.ignore_weights, names)
     fixed: Inputs = {}
-    notes = []
     for side, form in zip("AB", forms, strict=True):
         for op, array in native.branch_inputs(form):
             other = alignment.partner.get(op)
@@ -86,28 +117,26 @@ def _aligned(graphs: Sequence[Graph], options: Options, names: dict[str, str]) -
         ends = {node.name for node in fixed}
         names = {left: right for left, right in names.items() if left not in ends}
         alignment = align(canonical(graphs[0], fixed), canonical(graphs[1], fixed), not options.ignore_weights, names)
-    return alignment, fixed, notes
+    return alignment, fixed
 
 
 def _compare(
     graphs: tuple[Graph, Graph], given: Inputs, options: Options, names: dict[str, str], allow: list[str]
 ) -> Comparison:
-    alignment, fixed, notes = _aligned(graphs, options, names)
-    values = native.NativeValues()
-    prober = Prober(alignment.partner, values, options)
-    context = Context(alignment, prober, options, (Names(graphs[0]), Names(graphs[1])))
+    graphs, notes = _with_all_sizes(graphs)
+    alignment, fixed = _aligned(graphs, options, names, notes)
+    context = Context(alignment, options)
     apart = summary.is_unrelated(context)
     if apart and not summary.ends_fit(context):
         return Comparison(graphs, *summary.summarise([summary.unrelated(context)], context), [], [], [], notes)
-    readable = all(constant.available for form in alignment.forms for op in form.ops for constant in op.constants)
-    if readable and not options.static and not options.ignore_weights:
-        values.run(alignment.forms, alignment.partner, given, fixed)
-    judge = Judge(context, values)
+    if not options.static and not options.ignore_weights and all(form.is_readable for form in alignment.forms):
+        context.native.run(alignment.forms, alignment.partner, given, fixed)
+    judge = Judge(context)
     findings = judge.run()
     if apart and sum(finding.sure for finding in findings) > 3:
         return Comparison(graphs, *summary.summarise([summary.unrelated(context)], context), [], [], [], notes)
     differences, undecided = summary.summarise(findings, context)
-    notes += [*values.failures, *summary.notes_on_ends(context)]
+    notes += [*context.native.failures, *summary.notes_on_ends(context)]
     allowed: list[Difference] = []
     for pattern in allow:
         allows = summary.allowance(pattern, graphs)

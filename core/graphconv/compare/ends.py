@@ -1,7 +1,7 @@
 """Pairs the inputs and the outputs of two nets, and whatever the user has paired by name."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice, product
 
@@ -42,7 +42,10 @@ def _name_and_size(op: Op) -> Hashable:
 
 
 def _leftovers(left: Sequence[Op], right: Sequence[Op], partner: Mapping[Op, Op]) -> Iterator[tuple[Op, Op]]:
-    for key in (lambda op: op.size, lambda op: op.nodes[0].name, lambda op: len(left) == len(right) or op):
+    keys: list[Callable[[Op], Hashable]] = [lambda op: op.size, lambda op: op.nodes[0].name]
+    if len(left) == len(right):
+        keys.append(lambda op: None)
+    for key in keys:
         waiting: dict[Hashable, list[Op]] = {}
         for op in reversed(right):
             if op not in partner:
@@ -85,12 +88,16 @@ def _is(end: Op, name: str) -> bool:
     return end.nodes[0].outputs[0].name == name
 
 
+def other_orders(rank: int) -> list[Sizes]:
+    """The orders of axes that frameworks differ by: channels last, channels first, and last time before batch."""
+    return [*channel_moves(rank), (1, 0, *range(2, rank))] if rank > 1 else []
+
+
 def likely_layout(a: Sizes, b: Sizes) -> Layout | None:
     """How B's tensor most likely holds A's elements, going by the shapes alone."""
     if squeezed(a) == squeezed(b):
         return KEPT
-    swapped = [(1, 0, *range(2, len(a)))] if len(a) > 1 else []
-    for perm in (*channel_moves(len(a)), *swapped):
+    for perm in other_orders(len(a)):
         if squeezed(tuple(a[axis] for axis in perm)) == squeezed(b):
             return transposition(a, perm)
     return None

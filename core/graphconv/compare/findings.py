@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from graphconv.compare.constants import FLOAT32_SPACING
-from graphconv.compare.form import Nodes
+from graphconv.compare.form import Nodes, Stage
 
 
 class Hold(Enum):
@@ -32,6 +32,12 @@ class Finding:
     """What it is about, where findings on one topic may have one cause: `bias`, `factor`, `no weights`."""
     subject: str = ""
     """What one side has and the other lacks."""
+    stages: tuple[Stage, ...] = ()
+    """The scales, shifts and normalisations with which that ends."""
+    shorter: str = ""
+    """The text if the other side turns out to have those after all."""
+    lead: int | None = None
+    """The side whose name for the layer says more, where that is known."""
     titled: bool = True
     """Whether the message starts with the layer's name."""
 

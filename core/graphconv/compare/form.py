@@ -112,7 +112,7 @@ class Edge(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return not self.layout.moves and self.shape == self.op.shape
+        return not self.layout.perm and self.shape == self.op.shape
 
     def same_as(self, other: Input) -> bool:
         return isinstance(other, Edge) and self[:3] == other[:3]
@@ -138,6 +138,11 @@ class Form:
         self.uses: Counter[Op] = Counter()
         """During a rewrite, how many ops read each op."""
         self._known: dict[tuple[Any, ...], Op] = {}
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether the file holds the elements of every weight."""
+        return all(constant.available for op in self.ops for constant in op.constants)
 
     def add(self, op: Op) -> Edge:
         if op.kind in ("input", "output"):
@@ -198,7 +203,8 @@ class Form:
 
 def place(form: Form, op: Op) -> Edge:
     """Add an op. An elementwise one works in the layout of its source, and the rearrangement moves on past it."""
-    if not is_elementwise(op.kind) or min(op.shape, default=1) < 1:
+    settled = all(type(x) is not Edge or (x.is_plain and x.op.kind != "expand") for x in op.inputs)
+    if settled or not is_elementwise(op.kind) or min(op.shape, default=1) < 1:
         return form.add(op)
     op.inputs = _without_expands(op)
     edges = op.edges
@@ -232,15 +238,19 @@ Rule: TypeAlias = Callable[[Form, Op], Edge | None]
 
 def rewrite(old: Form, rules: Mapping[str, Sequence[Rule]]) -> Form:
     """One pass in data-flow order. Each op meets the rules for its kind, and the first that answers wins."""
+    if rules.keys().isdisjoint(op.kind for op in old.ops):
+        return old
     form = Form(old.graph)
     uses = Counter(edge.op for op in old.ops for edge in op.edges)
     replaced: dict[Op, Edge] = {}
     for op in old.ops:
-        if any(edge.op in replaced for edge in op.edges):
+        if replaced and any(edge.op in replaced for edge in op.edges):
             op.inputs = tuple(_redirected(form, each, replaced) for each in op.inputs)
         op.index = len(form.ops)
-        answers = (rule(form, op) for rule in rules.get(op.kind, ()))
-        result = next(filter(None, answers), None) or place(form, op)
+        for rule in (*rules.get(op.kind, ()), place):
+            if result := rule(form, op):
+                break
+        assert result is not None
         form.uses[result.op] += uses[op]
         if result.op is not op:
             replaced[op] = result

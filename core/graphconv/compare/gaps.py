@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from graphconv.compare.constants import Constant
 from graphconv.compare.findings import Finding, Hold
 from graphconv.compare.form import Edge, Nodes, Op, joined
 from graphconv.compare.probing import Region, region
@@ -52,11 +55,22 @@ class Gaps:
             sources = self._title(0, a.op), self._title(1, b.op)
             text = f"it reads {sources[0]} in A and {sources[1]} in B"
             return Finding("wiring", readers[0].nodes, readers[1].nodes, text)
+        for side, (rounded, plain) in enumerate((regions, regions[::-1])):
+            if self._is_quantisation(rounded, plain):
+                nodes = _nodes(rounded.ops), _nodes(plain.ops) or (b, a)[side].op.all_nodes[-1:]
+                return _turned(Finding(_KINDS[side], *nodes, "", Hold.FIRM, topic="quantisation"), side)
         if ours.ops and theirs.ops:
             return self._both(ours.ops, theirs.ops)
         side = int(not ours.ops)
         finding = self._one_sided(side, regions[side], (b, a)[side].op, readers[1 - side])
         return _turned(finding, side)
+
+    def _is_quantisation(self, rounded: Region, plain: Region) -> bool:
+        """Quantisers drop a ReLU whose bound the range of the integers already sets."""
+        if not rounded.ops or any(op.kind not in _ROUNDING for op in rounded.ops):
+            return False
+        alike = [self._partner.get(op) for op in rounded.leaves] == plain.leaves
+        return alike and all(op.kind == "clip" and _rounds_from_zero(rounded.ops[0]) for op in plain.ops)
 
     def leftover(self, side: int, term: Edge, readers: tuple[Op, Op]) -> Finding:
         """One op has an input more than its partner."""
@@ -74,9 +88,7 @@ class Gaps:
         nearest = reader.nodes if source.kind == "input" else source.all_nodes[-1:]
         finding = Finding(_KINDS[side], _nodes(gap.ops), nearest, "")
         through = self._partner.get(source)
-        if {op.kind for op in gap.ops} <= _ROUNDING and gap.leaves == [through]:
-            finding.topic, finding.hold = "quantisation", Hold.FIRM
-        elif self._is_skip(root, through, gap):
+        if self._is_skip(root, through, gap):
             assert through is not None
             place = shared_scope(root.nodes + through.nodes[:1]) or self._title(side, through)
             finding.text, finding.titled = f"{lacks} lacks the skip connection around {place}", False
@@ -86,14 +98,18 @@ class Gaps:
         elif any(edge.op.kind == "mask" for edge in root.edges):
             finding.a, finding.text = root.nodes, f"{has} masks the attention scores and {lacks} does not"
         else:
-            finding.text = f"{has} has {self._summary(side, gap.ops)} here and {lacks} does not"
+            finding.text, finding.shorter = (
+                f"{has} has {self._summary(side, ops)} here and {lacks} does not" if ops else ""
+                for ops in (gap.ops, gap.ops[: -1 if root.kind == "affine" else None])
+            )
+            finding.stages = root.stages
         if through not in gap.leaves:
             finding.text += f"; {lacks} reads {self._title(1 - side, source)} instead"
         idle = root.kind in ("abs", "clip") and bool(gap.leaves) and bounds(gap.leaves[0]) != ANY
         finding.sure = len(gap.ops) == 1 and root.kind not in ("identity", "cast", "opaque", "expand") and not idle
         finding.sure |= any(op.is_weighted for op in gap.ops) and all(op.kind != "opaque" for op in gap.ops)
         if len(gap.ops) == 1:
-            finding.topic = finding.topic or _TOPICS.get(root.kind, "")
+            finding.topic = _TOPICS.get(root.kind, "")
             finding.subject = describe(root)
         return finding
 
@@ -125,6 +141,12 @@ class Gaps:
         if len(layers) > 1:
             return f"the layers {listed(dict.fromkeys(layers))}"
         return f"{len(ops):,} ops ({kinds})" if len(ops) > 3 else kinds
+
+
+def _rounds_from_zero(op: Op) -> bool:
+    zero = op.inputs[2] if len(op.inputs) > 2 else None
+    lowest = -128 if op.dtype == "int8" else 0
+    return bool(((zero.read() if isinstance(zero, Constant) and zero.available else np.zeros(())) == lowest).all())
 
 
 def _nodes(ops: Sequence[Op]) -> Nodes:

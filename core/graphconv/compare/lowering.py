@@ -1,6 +1,7 @@
 """From a graph's steps to a first form: constants are set aside, and rearrangements move onto the edges."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class _Lowering:
     def __init__(self, graph: Graph) -> None:
         self.form = Form(graph)
         self.found: dict[Value, Edge | Constant] = {}
+        self._constants: dict[object, Constant] = {}
 
     def node(self, node: Node) -> None:
         first = node.outputs[0] if node.outputs else None
@@ -61,8 +63,15 @@ class _Lowering:
         if value is None:
             return None
         if value not in self.found:
-            self.found[value] = constants.stored(value) if is_static(value.shape) else _UNREADABLE
+            self.found[value] = self._stored(value) if is_static(value.shape) else _UNREADABLE
         return self.found[value]
+
+    def _stored(self, value: Value) -> Constant:
+        """Equal literals are one constant, so that equal ops on them are one op, as after an optimiser."""
+        key = value if value.const is None or value.is_weight else (value.shape, value.dtype, value.const.tobytes())
+        if key not in self._constants:
+            self._constants[key] = constants.stored(value)
+        return self._constants[key]
 
     def _opaque(self, node: Node, output: Value, inputs: tuple[Value | None, ...], port: int) -> Edge:
         attrs = {**node.attrs, "op": f"{self.form.graph.framework} {node.op}", "port": port}
@@ -78,7 +87,9 @@ class _Lowering:
         if step.kind == "opaque":
             self.found.update((out, self._opaque(node, out, step.inputs, i)) for i, out in enumerate(step.outputs))
         elif static and step.kind not in ("random", "dropout") and not any(type(each) is Edge for each in inputs):
-            self.found.update((out, _folded(step, inputs, port)) for port, out in enumerate(step.outputs))
+            for port, output in enumerate(step.outputs):
+                key = (step.kind, inputs, repr(step.attrs), port)
+                self.found[output] = self._constants.setdefault(key, _folded(step, inputs, port))
         elif not (static and self._split(step, node, spelled)):
             for port, output in enumerate(step.outputs):
                 attrs = {**step.attrs, "port": port} if len(step.outputs) > 1 else dict(step.attrs)
@@ -111,8 +122,8 @@ class _Lowering:
             op.attrs["axis"] = len(op.shape) - 1 if static else -1
         if not static or 0 in op.shape:
             return self.form.add(op)
-        if op.kind in _WITH_CONSTANTS:
-            _WITH_CONSTANTS[op.kind](op)
+        if op.kind in _RESPELLINGS:
+            _RESPELLINGS[op.kind](op)
         return place(self.form, op)
 
 
@@ -147,7 +158,7 @@ def _changes_nothing(op: Op, step: Step, static: bool) -> bool:
     if not static or source is None or shape_of(source) != op.shape:
         return False
     if op.kind == "slice":
-        return op.attrs["step"] > 0 or op.shape[op.attrs["axis"]] == 1
+        return bool(op.attrs["step"] > 0 or op.shape[op.attrs["axis"]] == 1)
     if op.kind == "pad":
         return not np.any(op.attrs["pads"])
     if op.kind == "reduce":
@@ -195,6 +206,10 @@ def _arithmetic(op: Op) -> None:
     stages = [("scale", constants.literal(sign))] * (sign < 0) + [(role, constant)]
     _become(op, "affine", x)
     op.stages = tuple(Stage(kind, (each.padded_to(len(op.shape)),), op.nodes) for kind, each in stages)
+
+
+def _power(exponent: float, op: Op) -> None:
+    _become(op, "pow", op.inputs[0], constants.literal(exponent))
 
 
 def _bound(op: Op) -> None:
@@ -260,9 +275,12 @@ def _gather(op: Op) -> None:
         op.inputs = (table, indices.onto(indices.op.edges[0]) or indices)
 
 
-_WITH_CONSTANTS: dict[str, Callable[[Op], None]] = {
+_RESPELLINGS: dict[str, Callable[[Op], None]] = {
     **dict.fromkeys(("add", "sub", "mul", "div"), _arithmetic),
     **dict.fromkeys(("max", "min"), _bound),
+    "relu": lambda op: _become(op, "clip", *op.inputs, min=0.0, max=None),
+    "neg": lambda op: _become(op, "rescale", *op.inputs, scale=-1.0, shift=0.0),
+    **{kind: partial(_power, power) for kind, power in (("sqrt", 0.5), ("rsqrt", -0.5), ("reciprocal", -1.0))},
     "clip": _clip,
     "prelu": _prelu,
     "batch_norm": _batch_norm,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from graphconv.compare.result import Comparison
+from graphconv.compare.result import Comparison, Difference, Undecided
 from graphconv.display.numbers import plural
 from graphconv.ir import Graph, shape_text
 from graphconv.stats import measure
@@ -23,7 +23,7 @@ def headline(result: Comparison) -> str:
     """What the verdict rests on."""
     counts = ((result.differences, "difference"), (result.allowed, "allowed difference"), (result.undecided, "doubt"))
     parts = [plural(len(items), noun) for items, noun in counts if items]
-    return ", ".join([*parts, f"{plural(len(result.pairs), 'layer')} paired"])
+    return ", ".join(parts + [f"{plural(len(result.pairs), 'layer')} paired"] * bool(result.pairs))
 
 
 def _ends(graph: Graph, which: str) -> str:
@@ -44,23 +44,25 @@ def totals(result: Comparison) -> list[tuple[str, ...]]:
 
 
 def rows(result: Comparison) -> list[Row]:
-    """The pairs in A's order and, among them, the differences that lie in no pair."""
-    states = {"allowed": result.allowed, "undecided": result.undecided, "differs": result.differences}
-    marked = {name: state for state, items in states.items() for each in items for name in each.a}
+    """The pairs in A's order and, among them, the findings that lie in no pair."""
+    findings: list[tuple[str, Difference | Undecided]] = [
+        *(("allowed", each) for each in result.allowed),
+        *(("undecided", each) for each in result.undecided),
+        *(("differs", each) for each in result.differences),
+    ]
+    paired_a, paired_b = ({name for pair in result.pairs for name in (pair.a, pair.b)[side]} for side in (0, 1))
     places = {node.name: place for place, node in enumerate(result.graphs[0].nodes)}
     found = []
+    marked: dict[str, str] = {}
+    for state, each in findings:
+        ours, theirs = [x for x in each.a if x not in paired_a], [x for x in each.b if x not in paired_b]
+        if (len(ours) == len(each.a) or len(theirs) == len(each.b)) and result.pairs:
+            found.append((places[each.a[-1]] + 0.5, Row(["-", *ours][-1], ["-", *theirs][-1], "", None, state)))
+        else:
+            marked.update(dict.fromkeys(each.a, state))
     for pair in result.pairs:
         state = next(filter(None, map(marked.get, pair.a)), "")
         found.append((places[pair.a[0]], Row(pair.layer_a, pair.layer_b, pair.what, pair.max_abs_error, state)))
-    paired = [{name for pair in result.pairs for name in getattr(pair, side)} for side in "ab"]
-    for state, items in states.items():
-        for each in items:
-            ours, theirs = (
-                [x for x in names if x not in own] for names, own in zip((each.a, each.b), paired, strict=True)
-            )
-            if not paired[0].intersection(each.a) or (theirs and not paired[1].intersection(each.b)):
-                row = Row(*(names[-1] if names else "-" for names in (ours, theirs)), "", None, state)  # type: ignore[call-arg]
-                found.append((places[each.a[-1]], row))
     return [row for _, row in sorted(found, key=lambda entry: entry[0])]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from graphconv.compare import evaluation
 from graphconv.compare.constants import FLOAT32_SPACING
 from graphconv.compare.findings import Options
-from graphconv.compare.form import Edge, Op
+from graphconv.compare.form import Edge, Op, is_elementwise
 from graphconv.compare.layout import KEPT, Layout, Sizes, squeezed, transposition
 from graphconv.compare.native import NativeValues, is_mask
 from graphconv.compare.ranges import bounds
@@ -21,6 +21,8 @@ from graphconv.ir import Array
 from graphconv.ir.dtypes import cast, is_float
 
 _SCALES = (1.0, 12.0, 1e-2, 1e-5, 400.0)
+_HUGE = 1e6
+"""For elementwise regions alone: through a softmax or a sum, rounding would drown it."""
 _ROUNDING_STEPS = 80
 _FEWEST_ELEMENTS = 256
 """Small regions are probed again and again, until they have given about this many numbers at each scale."""
@@ -39,7 +41,6 @@ class Region(NamedTuple):
 class Outcome(NamedTuple):
     layout: Layout | None
     """How B's result is a rearrangement of A's. None if it is not."""
-    error: float = 0.0
 
 
 def region(root: Op, is_leaf: Callable[[Op], bool], most: int = _MOST_OPS) -> Region | None:
@@ -71,6 +72,14 @@ class Prober:
         """For each op of A that has been judged, how its partner's output is a rearrangement of its own."""
         self.faulty: set[Op] = set()
         """The ops of both sides that are known to differ."""
+        self._bridges: dict[object, Outcome | None] = {}
+
+    def bridge(self, a: Edge, b: Edge) -> Outcome | None:
+        """Probe the unpaired ops that lead to two edges."""
+        key = (*a[:3], *b[:3])
+        if key not in self._bridges:
+            self._bridges[key] = self.probe(a, b, lambda op: False)
+        return self._bridges[key]
 
     def probe(self, a: Edge, b: Edge, inside: Callable[[Op], bool]) -> Outcome | None:
         """Run both sides from the judged pairs before them, but for those `inside`. None if that cannot be done."""
@@ -99,17 +108,19 @@ class Prober:
             judged = op in self.layouts or self._partner.get(op) in self.layouts
             return judged and op not in joining and not inside(op)
 
+        regions = None
         for _ in range(_NEARBY):
             ours, theirs = region(a, is_leaf), region(b, is_leaf)
             if ours is None or theirs is None:
                 return None
+            regions = ours, theirs
             leaves = {x for op in ours.leaves + theirs.leaves for x in (op, self._partner.get(op, op))}
             derived = [op for op in leaves if self._follows(op, leaves)] if len(leaves) <= 4 * _NEARBY else []
             if not derived:
                 break
             for op in derived:
                 joining.update(x for own in self._between(op, leaves) for x in (own, self._partner.get(own, own)))
-        return ours, theirs
+        return regions
 
     def _between(self, op: Op, leaves: set[Op]) -> list[Op]:
         found = region(op, lambda each: each is not op and each in leaves, _NEARBY)
@@ -121,18 +132,18 @@ class Prober:
 
     def _compare(self, a: Edge, b: Edge, regions: tuple[Region, Region], leaves: list[Op]) -> Outcome | None:
         ops = regions[0].ops + regions[1].ops
-        spacing = max([FLOAT32_SPACING, *(x.spacing for op in ops for x in (op, *op.constants))])
+        spacing = max([FLOAT32_SPACING, *(op.spacing for op in ops), *(x.spacing for op in ops for x in op.constants)])
         rtol = self._options.tolerance.relative(spacing, _ROUNDING_STEPS)
         random = np.random.default_rng(0)
         layouts = list(_orders(a.shape, b.shape))
         floor, informative = self._options.tolerance.atol, False
         rounds = min(-(-_FEWEST_ELEMENTS // max(abs(a.op.size), 1)), 1 + 200 // (len(ops) + 1))
-        for scale in _SCALES * rounds:
+        for scale in (*_SCALES, *[_HUGE] * all(is_elementwise(op.kind) for op in ops)) * rounds:
             probes = {op: self._draw(op, scale, random) for op in leaves}
             ours = _result(a, regions[0], probes)
             theirs = _result(b, regions[1], {self._partner[op]: self._carried(op, x) for op, x in probes.items()})
             if ours.size != theirs.size:
-                return Outcome(None, np.inf)
+                return Outcome(None)
             floor = rtol / 8 * _typical(ours) if floor is None else floor
             allowed = rtol * (np.abs(ours) + _typical(ours)) + floor
             fitting = _fitting(layouts, ours, theirs, allowed, scale == 1)
@@ -142,8 +153,7 @@ class Prober:
                     allowed = allowed + 30 * _largest(_result(a, regions[0], nudged) - ours)
                 fitting = _fitting(layouts, ours, theirs, allowed, False)
             if not fitting:
-                with np.errstate(all="ignore"):
-                    return Outcome(None, _largest(layouts[0].apply(ours, theirs.shape) - theirs))
+                return Outcome(None)
             layouts, informative = fitting, informative or bool(np.isfinite(ours).any())
         return Outcome(layouts[0]) if informative else None
 

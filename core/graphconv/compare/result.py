@@ -67,9 +67,6 @@ class Comparison:
     def verdict(self) -> Literal["same", "different", "undecided"]:
         return "different" if self.differences else "undecided" if self.undecided else "same"
 
-    def __bool__(self) -> bool:
-        raise TypeError('a comparison has three outcomes: test `result.verdict == "same"`')
-
     def __repr__(self) -> str:
         from graphconv.compare.terminal import lines
         from graphconv.display.terminal import Screen, plain

@@ -161,9 +161,4 @@ SPLITS: dict[str, Callable[..., Value | None]] = {
     "gather": _gather_of_a_range,
     "index": _index_of_one_axis,
     "tile": _tile_of_ones,
-    "relu": lambda emit, x: emit("clip", x, min=0.0),
-    "neg": lambda emit, x: emit("mul", x, -1),
-    "sqrt": lambda emit, x: emit("pow", x, 0.5),
-    "rsqrt": lambda emit, x: emit("pow", x, -0.5),
-    "reciprocal": lambda emit, x: emit("pow", x, -1.0),
 }

@@ -2,13 +2,14 @@
 
 import fnmatch
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
+from graphconv.compare.context import Context
 from graphconv.compare.findings import Finding
-from graphconv.compare.form import Nodes, joined
-from graphconv.compare.pairs import Context
+from graphconv.compare.form import Nodes
 from graphconv.compare.result import Difference, Undecided
 from graphconv.compare.wording import listed, sizes
 from graphconv.display.numbers import plural
@@ -26,21 +27,21 @@ def _message(finding: Finding, context: Context) -> str:
     if not finding.titled:
         return finding.text
     sides = list(zip(context.names, (finding.a, finding.b), strict=True))
-    if finding.kind == "extra":
-        sides.reverse()
-    if finding.kind not in ("extra", "missing"):
-        sides.sort(key=lambda side: (side[0].layer(side[1]) is None, not side[1][-1].scope))
-    names, nodes = sides[0]
+    lead = {"missing": 0, "extra": 1}.get(finding.kind) if finding.lead is None else finding.lead
+    if lead is None:
+        names, nodes = min(sides, key=lambda side: (side[0].layer(side[1]) is None, not side[1][-1].scope))
+    else:
+        names, nodes = sides[lead]
     return f"{names.located(nodes)}: {finding.text}"
 
 
-def _told_together(findings: list[Finding], belongs: Callable[[Finding], bool], text: str) -> list[Finding]:
-    group = list(filter(belongs, findings))
+def _told_together(findings: list[Finding], group: list[Finding], text: str) -> list[Finding]:
+    """`findings`, with one in the place of those in `group`."""
     if not group:
         return findings
-    a, b = joined(*(x.a for x in group)), joined(*(x.b for x in group))
-    whole = Finding(group[0].kind, a, b, text, sure=group[0].sure, titled=False)
-    return [whole if x is group[0] else x for x in findings if x is group[0] or not belongs(x)]
+    a, b = (tuple(dict.fromkeys(node for x in group for node in (x.a, x.b)[side])) for side in (0, 1))
+    whole, members = Finding(group[0].kind, a, b, text, sure=group[0].sure, titled=False), set(group)
+    return [whole if x is group[0] else x for x in findings if x is group[0] or x not in members]
 
 
 def is_unrelated(context: Context) -> bool:
@@ -73,23 +74,23 @@ def unrelated(context: Context) -> Finding:
 
 
 def _consolidated(findings: list[Finding], context: Context) -> list[Finding]:
-    forms = context.alignment.forms
-    lacking = [
-        x for x, form in zip("AB", forms, strict=True) if any(not c.available for op in form.ops for c in op.constants)
-    ]
+    about: defaultdict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        about[finding.topic].append(finding)
+    lacking = [side for side, form in zip("AB", context.alignment.forms, strict=True) if not form.is_readable]
     text = f"{listed(lacking)} {'has' if len(lacking) == 1 else 'have'} no values for the weights: {_WEIGHT_OPTIONS}"
-    findings = _told_together(findings, lambda x: x.topic == "no weights", text)
-    masks = [finding for finding in findings if finding.topic == "mask"]
-    if len(masks) > 1:
-        text = f"{_message(masks[0], context)}, here and in {plural(len(masks) - 1, 'later layer')}"
-        findings = _told_together(findings, lambda x: x.topic == "mask", text)
-    if not context.weights_agreed and len({x.a for x in findings if x.topic == "other weights"}) > 1:
+    findings = _told_together(findings, about["no weights"], text)
+    for group in (about["mask"], about["training"]):
+        if len(group) > 1:
+            text = f"{_message(group[0], context)} (here and in {plural(len(group) - 1, 'later layer')})"
+            findings = _told_together(findings, group, text)
+    if not context.weights_agreed and len({finding.a for finding in about["other weights"]}) > 1:
         text = f"no weight of A matches its counterpart in B: {_WEIGHT_OPTIONS}"
-        findings = _told_together(findings, lambda x: x.kind == "weight" and x.sure, text)
-    for kind, sides in (("missing", "AB"), ("extra", "BA")):
-        count = len({(x.a, x.b) for x in findings if (x.topic, x.kind) == ("quantisation", kind)})
-        text = f"{sides[0]} is quantised and {sides[1]} is not: it rounds its values in {plural(count, 'place')}"
-        findings = _told_together(findings, lambda x, kind=kind: (x.topic, x.kind) == ("quantisation", kind), text)  # type: ignore[misc]
+        findings = _told_together(findings, [x for x in findings if x.kind == "weight" and x.sure], text)
+    for kind, (has, lacks) in (("missing", ("A", "B")), ("extra", ("B", "A"))):
+        group = [finding for finding in about["quantisation"] if finding.kind == kind]
+        places = plural(len({(finding.a, finding.b) for finding in group}), "place")
+        findings = _told_together(findings, group, f"{has} is quantised and {lacks} is not: it rounds in {places}")
     return [finding for finding in findings if finding.topic != "explained"]
 
 

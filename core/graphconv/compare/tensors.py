@@ -52,10 +52,11 @@ def is_gross(a: Array, b: Array) -> bool:
 
 def _rearrangements(a: Array) -> Iterator[tuple[str, Array]]:
     """What porters do to a weight by mistake."""
-    if a.ndim > 1:
-        yield "transposed", a.swapaxes(0, 1) if a.shape[0] == a.shape[1] else a.swapaxes(0, 1).reshape(a.shape)
-        yield "reshaped where it should be transposed", a.reshape(a.shape[1], a.shape[0], *a.shape[2:]).swapaxes(0, 1)
-        yield "with its input channels reversed (as for BGR against RGB)", a[:, ::-1]
+    if a.ndim < 2 or a.size in a.shape:
+        return
+    yield "transposed", a.swapaxes(0, 1).reshape(a.shape)
+    yield "reshaped where it should be transposed", a.reshape(a.shape[1], a.shape[0], *a.shape[2:]).swapaxes(0, 1)
+    yield "with its inputs in reverse order" + " (as for BGR against RGB)" * (a.shape[1] == 3), a[:, ::-1]
     if a.ndim > 2:
         yield "with its kernel flipped", np.flip(a, tuple(range(2, a.ndim)))
         yield "in channels-last order", np.moveaxis(a, 1, -1).reshape(a.shape)

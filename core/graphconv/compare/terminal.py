@@ -41,7 +41,9 @@ def _shown(all_rows: Sequence[Row]) -> Iterator[Row | int]:
         if len(all_rows) > _MOST_ROWS and place not in near and _EDGE_ROWS <= place < len(all_rows) - _EDGE_ROWS:
             skipped += 1
             continue
-        yield from [skipped, row] if skipped else [row]
+        if skipped:
+            yield skipped
+        yield row
         skipped = 0
 
 

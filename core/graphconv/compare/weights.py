@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from graphconv.compare.constants import Constant
+from graphconv.compare.constants import FLOAT32_SPACING, Constant
 from graphconv.compare.evaluation import folded
 from graphconv.compare.findings import Finding, Hold, Options
 from graphconv.compare.form import LAYERS, Nodes, Op, Stage, joined
@@ -15,6 +15,9 @@ from graphconv.compare.wording import FIXED_STAGES, STAGES, a_or_an, listed, sho
 from graphconv.ir import Array
 
 _PARTS = {"shift": ("bias",), "scale": ("scale",), "batch_norm": ("scale", "bias", "running mean", "running variance")}
+_FEWEST_CHANNELS = 8
+_BETTER_FIT = 16
+"""Taken over whole channels, a wrong epsilon stands out even where float16 rounds each element by more."""
 _USUAL_EPSILONS = 3
 """The significant digits to which a fitted epsilon is tried, the fewest first."""
 
@@ -151,7 +154,7 @@ class WeightCheck:
         text = f"{has} has {a_or_an(what)} here and {lacks} has none"
         hold = Hold.FIRM if stage.kind == "shift" and self.a.kind in LAYERS else Hold.SOFT
         self._report(("missing", "extra")[side], text, hold, nodes, "bias" * (stage.kind == "shift" or not read))
-        self.findings[-1].subject = what
+        self.findings[-1].subject, self.findings[-1].stages = what, (stage,)
 
     def _stage(self, ours: Stage, theirs: Stage, read: bool) -> None:
         nodes = (ours.nodes, theirs.nodes)
@@ -217,13 +220,15 @@ class WeightCheck:
         misses = self._folded_misses(raw, ours, theirs, constants, room)
         self.agreed = self.agreed or not misses or misses[0][0] == "bias"
         norms = [(side, x) for side, stages in enumerate((ours, theirs)) for x in stages if x.kind == "batch_norm"]
-        for side, norm in norms if misses and len(norms) == 1 else ():
+        coarse = max(constant.spacing for constant in constants) > FLOAT32_SPACING and not any(self.options.tolerance)
+        for side, norm in norms if (misses or (coarse and len(raw[0]) >= _FEWEST_CHANNELS)) and len(norms) == 1 else ():
             for epsilon in self._epsilons_that_fit(norm, raw[side], raw[1 - side]):
                 plans = [[x._replace(epsilon=epsilon) if x is norm else x for x in plan] for plan in (ours, theirs)]
                 if not self._folded_misses(raw, plans[0], plans[1], constants, room):
                     text = _epsilons(*((epsilon, norm.epsilon) if side else (norm.epsilon, epsilon)))
                     nodes = (self.a.nodes, norm.nodes) if side else (norm.nodes, self.b.nodes)
                     self._report("attribute", f"{text} (going by {'BA'[side]}'s folded weights)", Hold.FIRM, nodes)
+                    self.findings[-1].lead = side
                     return
         before = len(self.findings)
         for what, a, b, own_room in misses[:1]:
@@ -244,11 +249,17 @@ class WeightCheck:
             bare, scaled = (x.reshape(groups, -1, *x.shape[1:]).swapaxes(1, 2) for x in (bare, scaled))
             bare, scaled = (x.reshape(groups * x.shape[1], -1) for x in (bare, scaled))
         scale, _, _, variance = (numbers(constant).ravel().astype(np.float64) for constant in norm.constants)
+        ratios = row_ratios(bare, scaled)
         with np.errstate(all="ignore"):
-            estimates = (scale / row_ratios(bare, scaled)) ** 2 - variance
-        estimates = estimates[np.isfinite(estimates)]
-        middle = max(float(np.median(estimates)), 0.0) if estimates.size else 0.0
-        return [float(f"{middle:.{digits}g}") for digits in range(1, _USUAL_EPSILONS + 1)]
+            estimates = (scale / ratios) ** 2 - variance
+            estimates = estimates[np.isfinite(estimates)]
+            middle = max(float(np.median(estimates)), 0.0) if estimates.size else 0.0
+
+            def misfit(epsilon: float) -> float:
+                return float(np.nanmean(np.nan_to_num(ratios * np.sqrt(variance + epsilon) / scale - 1) ** 2))
+
+            tried = (float(f"{middle:.{digits}g}") for digits in range(1, _USUAL_EPSILONS + 1))
+            return [x for x in tried if _BETTER_FIT * misfit(x) < misfit(norm.epsilon)]
 
 
 def _epsilons(a: float, b: float) -> str:

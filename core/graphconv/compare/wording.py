@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
-from graphconv.compare.form import LAYERS, Nodes, Op
+from graphconv.compare.form import LAYERS, Edge, Nodes, Op
+from graphconv.compare.layout import factorise
 from graphconv.convert.scopes import common_scope
 from graphconv.ir import Graph, Node, Place, Role, Scope
 
@@ -36,6 +37,13 @@ _KINDS = {
     "hardsigmoid": "hard sigmoid",
     "leaky_relu": "leaky ReLU",
     "recurrent": "recurrent layer",
+}
+_INPUTS = {
+    "recurrent": ("input", "input weight", "state weight", "bias", "state bias", "first h", "first c", "projection"),
+    "gather": ("table", "index"),
+    "prelu": ("input", "slope"),
+    "pow": ("base", "exponent"),
+    **dict.fromkeys(LAYERS, ("input", "weight", "bias")),
 }
 _CLIPS = {(0, None): "ReLU", (0, 6): "ReLU6"}
 STAGES = {"shift": "bias", "scale": "scale", "batch_norm": "batch normalisation"}
@@ -100,6 +108,28 @@ def describe(op: Op) -> str:
         return "batch normalisation in training mode"
     kind = spelled if op.kind in (*LAYERS, "layer_norm") and spelled in _KINDS and spelled != "matmul" else op.kind
     return _KINDS.get(kind, kind.replace("_", " "))
+
+
+def input_name(op: Op, slot: int) -> str:
+    named = _INPUTS.get(op.kind, ())
+    return named[slot] if slot < len(named) else "weight" if op.is_weighted else "constant"
+
+
+def arranged(reader: Op, a: Edge, b: Edge) -> str:
+    def words(edge: Edge) -> str:
+        if not edge.layout.moves:
+            return sizes(edge.op.shape) + (" as it is" if edge.is_plain else f" reshaped to {sizes(edge.shape)}")
+        groups = factorise(edge.layout, edge.op.shape, edge.shape) or ()
+        order = tuple(digit.axis for group in groups for digit in group)
+        if sorted(order) == list(range(len(edge.op.shape))):
+            shape, perm = edge.op.shape, order
+        else:
+            shape, perm = edge.layout
+        reshaped = tuple(shape[axis] for axis in perm) != edge.shape
+        return f"{sizes(shape)} transposed by {shown(perm)}" + f" and reshaped to {sizes(edge.shape)}" * reshaped
+
+    what = "output" if reader.kind == "output" else f"input of the {describe(reader).removeprefix('the ')}"
+    return f"the {what} is arranged differently: A takes {words(a)}, and B {words(b)}"
 
 
 class Names:

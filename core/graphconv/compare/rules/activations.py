@@ -67,7 +67,7 @@ def curve_of(parts: list[Op], root: Op) -> Array:
     """What elementwise ops, whose constants are plain numbers, make of the sweep."""
     values = {root: SWEEP}
     for part in parts:
-        arrays = [values[x.op] if isinstance(x, Edge) else x and np.asarray(x.number) for x in part.inputs]
+        arrays = [values[x.op] if isinstance(x, Edge) else np.asarray(x.number) for x in part.inputs if x]
         values[part] = evaluation.apply(part.kind, arrays, part.attrs)
     return values[parts[-1]].astype(np.float64)
 

@@ -46,7 +46,7 @@ def _filled(form: Form, where: Op) -> Edge | None:
     if isinstance(test, Constant):
         mask = constants.derived("where", lambda kept: np.where(kept, *choices), [test], test.shape)
         return _masked(form, where, scores, mask)
-    inputs = (test, *map(constants.literal, choices))
+    inputs = (test, constants.literal(choices[0]), constants.literal(choices[1]))
     return _masked(form, where, scores, form.add(Op("where", inputs, {}, test.shape, where.dtype, where.nodes)))
 
 
