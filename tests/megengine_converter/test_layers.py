@@ -275,10 +275,6 @@ CASES = {
         ],
         IMAGE,
     ),
-    "resize3d": function(
-        lambda x: [F.vision.interpolate(x, (3, 5, 4), None, "trilinear", corners) for corners in (False, True)],
-        (1, 2, 2, 3, 5),
-    ),
     "warps": function(warps, IMAGE, WARP),
     "warp_of_samples": function(lambda x, m: F.vision.warp_perspective(x, m, (4, 4), [1, 1]), IMAGE, WARP),
     "affine_warp": function(lambda x, m: F.vision.warp_affine(x, m, (5, 4), format="NCHW"), IMAGE, WARP[:, :2]),
@@ -319,7 +315,6 @@ DUMP_DIFFERS = {
     "masked_assignment": DUMPS,
     "unary": ("v2", "optimized"),
     "clips": ("v2", "optimized"),
-    "resize3d": ("optimized",),
 }
 # These layers own parameters that they never use, which a dump leaves out.
 UNUSED = {"rnn": ".cells.", "lstm": ".cells.", "lstm_without_bias": ".cells.", "linear_bn": "layer.bias"}
@@ -338,6 +333,25 @@ def test_values_shapes_and_parameters_are_megengines(case, form, tmp_path):
     if form != "optimized":
         saved = [x for name, x in net.named_parameters() if form == "tm" or UNUSED.get(case, "?") not in name]
         assert graphconv.measure(graph).totals.params == sum(weight.size for weight in saved)
+
+
+@pytest.mark.parametrize("form", ["v2", "tm"])
+@pytest.mark.parametrize("corners", [False, True])
+def test_trilinear_resizing_of_a_ramp(form, corners, tmp_path):
+    """MegEngine's own kernel returns uninitialised memory at times, so a formula is the judge."""
+    old, new = (2, 3, 5), (3, 5, 4)
+
+    def ramp(positions):
+        return np.tensordot([100, 10, 1], np.meshgrid(*positions, indexing="ij"), 1)[None, None].astype(np.float32)
+
+    x = ramp([np.arange(n) for n in old])
+    net = Net(lambda _, x: F.vision.interpolate(x, new, None, "trilinear", corners))
+    graph = graphconv.load(save(net, [x], tmp_path, form))
+    sampled = [
+        np.linspace(0, n - 1, m) if corners else np.clip((np.arange(m) + 0.5) * n / m - 0.5, 0, n - 1)
+        for n, m in zip(old, new, strict=True)
+    ]
+    np.testing.assert_allclose(graphconv.run(graph, x)[graph.outputs[0].name][0], ramp(sampled), atol=1e-4)
 
 
 def test_every_public_function_and_layer_has_a_rule_in_a_traced_module():
