@@ -36,6 +36,11 @@ def test_names_bind_first_and_the_rest_in_order():
     assert [spec and spec.shape for spec in bind_inputs(specs, ["a", "b", "c"])] == [(2,), (1,), None]
 
 
+def test_spare_arrays_of_a_file_are_left_out():
+    specs = array_specs({"input0": np.zeros(1), "output0": np.zeros(2)})
+    assert [spec.name for spec in bind_inputs(specs, ["x"])] == ["input0"]
+
+
 @pytest.mark.parametrize(
     ("shapes", "message"),
     [(["q=1"], "no input named q; its inputs are: a"), (["1", "2"], "2 inputs are given"), (["a=1", "a=2"], "twice")],

@@ -55,7 +55,8 @@ def bind_inputs(specs: Sequence[InputSpec], names: Sequence[str]) -> list[InputS
             raise GraphconvError(f"the net has no input named {spec.name}; its inputs are: {listed}")
         else:
             in_order.append(spec)
-    if len(specs) > len(names):
+    # A file of arrays often holds labels or expected outputs too, after the inputs.
+    if any(not spec.name for spec in in_order[bound.count(None) :]):
         raise GraphconvError(f"{len(specs)} inputs are given, but the net has {len(names)}: {listed}")
     rest = iter(in_order)
     return [spec or next(rest, None) for spec in bound]
