@@ -150,6 +150,14 @@ def upsample(**how):
     return around(lambda x: F.interpolate(x, scale_factor=2, **how))
 
 
+def routed(put):
+    def net(x):
+        rows = F.linear(x, Q)[:, 0].argsort()[:2]
+        return put(torch.zeros_like(x), rows, F.linear(x[rows], K))
+
+    return net
+
+
 def reordered_channels():
     w1, b1, w2 = stored(C1[ORDER]), stored(B1[ORDER]), stored(C2[:, ORDER])
     return lambda x: F.conv2d(F.conv2d(x, w1, b1, padding=1).relu(), w2, B2, padding=1)
@@ -307,6 +315,18 @@ BRIDGED = {
             )
         ),
     ),
+    "probabilities that already sum to 1": (
+        TOKENS,
+        around_tokens(lambda x: x.softmax(-1)),
+        around_tokens(lambda x: (lambda p: p / p.sum(-1, True))(x.softmax(-1))),
+    ),
+    "routing by computed indices": (
+        TOKENS[0],
+        routed(lambda y, rows, x: y.index_add(0, rows, x)),
+        routed(lambda y, rows, x: y.scatter(0, rows[:, None].expand(2, 8), x)),
+    ),
+    "bounds before the shift": (IMAGE, around(lambda x: F.relu6(x + 3)), around(lambda x: x.clamp(-3, 3) + 3)),
+    "shrinking at the output": (IMAGE, F.hardshrink, lambda x: torch.where(x.abs() > 0.5, x, 0)),
     "input scale folded in": (IMAGE, lambda x: first(x / 255), lambda x: F.conv2d(x, C1_BY_255, B1, padding=1)),
     "scale folded into Q": (
         TOKENS,
@@ -453,6 +473,14 @@ MISTAKES = {
     ),
     "sum for mean": (IMAGE, lambda x: first(x).mean((2, 3)), lambda x: first(x).sum((2, 3)), "operator", "the sum"),
     "bound that is never met": (IMAGE, around(torch.relu), around(lambda x: x.clamp(0, 300)), "operator", "(0, 300)"),
+    "slightly wrong GELU before a mean": (
+        IMAGE,
+        lambda x: (F.gelu(first(x)) + 100 * x[:, :1].exp()).mean(),
+        lambda x: ((lambda h: h * (1 + (h * 0.707).erf()) / 2)(first(x)) + 100 * x[:, :1].exp()).mean(),
+        "operator",
+        "A uses exact GELU",
+    ),
+    "tie": (IMAGE, around(lambda x: x * 0 + (x > 0)), around(lambda x: x * 0 + (x >= 0)), "operator", "greater equal"),
     "quick GELU": (IMAGE, around(F.gelu), around(lambda x: x * (1.702 * x).sigmoid()), "operator", "quick GELU"),
     "tanh GELU by hand": (IMAGE, around(F.gelu), around(tanh_gelu), "operator", "the tanh form of GELU"),
     "no activation": (IMAGE, around(torch.relu), around(lambda x: x), "missing", "A has a ReLU here and B does not"),

@@ -95,8 +95,7 @@ def _opaque(a: Op, b: Op, keys: list[str]) -> Finding:
 def _operator(a: Op, b: Op) -> Finding:
     """A pooling and a reduction of reshaped values may well be the same."""
     sure = a.kind == b.kind or "reduce" not in (a.kind, b.kind)
-    hold = Hold.LOCAL if sure else Hold.SOFT
-    return Finding("operator", a.nodes, b.nodes, f"A uses {describe(a)} and B uses {describe(b)}", hold, sure)
+    return Finding("operator", a.nodes, b.nodes, f"A uses {describe(a)} and B uses {describe(b)}", sure=sure)
 
 
 def check_attributes(a: Op, b: Op, tolerance: Tolerance, adrift: bool) -> Finding | None:

@@ -26,8 +26,7 @@ def spread_doubt(findings: list[Finding], static: bool) -> None:
     cancelling = static and (len(factors) > 1 or len(orders) > 1)
     if cancelling or any(not finding.sure and finding.topic != "no weights" for finding in findings):
         for finding in findings:
-            plain = finding.hold is Hold.LOCAL and finding.kind != "operator"
-            finding.sure &= finding.hold is Hold.FIRM or plain or finding.kind == "shape"
+            finding.sure &= finding.hold is not Hold.SOFT or finding.kind == "shape"
 
 
 def join_moved(findings: list[Finding], context: Context) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphconv.compare.constants import Constant
 from graphconv.compare.findings import Finding, Hold
-from graphconv.compare.form import Edge, Nodes, Op, joined
+from graphconv.compare.form import LAYERS, Edge, Nodes, Op, is_elementwise, joined
 from graphconv.compare.probing import Region, region
 from graphconv.compare.ranges import ANY, bounds
 from graphconv.compare.signatures import family
@@ -18,6 +18,7 @@ _MOVING = ("slice", "concat", "pad", "expand", "tile", "gather", "identity", "ca
 _ROUNDING = {"quantize", "dequantize"}
 _NAMED = 64
 _TOPICS = {"rescale": "factor", "affine": "factor", "pad": "padding"}
+_WHOLE_LAYERS = ("norm", "softmax")
 _SIDES = "AB"
 _KINDS = ("missing", "extra")
 
@@ -107,7 +108,9 @@ class Gaps:
             finding.text += f"; {lacks} reads {self._title(1 - side, source)} instead"
         idle = root.kind in ("abs", "clip") and bool(gap.leaves) and bounds(gap.leaves[0]) != ANY
         finding.sure = len(gap.ops) == 1 and root.kind not in ("identity", "cast", "opaque", "expand") and not idle
-        finding.sure |= any(op.is_weighted for op in gap.ops) and all(op.kind != "opaque" for op in gap.ops)
+        finding.sure |= any(op.is_weighted or family(op) in _WHOLE_LAYERS for op in gap.ops) and all(
+            op.kind != "opaque" for op in gap.ops
+        )
         if len(gap.ops) == 1:
             finding.topic = _TOPICS.get(root.kind, "")
             finding.subject = describe(root)
@@ -130,7 +133,9 @@ class Gaps:
             finding.kind, finding.text = "wiring", f"the order differs: A has {orders[0]}; B has {orders[1]}"
         weighted = [sum(op.is_weighted for op in ops) for ops in (ours, theirs)]
         simple = len(ours) == len(theirs) == 1 and family(ours[0]) != "layer" != family(theirs[0])
-        finding.sure = plain and (simple or (weighted[0] != weighted[1] and min(weighted) > 0))
+        mixing = sorted((ours, theirs), key=lambda ops: all(is_elementwise(op.kind) for op in ops))
+        lopsided = any(op.kind in LAYERS for op in mixing[0]) and all(is_elementwise(op.kind) for op in mixing[1])
+        finding.sure = plain and (simple or lopsided or (weighted[0] != weighted[1] and min(weighted) > 0))
         return finding
 
     def _summary(self, side: int, ops: Sequence[Op]) -> str:

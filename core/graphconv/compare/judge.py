@@ -5,19 +5,22 @@ that something nearby may make up for stays open for a while, and is dropped if 
 """
 
 import math
+from collections.abc import Container
 from functools import cached_property
 
 from graphconv.compare import causes, witness
 from graphconv.compare.context import Context, Relation
+from graphconv.compare.ends import likely_layout
 from graphconv.compare.findings import Finding, Hold
-from graphconv.compare.form import LAYERS, Op
+from graphconv.compare.form import LAYERS, Op, is_elementwise
 from graphconv.compare.pairs import PairCheck
-from graphconv.compare.probing import Outcome
-from graphconv.ir.dtypes import is_float
+from graphconv.compare.probing import Outcome, region
+from graphconv.compare.signatures import family
 
 _PATIENCE = 3
 """How many pairs a finding stays open for, unless the nets' values are seen to agree again further on."""
 _LONGEST_REGION = 12
+_WIDEST = 40
 _MOST_MISSES = 2
 _MOST_FAILED_PROBES = 150
 
@@ -84,30 +87,46 @@ class Judge:
         if not findings and not before and (doubt := witness.check_values(context, a, b, drift, error)):
             self._findings[a] = [doubt]
 
-    def _probe(self, a: Op, b: Op, through_open: bool) -> bool | None:
-        def inside(op: Op) -> bool:
-            return op is a or op is b or (through_open and self._context.of_a(op) in self._open)
+    def _probe(self, a: Op, b: Op, through: Container[Op] = ()) -> Outcome | None:
+        """Run the two from the pairs before them, but for those of A's ops in `through`."""
 
-        if self._failed_probes > _MOST_FAILED_PROBES or a.kind in ("input", "output"):
+        def inside(op: Op) -> bool:
+            return op is a or op is b or self._context.of_a(op) in through
+
+        if self._failed_probes > _MOST_FAILED_PROBES or a.kind == "input":
             return None
         outcome = self._context.prober.probe(a.out, b.out, inside)
-        if outcome is None:
-            return None
-        if outcome.layout is None:
-            self._failed_probes += 1
-            return False
-        since = (a.nodes, b.nodes) if outcome.layout.moves else ((), ())
-        self._context.relate(a, Relation(outcome.layout, since=since))
-        return True
+        if outcome and a.kind == "output" and outcome.layout not in (None, likely_layout(a.shape, b.shape)):
+            outcome = Outcome(None)
+        if outcome and outcome.layout is not None:
+            since = (a.nodes, b.nodes) if outcome.layout.moves else ((), ())
+            self._context.relate(a, Relation(outcome.layout, since=since))
+        self._failed_probes += bool(outcome and not outcome.agrees)
+        return outcome
 
     def _agrees_alone(self, a: Op, b: Op, findings: list[Finding]) -> bool:
         """Weights that differ are never set aside so: a probe could miss the elements at fault."""
         if any(x.hold is Hold.FIRM for x in findings) or all(x.kind == "weight" for x in findings):
             return False
-        agrees = self._probe(a, b, through_open=False)
-        for finding in findings if agrees is not None else ():
-            finding.sure = True
-        return bool(agrees)
+        outcome = self._probe(a, b)
+        if outcome is None or outcome.agrees:
+            return outcome is not None
+        for finding in findings:
+            finding.sure, finding.hold = True, Hold.LOCAL if outcome.subtle else finding.hold
+        return all(finding.hold is Hold.SOFT for finding in findings) and self._agrees_on_valid_inputs(a, b)
+
+    def _agrees_on_valid_inputs(self, a: Op, b: Op) -> bool:
+        """Probes can break what a region may rely on, such as that probabilities sum to 1, so start further back.
+
+        Not so for elementwise regions, or past a normalisation: the probes would no longer be wide.
+        """
+        unpaired = (op for edge in a.edges + b.edges for op in self._context.gaps.unpaired(edge.op).ops)
+        if all(is_elementwise(op.kind) for op in unpaired) or not self._native.alike(a, b):
+            return False
+        faulty = self._context.prober.faulty
+        wider = region(a, lambda op: op is not a and (op.is_weighted or family(op) == "norm" or op in faulty), _WIDEST)
+        outcome = wider and self._probe(a, b, set(wider.ops))
+        return bool(outcome and outcome.agrees)
 
     def _continue(self, case: _Case, b: Op) -> None:
         """Keep the case open, clear it with all that led to it, or find against them."""
@@ -116,28 +135,30 @@ class Judge:
         if a.kind == "mask":
             self._settle_mask(case, b)
             return
-        if a.kind != "output" and all(finding.hold is Hold.SOFT for finding in case.findings):
+        if all(finding.hold is Hold.SOFT for finding in case.findings):
             if a in self._masking or (case.before and self._is_worth_probing(case, b) and self._clears(case, b)):
                 return
             patient = case.idle < _PATIENCE and case.length < _LONGEST_REGION
-            if patient or (case.misses < _MOST_MISSES and self._hope.get(a)):
+            if a.kind != "output" and (patient or (case.misses < _MOST_MISSES and self._hope.get(a))):
                 return
         self._confirm(case)
 
     def _is_worth_probing(self, case: _Case, b: Op) -> bool:
         """After a fault the nets' values no longer tell where the two agree again."""
-        if not (case.structural or case.several) or not is_float(case.op.dtype):
+        if not (case.structural or case.several):
             return False
         alike = self._native.alike(case.op, b)
         blind = alike is None or bool(self._confirmed or self._findings)
         return bool(alike) or (blind and case.structural and case.length < _LONGEST_REGION)
 
     def _clears(self, case: _Case, b: Op) -> bool:
-        agrees = bool(self._probe(case.op, b, through_open=True))
-        if agrees:
+        outcome = self._probe(case.op, b, self._open)
+        if outcome and outcome.agrees:
             self._clear(case)
-        case.misses += not agrees
-        return agrees
+            return True
+        case.misses += _MOST_MISSES if outcome and outcome.subtle else 1
+        case.idle += _PATIENCE if outcome and outcome.subtle else 0
+        return False
 
     def _clear(self, case: _Case) -> None:
         """What led to it stays open, since other pairs may read that too."""

@@ -9,7 +9,7 @@ import numpy as np
 from graphconv.compare import constants
 from graphconv.compare.constants import Constant
 from graphconv.compare.form import Edge, Form, Input, Op, Stage, place
-from graphconv.compare.layout import KEPT, Sizes, transposition
+from graphconv.compare.layout import KEPT, Sizes, chain, transposition
 from graphconv.compare.splitting import SPLITS
 from graphconv.ir import Array, Graph, Node, Place, Role, Step, Value, is_static
 from graphconv.ir.dtypes import cast, is_float, is_integer
@@ -263,9 +263,10 @@ def _matmul(op: Op) -> None:
 def _computed_weight(op: Op) -> None:
     """A linear layer whose weight depends on the input is a plain matrix product."""
     x, weight = op.inputs
-    if isinstance(weight, Edge) and x is not None and len(x.shape) > 1 and not weight.layout.moves:
-        turned = weight._replace(layout=transposition(weight.shape, (1, 0)), shape=weight.shape[::-1])
-        _become(op, "matmul", x, turned, scale=1.0)
+    if isinstance(weight, Edge) and x is not None and len(x.shape) > 1:
+        layout = chain(weight.layout, transposition(weight.shape, (1, 0)))
+        if layout is not None:
+            _become(op, "matmul", x, weight._replace(layout=layout, shape=weight.shape[::-1]), scale=1.0)
 
 
 def _gather(op: Op) -> None:

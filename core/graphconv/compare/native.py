@@ -143,4 +143,4 @@ def is_mask(op: Op, array: Array | None) -> bool:
     """Whether it holds only zeros and ones, as far as one can tell."""
     if array is None:
         return not is_float(op.dtype)
-    return bool(((array == 0) | (array == 1)).all()) and (not is_float(op.dtype) or op.kind in ("input", "cast"))
+    return bool(((array == 0) | (array == 1)).all()) and (op.dtype == "bool" or op.kind in ("input", "cast", "expand"))

@@ -65,7 +65,7 @@ class PairCheck:
         if unlike and unlike.topic == "padding" and self.findings and self.findings[-1].topic == "padding":
             self._padded_apart(self.findings[-1])
         elif unlike:
-            self.findings.append(unlike)
+            self.findings[:] = [x for x in self.findings if a.kind != "opaque" or x.a != a.nodes] + [unlike]
         followed = None if wiring.adrift else self._follow(report=not unlike or a.kind == b.kind != "opaque")
         relation = followed or guess(a.out, b.out)
         self._operands.check(relation, alike=not unlike)

@@ -5,7 +5,7 @@ Probes range from tiny to huge, since a wrong epsilon only shows on the one and 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice, permutations
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,11 +18,16 @@ from graphconv.compare.native import NativeValues, is_mask
 from graphconv.compare.ranges import bounds
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array
-from graphconv.ir.dtypes import cast, is_float
+from graphconv.ir.dtypes import cast, is_float, is_integer
+
+Spread: TypeAlias = float | tuple[float, ...]
+"""The standard deviation of a probe, or the numbers that it is drawn from."""
 
 _SCALES = (1.0, 12.0, 1e-2, 1e-5, 400.0)
 _HUGE = 1e6
 """For elementwise regions alone: through a softmax or a sum, rounding would drown it."""
+_TIES = (0.0, 0.5, 1.0, -1.0, 2.0, -2.0)
+_SUBTLE = 1e-2
 _ROUNDING_STEPS = 80
 _FEWEST_ELEMENTS = 256
 """Small regions are probed again and again, until they have given about this many numbers at each scale."""
@@ -41,6 +46,12 @@ class Region(NamedTuple):
 class Outcome(NamedTuple):
     layout: Layout | None
     """How B's result is a rearrangement of A's. None if it is not."""
+    subtle: bool = False
+    """They differ by so little that the layers after them could wash it out."""
+
+    @property
+    def agrees(self) -> bool:
+        return self.layout is not None
 
 
 def region(root: Op, is_leaf: Callable[[Op], bool], most: int = _MOST_OPS) -> Region | None:
@@ -138,23 +149,26 @@ class Prober:
         layouts = list(_orders(a.shape, b.shape))
         floor, informative = self._options.tolerance.atol, False
         rounds = min(-(-_FEWEST_ELEMENTS // max(abs(a.op.size), 1)), 1 + 200 // (len(ops) + 1))
-        for scale in (*_SCALES, *[_HUGE] * all(is_elementwise(op.kind) for op in ops)) * rounds:
-            probes = {op: self._draw(op, scale, random) for op in leaves}
+        for spread in _spreads(regions) * rounds:
+            probes = {op: self._draw(op, spread, random) for op in leaves}
             ours = _result(a, regions[0], probes)
             theirs = _result(b, regions[1], {self._partner[op]: self._carried(op, x) for op, x in probes.items()})
             if ours.size != theirs.size:
                 return Outcome(None)
-            floor = rtol / 8 * _typical(ours) if floor is None else floor
-            allowed = rtol * (np.abs(ours) + _typical(ours)) + floor
-            fitting = _fitting(layouts, ours, theirs, allowed, scale == 1)
-            if not fitting and scale > 1:  # large inputs may blow up the rounding of the weights
-                nudged = {op: _nudged(x, spacing, random) for op, x in probes.items()}
-                with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
+                typical = _typical(ours)
+                floor = rtol / 8 * typical if floor is None else floor
+                allowed = rtol * (np.abs(ours) + typical) + floor
+                fitting = _fitting(layouts, ours, theirs, allowed, spread == 1)
+                if not fitting and isinstance(spread, float) and spread > 1:  # it may blow up the weights' rounding
+                    nudged = {op: _nudged(x, spacing, random) for op, x in probes.items()}
                     allowed = allowed + 30 * _largest(_result(a, regions[0], nudged) - ours)
-                fitting = _fitting(layouts, ours, theirs, allowed, False)
-            if not fitting:
-                return Outcome(None)
-            layouts, informative = fitting, informative or bool(np.isfinite(ours).any())
+                    fitting = _fitting(layouts, ours, theirs, allowed, False)
+                if not fitting:
+                    loose = _SUBTLE * (np.abs(ours) + typical) + floor
+                    return Outcome(None, bool(_fitting(layouts, ours, theirs, loose, spread == 1)))
+            telling = np.isfinite(ours).any() if is_float(a.op.dtype) else (ours != ours.flat[0]).any() or rounds > 1
+            layouts, informative = fitting, informative or bool(telling)
         return Outcome(layouts[0]) if informative else None
 
     def _carried(self, op: Op, probe: Array) -> Array:
@@ -162,16 +176,29 @@ class Prober:
         array = (self.layouts[op] or KEPT).apply(probe, other.shape)
         return array.astype(np.float64) if is_float(other.dtype) else cast(array, other.dtype)
 
-    def _draw(self, op: Op, scale: float, random: np.random.Generator) -> Array:
+    def _draw(self, op: Op, spread: Spread, random: np.random.Generator) -> Array:
         seen = self._native.arrays.get(op)
+        if seen is not None and is_integer(op.dtype) and op.kind != "input" and not is_mask(op, seen):
+            return seen  # computed indices keep to rules that random ones would break
         if is_mask(op, seen):
             mask = random.random(op.shape or 1) < 0.7
             mask[..., 0] |= mask.shape[-1] > 1  # spellings of attention differ on rows that are masked whole
             return cast(mask.reshape(op.shape), "float64" if is_float(op.dtype) else op.dtype)
         if seen is not None and not (is_float(op.dtype) and is_float(self._partner[op].dtype)):
             return cast(random.integers(min(int(seen.min()), 0), int(seen.max()) + 1, op.shape), op.dtype)
-        low, high = bounds(op)
-        return np.asarray(np.clip(random.standard_normal(op.shape) * scale, low, high))
+        drawn = random.choice(spread, op.shape) if isinstance(spread, tuple) else random.normal(0, spread, op.shape)
+        return np.asarray(np.clip(drawn, *bounds(op)))
+
+
+def _spreads(regions: tuple[Region, Region]) -> list[Spread]:
+    """Where both sides compare numbers, or look for infinities, the exact cases matter too."""
+    spreads: list[Spread] = [*_SCALES]
+    if all(is_elementwise(op.kind) or op.kind == "output" for side in regions for op in side.ops):
+        spreads.append(_HUGE)
+    if all(any(op.dtype == "bool" for op in side.ops) for side in regions):
+        unbounded = any(op.kind in ("isinf", "isnan") for side in regions for op in side.ops)
+        spreads.append((*_TIES, np.inf, -np.inf, np.nan) if unbounded else _TIES)
+    return spreads
 
 
 def _result(root: Edge, ops: Region, probes: Mapping[Op, Array]) -> Array:

@@ -36,14 +36,18 @@ def main_weight(op: Op) -> Constant | None:
 
 
 def fingerprint(weight: Constant | None, by_rows: bool) -> Hashable:
-    """Where its first elements rise and fall. Rounding, and folding a scale into each row, leave that as it is."""
+    """The signs of its first elements, and where they rise and fall.
+
+    Rounding, and folding a scale into each row, leave those as they are.
+    """
     if weight is None or not weight.available or weight.size < 12:
         return None
     rows = weight.shape[0] if by_rows and weight.size > 2 * weight.shape[0] else 1
     width = min(weight.size // rows, _SAMPLE)
     array = weight.read().reshape(rows, *weight.shape[rows > 1 :])[: _SAMPLE // width]
-    slopes = np.sign(np.diff(np.array([row.flat[:width] for row in array]).real.astype(np.float32)))
-    return (weight.size, (slopes * slopes[:, :1] > 0).tobytes()) if slopes[:, 0].any() else None
+    sample = np.array([row.flat[:width] for row in array]).real.astype(np.float32)
+    signs = np.sign(np.concatenate([np.diff(sample), sample[:, 2:] - sample[:, :-2], sample], 1))
+    return (weight.size, (signs * signs[:, :1] > 0).tobytes()) if signs[:, 0].any() else None
 
 
 def _rounded(value: Any) -> Hashable:

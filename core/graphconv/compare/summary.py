@@ -58,8 +58,8 @@ def is_unrelated(context: Context) -> bool:
 
 def ends_fit(context: Context) -> bool:
     """Whether the nets take and give tensors of the same sizes."""
-    sides = [sorted(op.size for op in (*form.inputs, *form.outputs)) for form in context.alignment.forms]
-    return sides[0] == sides[1]
+    a, b = ([*form.inputs, *form.outputs] for form in context.alignment.forms)
+    return sorted(op.size for op in a) == sorted(op.size for op in b) or any(-1 in op.shape for op in a + b)
 
 
 def unrelated(context: Context) -> Finding:

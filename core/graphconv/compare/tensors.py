@@ -107,7 +107,7 @@ def how_it_differs(what: str, a: Array, b: Array, room: Room) -> tuple[str, str]
     with np.errstate(all="ignore"):
         misses = room.misses(a, b)
         wrong, largest = int(misses.sum()), np.abs(a - b).max(initial=0, where=misses)
-        if wrong > 1 and (found := _kinship(what, a, b, room)):
+        if wrong > 1 and np.isfinite(largest) and (found := _kinship(what, a, b, room)):
             return found
     for side, x in (("A", a), ("B", b)):
         if np.isnan(x).any():
