@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from graphconv.cli import main
 from tests.support import ROOT, graphconv_command
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,6 +28,44 @@ def test_the_readmes_first_command(tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A folder to work in that has the fixtures where the docs say."""
+    (tmp_path / "fixtures").symlink_to(ROOT / "fixtures")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+
+def examples(pattern, needs):
+    """What `pattern` finds in the pages, each marked with the packages whose sign it shows."""
+    return [
+        pytest.param(text, id=page.name, marks=pytest.mark.needs(*(p for sign, p in needs.items() if sign in text)))
+        for page in PAGES
+        for text in re.findall(pattern, page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    ]
+
+
+@pytest.mark.usefixtures("clone")
+@pytest.mark.parametrize(
+    "command", examples(r"^(?:\$ )?graphconv ((?!view|compare)[^\n]*(?:fixtures/|torch\.nn)[^\n]*)", {"torch": "torch"})
+)
+def test_each_report_command(command, capsys):
+    assert main(shlex.split(command, comments=True)) == 0
+    assert "MACs" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("clone")
+@pytest.mark.parametrize(
+    "code",
+    examples(
+        r"^```python\n(?=[^`]*(?:fixtures/|^import (?:torch|nnabla|megengine)))(.*?)```",
+        {f"import {name}": name for name in ("torch", "onnx", "nnabla", "megengine")},
+    ),
+)
+def test_each_whole_python_example(code):
+    exec(code, {})
 
 
 def test_the_op_tables_are_current():

@@ -46,6 +46,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("explorer", "testing"):
+        return importlib.import_module(f"graphconv.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphconv' has no attribute {name!r}")
     return getattr(importlib.import_module(f"graphconv.{_HOMES[name]}"), name)
