@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from graphconv.convert import GraphBuilder, InputSpec, LoadOptions, in_data_flow_order
+from graphconv.convert.roles import names_a_buffer
 from graphconv.errors import GraphconvError, ShapeError
 from graphconv.ir import Array, Graph, Role, Scope, TensorType, Value, shape_text
 from graphconv.ir.limits import check_tensor
@@ -163,8 +164,7 @@ class _Build:
         for name, (scope, label) in naming.parameter_places(self._parameters).items():
             variable, shape = self._parameters[name], self._shape(name)
             data = variable.data or (None if shape is None else self._network.weights(name, shape))
-            is_state = name in state if name in self._read else name.endswith(("bn/mean", "bn/var"))
-            role = Role.BUFFER if is_state else Role.PARAMETER
+            role = Role.BUFFER if name in state or names_a_buffer(label) else Role.PARAMETER
             type = TensorType(shape, variable.dtype or "float32")
             self._values[name] = self._builder.stored(role, name, type, data, scope=scope or None, label=label)
         absent = [name for name in self._parameters if name in self._read and self._values[name].data is None]
@@ -202,10 +202,7 @@ class _Build:
 
     def _add_outputs(self) -> None:
         executor = self._network.executor
-        unread = (Port(name) for name in self._network.variables | self._written if name not in self._read)
-        ports = (
-            executor.outputs if executor and executor.outputs else [p for p in unread if p.variable in self._written]
-        )
+        ports = executor.outputs if executor and executor.outputs else self._loose_ends()
         taken = {function.name for function in self._functions}
         for port in ports:
             if port.variable not in self._values:
@@ -213,6 +210,12 @@ class _Build:
             # Console gives a function and its result one name, and calls the prediction y'.
             label = port.alias.rstrip("'") if port.variable in taken else port.label
             self._builder.output(self._values[port.variable], label or naming.short_name(port.variable))
+
+    def _loose_ends(self) -> list[Port]:
+        """What nothing reads, but for the spare results of a function whose others are read, as an LSTM's states."""
+        used = (function for function in self._functions if not self._read.isdisjoint(function.outputs))
+        ends = self._written.keys() - self._read - {name for function in used for name in function.outputs}
+        return [Port(name) for name in self._network.variables | self._written if name in ends]
 
 
 def _written(functions: Sequence[Function]) -> dict[str, Variable]:

@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from graphconv.convert.roles import names_a_buffer
 from graphconv.ir import Role
 from graphconv.ir.dtypes import is_float
 from graphconv_onnx.linking import Net
@@ -76,7 +77,6 @@ _DECLARED = re.compile(r": (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^'\n]*)'
 _DECLARED_ROLES = {"PARAMETER": Role.PARAMETER, "BUFFER": Role.BUFFER, "CONSTANT_TENSOR": Role.CONSTANT}
 _MADE_UP = re.compile(r"onnx::.*|val_\d+|\d+|/.*_output_\d+.*|_v_\d+|ortshared_.*", re.DOTALL)
 _LITERAL = re.compile(r"(^|/)Constant(_\d+)?_output_0(_quantized)?$")
-_STATISTIC = re.compile(r"(^|[./_])(mean|var|variance|std|inv_freq)$")
 _MOST_SIZES = 8
 """A larger tensor that meets a shape in arithmetic is a weight, scaled by its fan-in."""
 
@@ -112,7 +112,7 @@ class Roles:
         use = self.readers[name].use if name in self.readers else Use.OTHER
         if name in self._declared:
             return self._declared[name]
-        if use is Use.STATISTIC or (use in (Use.TERM, Use.OTHER) and _STATISTIC.search(name)):
+        if use is Use.STATISTIC or (use in (Use.TERM, Use.OTHER) and names_a_buffer(name)):
             return Role.BUFFER
         if use is Use.SETTING or (self._has_weights and _LITERAL.search(name)):
             return Role.CONSTANT

@@ -58,6 +58,7 @@ class Scopes:
         self._known = {op.scope[:depth] for op in ops if op.scope for depth in range(1, len(op.scope) + 1)}
         homes = [_path(name)[:-1] for name in self._weights if "/" in name]
         self._wrapper = reduce(common_scope, homes) if homes and not self._known else ()
+        _place_splits(ops)
         _nest(ops)
         for op in net.ops:
             if op.scope is None and op.outputs and op.outputs[0] in roles.readers:
@@ -187,6 +188,15 @@ def _from_plain(ops: Sequence[Op], whole: bool) -> None:
         wrapper = reduce(common_scope, (scope[:-1] for scope in named.values()))
         for op, scope in named.items():
             op.scope = scope[len(wrapper) :] or None
+
+
+def _place_splits(ops: Sequence[Op]) -> None:
+    """The dynamo exporter's optimiser remakes a Split without its module, which is the one that uses the parts."""
+    splits = {name: op for op in ops if op.type == "Split" and op.scope is None for name in op.outputs}
+    for op in ops:
+        if op.modules and op.scope is not None:
+            for split in filter(None, map(splits.get, op.inputs)):
+                split.scope = op.scope if split.scope is None else common_scope(split.scope, op.scope)
 
 
 def _nest(ops: Sequence[Op]) -> None:

@@ -187,6 +187,25 @@ def test_a_layer_that_is_called_twice_counts_once(form, tmp_path):
     assert (totals(graph).params, totals(graph).macs) == (72 + 16, 2 * (144 + 36) * 64)
 
 
+@pytest.mark.parametrize("form", ["v2", "v1", "tm", "live"])
+def test_a_recurrent_layer_counts_its_weights_once(form, tmp_path):
+    net, x = Net(lambda net, x: net.lstm(x)[0], lstm=M.LSTM(6, 8)), np.ones((5, 2, 6), "f")
+    graph = graphconv.trace(net, mge.Tensor(x)) if form == "live" else graphconv.load(save(net, [x], tmp_path, form))
+    assert totals(graph).params == 4 * 8 * (6 + 8 + 2)
+
+
+@pytest.mark.parametrize("form", ["v2", "v1"])
+def test_a_layer_that_first_reads_a_zero_state_counts_once(form, tmp_path):
+    def body(net, x):
+        state = F.zeros((2, 4))
+        for step in range(3):
+            state = F.tanh(x[step] + net.fc(state))
+        return state
+
+    net = randomized(Net(body, fc=M.Linear(4, 4)), np.random.default_rng(0))
+    assert totals(graphconv.load(save(net, [np.ones((3, 2, 4), "f")], tmp_path, form))).params == 16 + 4
+
+
 @pytest.mark.parametrize("form", ["v2", "tm"])
 def test_attributes_and_literals_get_their_roles(form, tmp_path):
     def body(net, x):

@@ -246,6 +246,20 @@ def test_a_lost_constant_is_an_input_and_the_report_says_so():
     assert any("does not feed Mul2_in" in note for note in graph.notes)
 
 
+def test_a_stored_mask_is_a_buffer_and_a_stored_gain_a_parameter(tmp_path):
+    stored = parameter("attention/mask", 3, 3), parameter("attention/gain", 1, 3)
+    layers = function("Add2", "x attention/mask", "h"), function("Mul2", "h attention/gain", "y")
+    totals = graphconv.measure(load_text(tmp_path, network(variable("x", 3, 3), *stored, *layers))).totals
+    assert (totals.params, totals.buffers) == (3, 9)
+
+
+def test_without_an_executor_the_unread_state_of_a_recurrent_layer_is_no_output(tmp_path):
+    leaves = variable("x", 5, 2, 3), variable("h", 1, 1, 2, 4), parameter("gru/weight_l0", 1, 3, 4, 7)
+    gru = function("GRU", "x h gru/weight_l0", "all last", "num_layers: 1")
+    assert shapes(load_text(tmp_path, network(*leaves, gru)).outputs) == [[5, 2, 4], [1, 1, 2, 4]]
+    assert shapes(load_text(tmp_path, network(*leaves, gru, function("ReLU", "all", "y"))).outputs) == [[5, 2, 4]]
+
+
 def test_the_executor_fills_constants_and_leaves_noise_to_the_caller(tmp_path):
     executor = """executor { network_name: "net" output_variable { variable_name: "y" }
         generator_variable { variable_name: "k" type: "Constant" multiplier: 2.5 }

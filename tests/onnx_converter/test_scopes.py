@@ -40,6 +40,13 @@ def test_an_op_that_an_export_pass_made_lies_between_its_neighbours():
     assert names(model(nodes, {"t0": [2, 3]}, "t3"))[1:-1] == ["a/b/Relu", "a/Transpose", "a/c/Abs"]
 
 
+def test_a_split_without_a_module_lies_where_its_parts_are_used():
+    nodes = [node("Split", "x", "a b", axis=1, num_outputs=2), node("Relu", "b", "c"), node("Add", "a c", "y")]
+    for each, stack in zip(nodes[1:], (["", "unit", "unit.act", "relu"], ["", "unit", "add"]), strict=True):
+        each.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(stack))
+    assert names(model(nodes, {"x": [2, 4]}, "y"))[1:-1] == ["unit/Split", "unit/act/Relu", "unit/Add"]
+
+
 def test_containers_are_not_repeated():
     found = chain("/features/features.1/features.1.0/Relu", "/blocks.0/act/Relu")
     assert found == ["features/1/0/Relu", "blocks/0/act/Relu"]

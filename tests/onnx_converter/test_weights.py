@@ -37,6 +37,12 @@ def test_use_decides_the_role():
     assert roles(nodes, stored) == {name: role for role, names in expected.items() for name in names}
 
 
+def test_a_name_tells_a_fixed_table_from_a_learnt_one():
+    nodes = [node("Add", "x encoder.pe", "t"), node("Add", "t mask_token", "y")]
+    stored = dict.fromkeys(("encoder.pe", "mask_token"), floats(6, 6))
+    assert roles(nodes, stored) == {"encoder.pe": "Buffer", "mask_token": "Parameter"}
+
+
 def test_what_meets_a_shape_or_a_dynamic_scale_is_a_constant():
     nodes = [
         node("Shape", "x", "shape"),

@@ -1,9 +1,9 @@
 """Tells parameters from buffers and constants. A dump stores all three alike, so use and name decide."""
 
 import math
-import re
 from typing import NamedTuple
 
+from graphconv.convert.roles import names_a_buffer
 from graphconv.ir import Role
 from graphconv.ir.dtypes import is_float
 from graphconv_megengine.content import Tensor
@@ -35,7 +35,6 @@ _NORMS: dict[str, dict[int, str]] = {
     "BatchNorm": {1: "weight", 2: "bias", 3: "running_mean", 4: "running_var"},
 }
 _SLOTS = _PRODUCTS | _NORMS
-_STATISTIC = re.compile(r"(?i)(\b|_)(running|mean|std|var|mask|anchors?)(\b|_)")
 _KEEP_LAYER = {"Reshape", "Dimshuffle", "AxisAddRemove", "TypeCvt", "ADD"}
 """What may stand between a product and its bias."""
 
@@ -90,7 +89,7 @@ class Roles:
         if use.label or name is None or is_shared_number:
             return use
         normalises_input = end.reader.label in ("SUB", "TRUE_DIV") and end.reader not in self._deep
-        return Use(Role.BUFFER if normalises_input or _STATISTIC.search(name.last) else Role.PARAMETER, name.last)
+        return Use(Role.BUFFER if normalises_input or names_a_buffer(name.last) else Role.PARAMETER, name.last)
 
     def _follow(self, operator: Operator) -> None:
         sources = [var.owner for var in operator.inputs]
@@ -107,7 +106,9 @@ class Roles:
     def _end(self, reader: Operator, slot: int) -> _End | None:
         if reader.type == "GetVarShape":
             return None
-        return _End(reader, slot) if reader.type in _SLOTS or reader in self._live else self._ends.get(reader)
+        adds_bias = reader.label == "ADD" and reader in self._product_before  # also to a product with a zero state
+        meets_data = reader.type in _SLOTS or reader in self._live or adds_bias
+        return _End(reader, slot) if meets_data else self._ends.get(reader)
 
     def _use_at(self, tensor: Tensor, end: _End, direct: bool) -> Use:
         """Judging by use alone. The label is empty where that settles little."""

@@ -31,9 +31,12 @@ def is_module(thing: Any) -> bool:
 
 
 def members(module: Record) -> dict[str, Any]:
-    """A built-in layer is stored as its class name and its attributes."""
+    """A built-in layer is stored as its class name and its attributes.
+
+    A recurrent layer copies the weights of its cells into one tensor, and from then on reads and trains that alone.
+    """
     found: dict[str, Any] = module["state"] if module.kind == "_ModuleState" else module.attributes
-    return found
+    return {name: each for name, each in found.items() if name != "cells"} if "_flatten_weights" in found else found
 
 
 def parameters(root: Record) -> Iterator[tuple[Record, tuple[str, ...]]]:
