@@ -163,6 +163,14 @@ def test_quantisation_is_told_once():
     assert diff(mlp(), port, allow="quantised").verdict == "same"
 
 
+def test_quantisation_on_the_fly_is_never_the_same():
+    net = Net(x=(2, 8))
+    scale = net("div", net("reduce", net("abs", net.x), mode="max"), 127.0)
+    port = net.giving(net("relu", net.dense(net("dequantize", net("quantize", net.x, scale, to="int8"), scale), "fc")))
+    assert messages(diff(mlp(["fc"]), port))[0].startswith("B is quantised as it runs")
+    assert diff(mlp(["fc"]), port, allow="quantised").verdict == "undecided"
+
+
 def test_the_json_has_the_documented_keys_and_no_nan():
     data = json.loads(json.dumps(diff(mlp(), mlp(fc2=np.full((8, 8), np.nan, "float32"))).to_dict(), allow_nan=False))
     assert (data["schema"], data["verdict"], data["undecided"]) == (1, "different", [])

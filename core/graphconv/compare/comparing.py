@@ -11,7 +11,7 @@ from graphconv.compare import native, summary
 from graphconv.compare.alignment import Alignment
 from graphconv.compare.context import Context
 from graphconv.compare.ends import align
-from graphconv.compare.findings import Options, Tolerance
+from graphconv.compare.findings import Finding, Options, Tolerance
 from graphconv.compare.form import Op
 from graphconv.compare.judge import Judge
 from graphconv.compare.native import Inputs
@@ -27,6 +27,7 @@ from graphconv.pairing import load_pair
 from graphconv.running import array_specs
 
 _ASSUMED_SIZE = 64
+_FEW = 3
 
 
 def diff(
@@ -127,16 +128,34 @@ def _compare(
     alignment, fixed = _aligned(graphs, options, names, notes)
     context = Context(alignment, options)
     apart = summary.is_unrelated(context)
+
+    def in_short(*findings: Finding) -> Comparison:
+        return _answer(graphs, context, list(findings), [], notes, allow)
+
+    if quantised := summary.quantised_on_the_fly(context):
+        return in_short(*quantised)
     if apart and not summary.ends_fit(context):
-        return Comparison(graphs, *summary.summarise([summary.unrelated(context)], context), [], [], [], notes)
+        return in_short(summary.unrelated(context))
     if not options.static and not options.ignore_weights and all(form.is_readable for form in alignment.forms):
         context.native.run(alignment.forms, alignment.partner, given, fixed)
     judge = Judge(context)
     findings = judge.run()
-    if apart and sum(finding.sure for finding in findings) > 3:
-        return Comparison(graphs, *summary.summarise([summary.unrelated(context)], context), [], [], [], notes)
-    differences, undecided = summary.summarise(findings, context)
+    if apart and sum(finding.sure for finding in findings) > _FEW:
+        return in_short(summary.unrelated(context))
     notes += [*context.native.failures, *summary.notes_on_ends(context)]
+    pairs = [_pair(a, b, judge.errors.get(a), context) for a, b in alignment.pairs]
+    return _answer(graphs, context, findings, pairs, notes, allow)
+
+
+def _answer(
+    graphs: tuple[Graph, Graph],
+    context: Context,
+    findings: list[Finding],
+    pairs: list[Pair],
+    notes: list[str],
+    allow: list[str],
+) -> Comparison:
+    differences, undecided = summary.summarise(findings, context)
     allowed: list[Difference] = []
     for pattern in allow:
         allows = summary.allowance(pattern, graphs)
@@ -144,7 +163,6 @@ def _compare(
             notes.append(f"no difference matches the allowed pattern {pattern}")
         allowed += filter(allows, differences)
         differences = [each for each in differences if not allows(each)]
-    pairs = [_pair(a, b, judge.errors.get(a), context) for a, b in alignment.pairs]
     return Comparison(graphs, differences, undecided, pairs, list(context.parameters), allowed, notes)
 
 

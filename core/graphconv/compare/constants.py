@@ -1,11 +1,11 @@
-"""Weights, literals and whatever is computed from them alone. They are worked out when read, and not kept."""
+"""Weights, literals and whatever is computed from them alone. They are worked out when read."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from graphconv.ir import Array, Value, known
 from graphconv.ir.dtypes import is_float
 
 _SPACING = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
+_KEPT_SIZE = 8192
+"""Vectors are read several times over, and opening them costs more than keeping them."""
 FLOAT32_SPACING = 2.0**-23
 
 
@@ -90,6 +92,8 @@ class Constant:
 def stored(value: Value) -> Constant:
     """A weight or a literal of the graph."""
     constant = Constant(sizes_of(value), value.array, spacing=spacing(value.dtype))
+    if constant.size <= _KEPT_SIZE:
+        constant.compute = cache(value.array)
     constant.available = value.const is not None or value.data is not None
     if value.is_weight:
         constant.weight = value

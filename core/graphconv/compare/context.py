@@ -60,7 +60,7 @@ class Context:
 
     @cached_property
     def prober(self) -> Prober:
-        return Prober(self.partner, self.native, self.options)
+        return Prober(self.partner, self.native, self.options, [op for form in self.alignment.forms for op in form.ops])
 
     @cached_property
     def _owners(self) -> dict[object, Op]:

@@ -13,6 +13,7 @@ from graphconv.compare.context import Context, Relation
 from graphconv.compare.ends import likely_layout
 from graphconv.compare.findings import Finding, Hold
 from graphconv.compare.form import LAYERS, Op, is_elementwise
+from graphconv.compare.layout import KEPT
 from graphconv.compare.pairs import PairCheck
 from graphconv.compare.probing import Outcome, region
 from graphconv.compare.signatures import family
@@ -22,7 +23,6 @@ _PATIENCE = 3
 _LONGEST_REGION = 12
 _WIDEST = 40
 _MOST_MISSES = 2
-_MOST_FAILED_PROBES = 150
 
 
 class _Case:
@@ -50,7 +50,6 @@ class Judge:
         self._drift: dict[Op, float] = {}
         self._confirmed: list[list[_Case]] = []
         self._masks: dict[object, Outcome | None] = {}
-        self._failed_probes = 0
 
     def run(self) -> list[Finding]:
         for a, b in self._context.alignment.pairs:
@@ -93,7 +92,7 @@ class Judge:
         def inside(op: Op) -> bool:
             return op is a or op is b or self._context.of_a(op) in through
 
-        if self._failed_probes > _MOST_FAILED_PROBES or a.kind == "input":
+        if a.kind == "input":
             return None
         outcome = self._context.prober.probe(a.out, b.out, inside)
         if outcome and a.kind == "output" and outcome.layout not in (None, likely_layout(a.shape, b.shape)):
@@ -101,7 +100,6 @@ class Judge:
         if outcome and outcome.layout is not None:
             since = (a.nodes, b.nodes) if outcome.layout.moves else ((), ())
             self._context.relate(a, Relation(outcome.layout, since=since))
-        self._failed_probes += bool(outcome and not outcome.agrees)
         return outcome
 
     def _agrees_alone(self, a: Op, b: Op, findings: list[Finding]) -> bool:
@@ -152,7 +150,9 @@ class Judge:
         return bool(alike) or (blind and case.structural and case.length < _LONGEST_REGION)
 
     def _clears(self, case: _Case, b: Op) -> bool:
-        outcome = self._probe(case.op, b, self._open)
+        findings = {each.op: each.findings for each in self._upstream(case) if each.findings}
+        causes.allow_for_merged_biases(findings, self._context)
+        outcome = self._probe(case.op, b, self._open) if any(findings.values()) else Outcome(KEPT)
         if outcome and outcome.agrees:
             self._clear(case)
             return True

@@ -35,6 +35,7 @@ _MOST_OPS = 20_000
 _MOST_ELEMENTS = 2**28
 _MOST_ORDERS = 720
 _NEARBY = 6
+_EFFORT, _OVERHEAD = 4, 2000
 
 
 class Region(NamedTuple):
@@ -72,17 +73,23 @@ def region(root: Op, is_leaf: Callable[[Op], bool], most: int = _MOST_OPS) -> Re
     return Region(sorted(ops, key=_place), sorted(leaves, key=_place))
 
 
+def _work(ops: Iterable[Op]) -> int:
+    return sum(abs(op.size) + sum(constant.size for constant in op.constants) + _OVERHEAD for op in ops)
+
+
 def _place(op: Op) -> int:
     return op.index
 
 
 class Prober:
-    def __init__(self, partner: Mapping[Op, Op], native: NativeValues, options: Options) -> None:
+    def __init__(self, partner: Mapping[Op, Op], native: NativeValues, options: Options, ops: list[Op]) -> None:
         self._partner, self._native, self._options = partner, native, options
         self.layouts: dict[Op, Layout | None] = {}
         """For each op of A that has been judged, how its partner's output is a rearrangement of its own."""
         self.faulty: set[Op] = set()
         """The ops of both sides that are known to differ."""
+        self._allowance = _EFFORT * _work(ops) + _MOST_ELEMENTS // 16
+        """Once the nets are known to differ, finding the next fault is only worth so much work."""
         self._bridges: dict[object, Outcome | None] = {}
 
     def bridge(self, a: Edge, b: Edge) -> Outcome | None:
@@ -101,7 +108,9 @@ class Prober:
         leaves = sorted({*ours.leaves, *(self._partner.get(op, op) for op in theirs.leaves)}, key=_place)
         if any(self.layouts.get(op) is None or min(op.shape, default=1) < 1 for op in leaves):
             return None
-        if sum(op.size for op in (*leaves, *ours.ops, *theirs.ops)) > _MOST_ELEMENTS:
+        elements = sum(op.size for op in (*leaves, *ours.ops, *theirs.ops))
+        self._allowance -= _work(ours.ops + theirs.ops) * bool(self.faulty)
+        if elements > _MOST_ELEMENTS or self._allowance < 0:
             return None
         try:
             return self._compare(a, b, regions, leaves)

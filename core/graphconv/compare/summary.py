@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from graphconv.compare.context import Context
 from graphconv.compare.findings import Finding
-from graphconv.compare.form import Nodes
+from graphconv.compare.form import Nodes, joined
 from graphconv.compare.result import Difference, Undecided
 from graphconv.compare.wording import listed, sizes
 from graphconv.display.numbers import plural
@@ -56,6 +56,24 @@ def is_unrelated(context: Context) -> bool:
     return len(ops) >= 8 and paired < 0.85 * len(ops) and alike < _RELATED * len(counted)
 
 
+def quantised_on_the_fly(context: Context) -> list[Finding]:
+    """One net alone works out its scales as it runs, and computes in integers. No layer of it is like the other's."""
+    forms = context.alignment.forms
+    found = [[op for op in form.ops if op.kind == "quantize" and len(op.edges) > 1] for form in forms]
+    if bool(found[0]) == bool(found[1]):
+        return []
+    side = int(bool(found[1]))
+    nodes = [tuple(form.graph.outputs[:1]) for form in forms]
+    nodes[side] = joined(*(op.nodes for op in found[side]))
+    has, lacks = "AB"[side], "BA"[side]
+    text = f"{has} is quantised as it runs and {lacks} is not: it rounds in {plural(len(found[side]), 'place')}"
+    doubt = f"the layers were not compared: compare {lacks} with the net that {has} was quantised from"
+    return [
+        Finding(("missing", "extra")[side], nodes[0], nodes[1], text, titled=False),
+        Finding("value", nodes[0], nodes[1], doubt, sure=False, titled=False),
+    ]
+
+
 def ends_fit(context: Context) -> bool:
     """Whether the nets take and give tensors of the same sizes."""
     a, b = ([*form.inputs, *form.outputs] for form in context.alignment.forms)
@@ -84,7 +102,8 @@ def _consolidated(findings: list[Finding], context: Context) -> list[Finding]:
         if len(group) > 1:
             text = f"{_message(group[0], context)} (here and in {plural(len(group) - 1, 'later layer')})"
             findings = _told_together(findings, group, text)
-    if not context.weights_agreed and len({finding.a for finding in about["other weights"]}) > 1:
+    strange = {x.a for topic in ("other weights", "factor", "channels") for x in about[topic] if x.kind == "weight"}
+    if not context.weights_agreed and len(strange) > 1:
         text = f"no weight of A matches its counterpart in B: {_WEIGHT_OPTIONS}"
         findings = _told_together(findings, [x for x in findings if x.kind == "weight" and x.sure], text)
     for kind, (has, lacks) in (("missing", ("A", "B")), ("extra", ("B", "A"))):
