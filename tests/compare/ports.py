@@ -170,6 +170,7 @@ def joining(order, w):
 SWAPPED_WIDE = stored(torch.cat(WIDE.chunk(2, 1)[::-1], 1))
 FC_LAST = stored(FC.reshape(6, 4, 4, 5).permute(0, 2, 3, 1).reshape(6, -1))
 C1_BY_255, C3_MATRIX, QT = stored(C1 / 255), stored(C3.reshape(4, 4).T), stored(Q.T)
+PUSHED_BIAS = stored(B2 + C3.reshape(4, 4) @ B1)
 RARE_ROW = stored(TABLE.index_add(0, torch.tensor([37]), torch.ones(1, 8)))
 C2_FLIPPED, C1_BGR, C2_NUDGED = stored(C2.flip(2, 3)), stored(C1.flip(1)), stored(C2)
 C2_NUDGED.data[1, 2, 0, 1] *= 1.001
@@ -224,6 +225,11 @@ RECOGNISED = {
     "hard sigmoid": (IMAGE, around(F.hardsigmoid), around(lambda x: F.relu6(x + 3) / 6)),
     "Mish": (IMAGE, around(F.mish), around(lambda x: x * F.softplus(x).tanh())),
     "leaky ReLU": (IMAGE, around(lambda x: F.leaky_relu(x, 0.1)), around(lambda x: torch.where(x > 0, x, x * 0.1))),
+    "PReLU": (
+        IMAGE,
+        around(lambda x: F.prelu(x, GAIN) + x),
+        around(lambda x: x.relu() + channel(GAIN) * x.clamp(max=0) + x),
+    ),
     "GELU": (IMAGE, around(F.gelu), around(lambda x: x * (1 + (x / 2**0.5).erf()) * 0.5)),
     "tanh GELU": (IMAGE, around(lambda x: F.gelu(x, approximate="tanh")), around(tanh_gelu)),
     "softmax": (
@@ -327,6 +333,11 @@ BRIDGED = {
     ),
     "bounds before the shift": (IMAGE, around(lambda x: F.relu6(x + 3)), around(lambda x: x.clamp(-3, 3) + 3)),
     "shrinking at the output": (IMAGE, F.hardshrink, lambda x: torch.where(x.abs() > 0.5, x, 0)),
+    "bias pushed into the next layer": (
+        IMAGE,
+        lambda x: F.conv2d(first(x), C3, B2),
+        lambda x: F.conv2d(F.conv2d(x, C1, padding=1), C3, PUSHED_BIAS),
+    ),
     "input scale folded in": (IMAGE, lambda x: first(x / 255), lambda x: F.conv2d(x, C1_BY_255, B1, padding=1)),
     "scale folded into Q": (
         TOKENS,
@@ -546,6 +557,22 @@ MISTAKES = {
         TOKENS,
         attention(),
         attention(project=lambda x: [*separate(x)[:2], F.linear(x, V, BV).reshape(2, 2, 5, 4)]),
+        "wiring",
+        "arranged differently",
+    ),
+    "number of heads": (
+        TOKENS,
+        attention(),
+        attention(
+            project=lambda x: [F.linear(x, *w).reshape(2, 5, 4, 2).transpose(1, 2) for w in ((Q, BQ), (K, BK), (V, BV))]
+        ),
+        "wiring",
+        "A splits the attention into 2 heads and B into 4",
+    ),
+    "tiled for repeated": (
+        IMAGE,
+        lambda x: F.conv2d(first(x)[:, :, None].expand(2, 4, 2, 8, 10).flatten(1, 2), WIDE),
+        lambda x: F.conv2d(first(x)[:, None].expand(2, 2, 4, 8, 10).flatten(1, 2), WIDE),
         "wiring",
         "arranged differently",
     ),

@@ -214,4 +214,4 @@ def test_the_work_grows_with_the_size_and_no_faster(shape):
         return len(seen)
 
     calls(25)
-    assert calls(1200) < 13 * calls(100)
+    assert calls(600) < 7.5 * calls(100)

@@ -63,7 +63,8 @@ def _as_spelled(a: Op, b: Op) -> tuple[dict[str, Any], dict[str, Any]] | None:
         return {**({"kernel": weight.dims[2:]} if weight else {}), **step.attrs, **ceil_mode}
 
     if a.step and b.step and a.step.kind == b.step.kind and a.step.attrs.keys() & {"strides", "coordinates"}:
-        return written(a.step), written(b.step)
+        same_rank = len(a.step.attrs.get("strides", ())) == len(b.step.attrs.get("strides", ()))
+        return (written(a.step), written(b.step)) if same_rank else None
     return None
 
 

@@ -26,7 +26,8 @@ def acting_axes(op: Op) -> list[int]:
     before = op.inputs[0].shape if op.inputs and op.inputs[0] else ()
     if op.kind == "pad":
         return [axis for axis, pair in enumerate(op.attrs["pads"]) if any(pair)]
-    if op.kind in ("resize", "tile"):
+    if op.kind in ("resize", "tile", "expand"):
+        before = (1,) * (len(op.shape) - len(before)) + before
         return [axis for axis, (old, new) in enumerate(zip(before, op.shape, strict=False)) if old != new]
     return list(op.attrs.get("axes", ())) if "axis" not in op.attrs else [op.attrs["axis"]]
 
@@ -56,6 +57,10 @@ def _ordered(op: Op, ranks: Sequence[int]) -> list[Labels]:
 def _concat(op: Op, ranks: Sequence[int]) -> list[Labels]:
     (labels, *_) = _ordered(op, ranks)
     return [tuple(f"r{slot}" if x == "r0" else x for x in labels) for slot in range(len(ranks))] + [labels]
+
+
+def _expand(op: Op, ranks: Sequence[int]) -> list[Labels]:
+    return [_free(ranks[0], len(op.shape)), _along(op, lambda order: f"n{order}")]
 
 
 def _linear(op: Op, ranks: Sequence[int]) -> list[Labels]:
@@ -94,6 +99,7 @@ _RULES: dict[str, Callable[[Op, Sequence[int]], list[Labels]]] = {
     **dict.fromkeys(("conv", "conv_transpose"), _convolution),
     **dict.fromkeys(("max_pool", "avg_pool", "sum_pool", "adaptive_pool"), _pooling),
     "concat": _concat,
+    "expand": _expand,
     "linear": _linear,
     "matmul": _matmul,
     "gather": _gather,
@@ -116,7 +122,7 @@ def settings(op: Op) -> dict[str, Any]:
     attrs = op.attrs
     if op.kind not in _RULES or -1 in op.shape:
         return attrs
-    attrs = {key: value for key, value in attrs.items() if key not in ("axis", "axes")}
+    attrs = {key: value for key, value in attrs.items() if key not in ("axis", "axes", "shape")}
     for key in ("pads", "sizes", "scales", "repeats") if op.kind in ("pad", "resize", "tile") else ():
         if attrs.get(key):
             attrs[key] = tuple(attrs[key][axis] for axis in acting_axes(op))

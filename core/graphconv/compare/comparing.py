@@ -168,5 +168,5 @@ def _answer(
 
 def _pair(a: Op, b: Op, error: float | None, context: Context) -> Pair:
     ours, theirs = ([node.name for node in op.all_nodes] for op in (a, b))
-    titles = context.names[0].title(a.nodes), context.names[1].title(b.nodes)
+    titles = context.names[0].title(a.nodes) + a.part, context.names[1].title(b.nodes) + b.part
     return Pair(ours, theirs, error, *titles, describe(a).removeprefix("the "))

@@ -76,4 +76,4 @@ class Context:
     def whose(self, weight: Constant, other_than: Op) -> str | None:
         """The layer of A that has this weight of B."""
         owner = self._owners.get(fingerprint(weight, True))
-        return self.names[0].title(owner.nodes) if owner and owner is not other_than else None
+        return self.names[0].title(owner.nodes) + owner.part if owner and owner is not other_than else None

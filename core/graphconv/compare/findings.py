@@ -38,8 +38,14 @@ class Finding:
     """The text if the other side turns out to have those after all."""
     lead: int | None = None
     """The side whose name for the layer says more, where that is known."""
+    at: tuple[Nodes, Nodes] | None = None
+    """The nodes to name in the message, if not all."""
     titled: bool = True
     """Whether the message starts with the layer's name."""
+
+    @property
+    def is_about_weights(self) -> bool:
+        return self.kind == "weight" or self.topic == "bias"
 
 
 class Tolerance(NamedTuple):

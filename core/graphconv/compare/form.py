@@ -46,6 +46,7 @@ class Stage(NamedTuple):
     """They have the rank of the op's output. A batch normalisation has scale, bias, mean and variance."""
     nodes: Nodes
     epsilon: float = 0.0
+    is_mask: bool = False
 
     def mapped(self, change: Callable[[Constant], Constant]) -> Stage:
         return self._replace(constants=tuple(map(change, self.constants)))
@@ -70,6 +71,8 @@ class Op:
     """Of the literals that went into its attributes."""
     native: tuple[Value, Layout] | None = None
     """A value of the graph that holds the same elements, and their order there."""
+    part: str = ""
+    """Which channels of a packed layer it is: `[16:32]`."""
     index: int = 0
 
     def __repr__(self) -> str:

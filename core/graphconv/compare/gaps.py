@@ -81,7 +81,7 @@ class Gaps:
         return _turned(Finding(_KINDS[side], joined(own.nodes, _nodes(ops)), other.nodes, text), side)
 
     def _title(self, side: int, op: Op) -> str:
-        return self._names[side].located(op.nodes)
+        return self._names[side].located(op.nodes) + op.part
 
     def _one_sided(self, side: int, gap: Region, source: Op, reader: Op) -> Finding:
         """As if A were the side with the ops. `source` and `reader` are the other side's, around the place."""

@@ -35,7 +35,7 @@ class _Case:
         self.misses: int = max((case.misses for case in before), default=0)
         """How many probes through it have failed."""
         self.several: bool = bool(findings) + sum(1 + case.several for case in before) > 1
-        self.structural: bool = any(x.kind != "weight" for x in findings) or any(x.structural for x in before)
+        self.structural: bool = not all(x.is_about_weights for x in findings) or any(x.structural for x in before)
         self.cleared = False
         """Whether it lies in a region that agreed."""
 
@@ -62,7 +62,7 @@ class Judge:
         causes.allow_for_merged_biases(findings, self._context)
         causes.explain_training_mode(findings, self._context)
         in_order = (finding for op in sorted(findings, key=lambda op: op.index) for finding in findings[op])
-        return [*causes.unpaired_ends(self._context), *in_order]
+        return [*causes.unpaired_ends(self._context), *in_order] or list(witness.check_outputs(self._context))
 
     def _pair(self, a: Op, b: Op) -> None:
         context = self._context
@@ -104,7 +104,7 @@ class Judge:
 
     def _agrees_alone(self, a: Op, b: Op, findings: list[Finding]) -> bool:
         """Weights that differ are never set aside so: a probe could miss the elements at fault."""
-        if any(x.hold is Hold.FIRM for x in findings) or all(x.kind == "weight" for x in findings):
+        if any(x.hold is Hold.FIRM for x in findings) or all(x.is_about_weights for x in findings):
             return False
         outcome = self._probe(a, b)
         if outcome is None or outcome.agrees:

@@ -38,7 +38,9 @@ class Operands:
                 check.constant(input_name(a, stored.i), stored.a, theirs)
         if a.kind == "affine":
             self._affine(check, relation.layout)
-        self._wiring.findings += check.causes()
+        for finding in check.causes():
+            finding.text = f"in A's channels {a.part}, {finding.text}" if a.part and finding.text else finding.text
+            self._wiring.findings.append(finding)
         context.weights_agreed += check.agreed
 
     def _affine(self, check: WeightCheck, layout: Layout | None) -> None:
@@ -61,7 +63,11 @@ class Operands:
         slot, _, ours, theirs = stored
         if is_elementwise(self.a.kind) and relation.layout is not None and -1 not in self.a.shape + self.b.shape:
             return self._broadcast(theirs, relation.layout)
-        layout = self.layouts.get(slot)
+        layout = None if self._wiring.guessed and ours.shape == theirs.shape else self.layouts.get(slot)
+        if layout is None and self.layouts.get(slot, KEPT) is None and squeezed(ours.shape) == squeezed(theirs.shape):
+            text = f"the {input_name(self.a, slot)} goes along other axes in B than in A"
+            if alike and not self._wiring.guessed:
+                self._wiring.report("wiring", text).sure = False
         if layout is not None or squeezed(ours.shape) == squeezed(theirs.shape):
             return theirs.viewed((layout or KEPT).inverse, ours.shape)
         follows = self._wiring.adrift and (self.a.kind not in LAYERS or self._same_but_for_inputs(ours, theirs))

@@ -10,7 +10,7 @@ from graphconv.compare.findings import Finding, Hold
 from graphconv.compare.form import LAYERS, Edge, Op, is_elementwise, joined
 from graphconv.compare.layout import KEPT, Layout, squeezed, transposition
 from graphconv.compare.operands import Operands
-from graphconv.compare.wiring import Wiring
+from graphconv.compare.wiring import Link, Stored, Wiring
 from graphconv.compare.wording import arranged, describe, listed, sizes
 
 
@@ -68,6 +68,8 @@ class PairCheck:
             self.findings[:] = [x for x in self.findings if a.kind != "opaque" or x.a != a.nodes] + [unlike]
         followed = None if wiring.adrift else self._follow(report=not unlike or a.kind == b.kind != "opaque")
         relation = followed or guess(a.out, b.out)
+        if unlike and a.kind == "matmul" and any("heads" in finding.text for finding in self.findings):
+            self.findings.remove(unlike)  # the scale follows from the size of a head
         self._operands.check(relation, alike=not unlike)
         by_values = a.kind in ("nonzero", "compress", "index") and bool(self.context.prober.faulty)
         if not (followed or wiring.adrift or wiring.guessed or self.findings or by_values):
@@ -93,7 +95,7 @@ class PairCheck:
     def _follow(self, report: bool) -> Relation | None:
         """How the outputs relate, given how the inputs do. None if the ops then do different things."""
         a, b, links = self.a, self.b, self.wiring.links
-        guessed = self.wiring.guessed and a.kind not in LAYERS
+        guessed = self.wiring.guessed and (a.kind not in LAYERS or a.shape != b.shape)
         if self._is_laid_out_alike():
             return Relation(KEPT, guessed)
         carried = max((link.relation for link in links), key=lambda x: any(x.since), default=Relation(KEPT))
@@ -101,6 +103,7 @@ class PairCheck:
         shapes = {(link.a.shape, link.b.shape) for link in links}
         if is_elementwise(a.kind) and shapes == {(a.shape, b.shape)} and len(layouts) == 1:
             return carried._replace(guessed=guessed)
+        every: list[Link | Stored] = [*links, *self.wiring.stored]
         ours, theirs = axes.label(a, self.wiring.inputs[0]), axes.label(b, self.wiring.inputs[1])
         if ours and theirs:
             found = axes.correspond([(ours[x.i], theirs[x.j], x.relation.layout or KEPT) for x in links])
@@ -109,9 +112,14 @@ class PairCheck:
                 layout = axes.carry(found, ours[-1], theirs[-1])
                 since = carried.since if any(carried.since) else (a.nodes, b.nodes)
                 return None if layout is None else Relation(layout, guessed, since if layout.moves else ((), ()))
-        elif layouts <= {KEPT} and all(squeezed(x) == squeezed(y) or -1 in x + y for x, y in shapes):
+        elif layouts <= {KEPT} and all(x.a.shape == x.b.shape or -1 in x.a.shape + x.b.shape for x in every):
             return Relation(KEPT, guessed) if a.size == b.size or -1 in a.shape + b.shape else None
-        if report and not self.wiring.guessed and not any(finding.kind == "wiring" for finding in self.findings):
+        if (
+            report
+            and links
+            and not self.wiring.guessed
+            and not any(finding.kind == "wiring" for finding in self.findings)
+        ):
             self._misarranged(carried)
         return None
 
@@ -119,8 +127,11 @@ class PairCheck:
         a, b, links = self.a, self.b, self.wiring.links
         _, _, ours, theirs, _ = next((x for x in links if x.a[1:3] != x.b[1:3]), links[0])
         sure = a.kind not in ("slice", "concat", "pad") or len(ours.shape) == len(theirs.shape)
+        sure &= axes.label(a, self.wiring.inputs[0]) is not None or a.kind == "output"
         along = axes.acting_axes(a), axes.acting_axes(b)
         groups = [op.step.attrs.get("groups") if op.step and op.kind not in LAYERS else None for op in (a, b)]
+        if any(groups) and ours.shape[::2] != theirs.shape[::2] and len(ours.shape) == len(theirs.shape) == 3:
+            groups = [ours.shape[1], theirs.shape[1]]
         if None not in groups and groups[0] != groups[1]:
             self.wiring.report("attribute", f"the number of groups is {groups[0]} in A and {groups[1]} in B")
         elif relation.layout == KEPT and a.kind not in LAYERS and along[0] != along[1]:
@@ -132,8 +143,18 @@ class PairCheck:
             if ours[1:3] == theirs[1:3] and any(relation.since):
                 places = [listed(node.name for node in nodes) for nodes in relation.since]
                 text = f"the elements come in another order: A has {places[0]} where B has {places[1]}"
+            if a.kind == "matmul" and (heads := _head_counts(ours, theirs)):
+                text = f"A splits the attention into {heads[0]} heads and B into {heads[1]}"
             nodes = joined(relation.since[0], a.nodes), joined(relation.since[1], b.nodes)
-            self.findings.append(Finding("wiring", *nodes, text, sure=sure))
+            at = None if a.kind in (*LAYERS, "matmul") or not any(relation.since) else relation.since
+            self.findings.append(Finding("wiring", *nodes, text, sure=sure, at=at))
+
+
+def _head_counts(a: Edge, b: Edge) -> tuple[int, int] | None:
+    """If the two cut the last axis of one tensor into pieces of other sizes."""
+    width, sizes = a.op.shape[-1], (a.shape[-1], b.shape[-1])
+    split = width == b.op.shape[-1] and sizes[0] != sizes[1] and not any(width % size for size in sizes)
+    return (width // sizes[0], width // sizes[1]) if split else None
 
 
 def _axes(along: Sequence[int], edge: Edge, with_shape: bool) -> str:

@@ -45,7 +45,7 @@ def fingerprint(weight: Constant | None, by_rows: bool) -> Hashable:
     rows = weight.shape[0] if by_rows and weight.size > 2 * weight.shape[0] else 1
     width = min(weight.size // rows, _SAMPLE)
     array = weight.read().reshape(rows, *weight.shape[rows > 1 :])[: _SAMPLE // width]
-    sample = np.array([row.flat[:width] for row in array]).real.astype(np.float32)
+    sample = np.nan_to_num(np.array([row.flat[:width] for row in array]).real).clip(-1e30, 1e30).astype(np.float64)
     signs = np.sign(np.concatenate([np.diff(sample), sample[:, 2:] - sample[:, :-2], sample], 1))
     return (weight.size, (signs * signs[:, :1] > 0).tobytes()) if signs[:, 0].any() else None
 
@@ -61,7 +61,7 @@ class Signatures:
         self.readers = form.readers()
         names = Names(form.graph)
         self.family = {op: family(op) for op in form.ops}
-        self.name = {op: names.layer(op.nodes) for op in form.ops}
+        self.name = {op: (name := names.layer(op.nodes)) and name + op.part for op in form.ops}
         self.own: dict[Op, int] = {}
         self.prints: dict[Op, Hashable] = {}
         self.depth: dict[Op, int] = {}

@@ -26,6 +26,9 @@ def _names(nodes: Nodes) -> list[str]:
 def _message(finding: Finding, context: Context) -> str:
     if not finding.titled:
         return finding.text
+    if finding.at:
+        names, nodes = next(side for side in zip(context.names, finding.at, strict=True) if side[1])
+        return f"{names.located(nodes)}: {finding.text}"
     sides = list(zip(context.names, (finding.a, finding.b), strict=True))
     lead = {"missing": 0, "extra": 1}.get(finding.kind) if finding.lead is None else finding.lead
     if lead is None:

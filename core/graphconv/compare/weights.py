@@ -11,7 +11,7 @@ from graphconv.compare.findings import Finding, Hold, Options
 from graphconv.compare.form import LAYERS, Nodes, Op, Stage, joined
 from graphconv.compare.parameters import ParameterMap
 from graphconv.compare.tensors import Room, how_it_differs, is_gross, numbers, room_for, row_ratios
-from graphconv.compare.wording import FIXED_STAGES, STAGES, a_or_an, listed, shown, sizes
+from graphconv.compare.wording import a_or_an, listed, shown, sizes, stage_words
 from graphconv.ir import Array
 
 _PARTS = {"shift": ("bias",), "scale": ("scale",), "batch_norm": ("scale", "bias", "running mean", "running variance")}
@@ -149,11 +149,16 @@ class WeightCheck:
 
     def _one_sided(self, side: int, stage: Stage, read: bool) -> None:
         has, lacks = "AB"[side], "BA"[side]
-        what = (STAGES if self.a.is_weighted or self.b.is_weighted else FIXED_STAGES)[stage.kind]
+        what = stage_words((self.a, self.b)[side], stage)
         nodes = (self.a.nodes, stage.nodes) if side else (stage.nodes, self.b.nodes)
         text = f"{has} has {a_or_an(what)} here and {lacks} has none"
-        hold = Hold.FIRM if stage.kind == "shift" and self.a.kind in LAYERS else Hold.SOFT
-        self._report(("missing", "extra")[side], text, hold, nodes, "bias" * (stage.kind == "shift" or not read))
+        self._report(
+            ("missing", "extra")[side],
+            text,
+            Hold.SOFT,
+            nodes,
+            "bias" * (self.a.kind in LAYERS and (stage.kind == "shift" or not read)),
+        )
         self.findings[-1].subject, self.findings[-1].stages = what, (stage,)
 
     def _stage(self, ours: Stage, theirs: Stage, read: bool) -> None:
@@ -168,7 +173,7 @@ class WeightCheck:
                     "shape", f"the {what} is {sizes(a.shape)} in A and {sizes(b.shape)} in B", Hold.FIRM, nodes
                 )
             elif read:
-                plain = what if a.weight or b.weight or what != "bias" else FIXED_STAGES["shift"]
+                plain = what if ours.kind == "batch_norm" else stage_words(self.a, ours)
                 self._arrays(plain, numbers(a), numbers(b), room_for(self.options.tolerance, a, b), nodes)
         if ours.kind == "batch_norm":
             for finding in self.findings[before:]:

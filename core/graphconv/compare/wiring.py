@@ -8,6 +8,7 @@ from graphconv.compare.context import Context, Relation, guess
 from graphconv.compare.findings import Finding, Hold
 from graphconv.compare.form import COMMUTATIVE, Edge, Input, Op
 from graphconv.compare.layout import KEPT, chain, squeezed
+from graphconv.compare.parameters import weight_name
 from graphconv.compare.wording import a_or_an, arranged, describe, input_name, listed
 
 
@@ -57,9 +58,9 @@ class Wiring:
 
     def _words(self, side: int, each: Input) -> str:
         if not isinstance(each, Edge):
-            return "none" if each is None else "a stored tensor"
+            return "none" if each is None else weight_name(each.weight) if each.weight else "a constant"
         self.sources += self.context.gaps.unpaired(each.op).leaves
-        return self.context.names[side].title(each.op.nodes)
+        return self.context.names[side].located(each.op.nodes) + each.op.part
 
     def _terms(self, op: Op, other: Op) -> list[Input]:
         """The inputs. One side may keep a part of a sum apart, for another reader."""
@@ -105,10 +106,7 @@ class Wiring:
         return ours != theirs and set(ours) == set(theirs)
 
     def _report_order(self) -> None:
-        orders = [
-            listed((names.located(x.op.nodes) for x in inputs if isinstance(x, Edge)), "then")
-            for names, inputs in zip(self.context.names, self.inputs, strict=True)
-        ]
+        orders = [listed((self._words(side, x) for x in self.inputs[side]), "then") for side in (0, 1)]
         text = f"the inputs of the {describe(self.a)} are in another order: A has {orders[0]}; B has {orders[1]}"
         self.report("wiring", text).topic = "order"
 
@@ -135,7 +133,9 @@ class Wiring:
         if outcome and outcome.layout is not None:
             return Relation(outcome.layout, since=(a.op.nodes, b.op.nodes) if outcome.layout.moves else ((), ()))
         self.findings.append(context.gaps.between(a, b, (self.a, self.b)))
-        self.findings[-1].sure |= outcome is not None
+        finding = self.findings[-1]
+        finding.text += ", which give other results" * bool(outcome and not finding.sure and finding.kind == "operator")
+        finding.sure |= outcome is not None
         if known and known.layout and (a.op.shape, b.op.shape) == (leaves[0].shape, context.partner[leaves[0]].shape):
             return self._through(a, b, known)
         return self._through(a, b, guess(a.op.out, b.op.out))

@@ -1,16 +1,18 @@
 """What the nets' own values say of a pair whose structure agrees."""
 
-import numpy as np
+from collections.abc import Iterator
 
 from graphconv.compare import evaluation
 from graphconv.compare.constants import spacing
 from graphconv.compare.context import Context
 from graphconv.compare.findings import Finding, Hold
 from graphconv.compare.form import Op
+from graphconv.compare.layout import KEPT
 from graphconv.compare.native import distance
 from graphconv.compare.probing import region
 from graphconv.compare.wording import describe
 from graphconv.errors import GraphconvError
+from graphconv.ir import Array
 
 _NOISE_STEPS = 1000
 _JUMP = 10
@@ -34,7 +36,7 @@ def check_values(context: Context, a: Op, b: Op, drift: float, error: tuple[floa
         return None
     noise = _noise(context, a, b)
     if error and error[1] > max(noise, _JUMP * drift) and error[0] > (context.options.tolerance.atol or 0):
-        if evaluation.is_known(a) and max(_own_error(context, a), _own_error(context, b)) <= _JUMP * noise:
+        if evaluation.is_known(a) and not _rule_parts_from_values(context, a, b, _JUMP * noise):
             return None
         text = f"the inputs agree, but the results of {describe(a)} differ by up to {error[0]:.3g}"
         return Finding("value", a.nodes, b.nodes, text, Hold.FIRM)
@@ -44,14 +46,36 @@ def check_values(context: Context, a: Op, b: Op, drift: float, error: tuple[floa
     return Finding("value", a.nodes, b.nodes, f"there is no rule for {describe(a)}, and {why}", Hold.FIRM, False)
 
 
-def _own_error(context: Context, op: Op) -> float:
-    """How far the framework's result lies from what the op's rule makes of the framework's inputs."""
-    arrays = context.native.arrays
-    found = region(op, lambda each: each is not op and each in arrays, _MOST_PARTS)
-    if found is None or any(each.kind in ("random", "dropout") for each in found.ops):
-        return 0.0
+def _rule_parts_from_values(context: Context, a: Op, b: Op, room: float) -> bool:
+    """Whether A's rule, run on either net's inputs, misses that net's result. If not, the op only magnifies rounding."""
+    arrays, partner = context.native.arrays, context.partner
+
+    def has_values(op: Op) -> bool:
+        related = op in context.relations and context.relations[op].layout is not None
+        return op is not a and related and op in arrays and partner[op] in arrays
+
+    def of_b(op: Op) -> Array:
+        return (context.relations[op].layout or KEPT).inverse.apply(arrays[partner[op]], arrays[op].shape)
+
+    found = region(a, has_values, _MOST_PARTS)
+    if found is None or not all(map(evaluation.is_runnable, found.ops)) or not all(map(has_values, found.leaves)):
+        return False
     try:
-        result = evaluation.run(found.ops, {leaf: arrays[leaf] for leaf in found.leaves})[op]
-    except (GraphconvError, KeyError, ValueError, IndexError, TypeError):
-        return np.inf
-    return distance(result, arrays[op])[1] if result.shape == arrays[op].shape else np.inf
+        results = [
+            (evaluation.run(found.ops, {leaf: read(leaf) for leaf in found.leaves})[a], read(a))
+            for read in (arrays.__getitem__, of_b)
+        ]
+    except (GraphconvError, ValueError, IndexError, TypeError):
+        return True
+    return any(ours.shape != theirs.shape or distance(ours, theirs)[1] > room for ours, theirs in results)
+
+
+def check_outputs(context: Context) -> Iterator[Finding]:
+    """The last guard, for when nothing else was found: nets whose outputs are far apart are not called the same."""
+    form = context.alignment.forms[0]
+    for a in () if any(op.kind in ("random", "dropout") for op in form.ops) else form.outputs:
+        b = context.partner[a]
+        error = context.native.error(a, b, context.relations[a].layout)
+        if error and error[1] > _JUMP**2 * _noise(context, a, b) and error[0] > (context.options.tolerance.atol or 0):
+            text = f"no layer was found at fault, yet this output differs by up to {error[0]:.3g}"
+            yield Finding("value", a.nodes, b.nodes, text, Hold.FIRM, False)

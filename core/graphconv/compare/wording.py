@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
-from graphconv.compare.form import LAYERS, Edge, Nodes, Op
+from graphconv.compare.form import LAYERS, Edge, Nodes, Op, Stage
 from graphconv.compare.layout import factorise
 from graphconv.convert.scopes import common_scope
 from graphconv.ir import Graph, Node, Place, Role, Scope
@@ -46,8 +46,7 @@ _INPUTS = {
     **dict.fromkeys(LAYERS, ("input", "weight", "bias")),
 }
 _CLIPS = {(0, None): "ReLU", (0, 6): "ReLU6"}
-STAGES = {"shift": "bias", "scale": "scale", "batch_norm": "batch normalisation"}
-FIXED_STAGES = {**STAGES, "shift": "added constant or mask", "scale": "constant factor"}
+_STAGES = {"shift": "bias", "scale": "scale", "batch_norm": "batch normalisation"}
 _LISTED = 4
 
 
@@ -83,6 +82,18 @@ def uses_batch_statistics(op: Op) -> bool:
     return op.kind == "layer_norm" and op.step is not None and op.step.kind == "batch_norm"
 
 
+def stage_words(op: Op, stage: Stage) -> str:
+    """A layer's or a normalisation's bias is a bias. Any other added weight goes by its name."""
+    constant = stage.constants[0]
+    if stage.is_mask:
+        return "attention mask"
+    whole_layer = any(step.kind.endswith("norm") for node in stage.nodes for step in node.steps)
+    if stage.kind == "batch_norm" or whole_layer or (op.kind in LAYERS and stage.kind == "shift"):
+        return _STAGES[stage.kind]
+    name = (constant.weight.name or constant.weight.source_name) if constant.weight else "constant"
+    return f"added {name}" if stage.kind == "shift" else f"scale ({name})"
+
+
 def describe(op: Op) -> str:
     """`ReLU6`, `max pooling`, `scaling by 0.5`"""
     attrs, spelled = op.attrs, op.step.kind if op.step else op.kind
@@ -94,12 +105,10 @@ def describe(op: Op) -> str:
     if op.kind == "rescale":
         parts = (("scaling", attrs["scale"], 1), ("a shift", attrs["shift"], 0))
         return " and ".join(f"{what} by {shown(x)}" for what, x, neutral in parts if x != neutral) or "scaling by 1"
-    if op.kind == "affine" and not op.is_weighted:
-        return listed(dict.fromkeys(FIXED_STAGES[stage.kind] for stage in op.stages))
     if op.kind == "pad":
         return f"padding with {shown(attrs['value'])}" if attrs["mode"] == "constant" else f"{attrs['mode']} padding"
     if op.kind == "affine":
-        return listed(dict.fromkeys(STAGES[stage.kind] for stage in op.stages))
+        return listed(dict.fromkeys(stage_words(op, stage) for stage in op.stages))
     if op.kind == "reduce":
         return _KINDS.get(spelled) or f"the {attrs['mode']}"
     if op.kind == "opaque":

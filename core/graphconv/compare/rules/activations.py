@@ -128,5 +128,18 @@ def scaled_clip(form: Form, op: Op) -> Edge | None:
     return form.make(op, "hardsigmoid", [inner], x.op, line.op, alpha=alpha, beta=beta)
 
 
+def learned_slope(form: Form, op: Op) -> Edge | None:
+    """`max(x, 0) + slope * min(x, 0)` is a PReLU."""
+    for above, scaled in (op.edges, op.edges[::-1]) if len(op.edges) == 2 else ():
+        below, stages = under(scaled, "affine"), scaled.op.stages
+        x = under(above, "clip")
+        if x is None or below is None or not x.same_as(under(below, "clip")) or not scaled.is_plain:
+            continue
+        bounds = (above.op.attrs, below.op.attrs) == ({"min": 0, "max": None}, {"min": None, "max": 0})
+        if bounds and [stage.kind for stage in stages] == ["scale"]:
+            return form.make(op, "prelu", [x, *stages[0].constants], above.op, below.op, scaled.op)
+    return None
+
+
 def flat_leak(form: Form, op: Op) -> Edge | None:
     return None if op.attrs["alpha"] else form.make(op, "clip", op.inputs, min=0.0, max=None)

@@ -79,7 +79,8 @@ def unpack(form: Form, op: Op) -> Edge | None:
 
     shape = (*layer.shape[:axis], len(channels), *layer.shape[axis + 1 :])
     stages = tuple(stage.mapped(lambda constant: _taken(constant, channels, axis)) for stage in layer.stages)
-    part = form.changed(layer, inputs=(layer.inputs[0], _taken(weight, channels, 0)), stages=stages, shape=shape)
+    inputs, words = (layer.inputs[0], _taken(weight, channels, 0)), f"{layer.part}[{channels[0]}:{channels[-1] + 1}]"
+    part = form.changed(layer, inputs=inputs, stages=stages, shape=shape, part=words)
     layout = from_digits((narrowed(digit) for group in groups for digit in group), shape)
     return Edge(part.op, layout, op.shape, joined(x.via, op.nodes))
 

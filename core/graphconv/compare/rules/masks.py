@@ -59,7 +59,8 @@ def _masked(form: Form, like: Op, scores: Edge, mask: Edge | Constant) -> Edge |
         return form.add(Op("add", (scores, whole), {}, like.shape, like.dtype, like.nodes))
     if mask.available and not mask.weight and not mask.read().any():
         return scores
-    stage = Stage("shift", (mask.padded_to(len(like.shape)),), like.nodes)
+    is_mask = mask.available and bool(np.isneginf(mask.read()).any())
+    stage = Stage("shift", (mask.padded_to(len(like.shape)),), like.nodes, is_mask=is_mask)
     return place(form, Op("affine", (scores,), {}, like.shape, like.dtype, like.nodes, (stage,)))
 
 
