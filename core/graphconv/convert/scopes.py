@@ -23,7 +23,7 @@ def infer_scopes(nodes: Sequence[Node], unscoped: Collection[Node]) -> None:
     """
     open_ops = {node for node in unscoped if node.place is Place.OP and not node.is_constant}
     layers = _join_weights(nodes, unscoped, open_ops)
-    _join_neighbours(nodes, open_ops - layers, layers)
+    open_ops -= _join_neighbours(nodes, open_ops - layers, layers)
     for node in reversed(nodes):
         for value in node.inputs:
             source = value.producer
@@ -53,26 +53,32 @@ def _join_weights(nodes: Sequence[Node], unscoped: Collection[Node], open_ops: s
     return layers
 
 
-def _join_neighbours(nodes: Sequence[Node], between: set[Node], layers: set[Node]) -> None:
-    """An activation or a merge stays in the block of the layer before it; other ops go where both sides meet."""
-    ahead: dict[Node, Scope] = {}  # what the next placed nodes have in common
-    for node in reversed(nodes):
-        scope = ahead.get(node) if node in between else node.scope
-        if scope is not None and not node.is_constant:
-            for source in _sources(node):
-                ahead[source] = common_scope(ahead.get(source, scope), scope)
+def _join_neighbours(nodes: Sequence[Node], between: set[Node], layers: set[Node]) -> set[Node]:
+    """An activation or a merge stays in the block of the layer before it; other ops go where both sides meet.
+
+    Return the ops that only prepare a weight, which are left to join their reader.
+    """
     position = {node: index for index, node in enumerate(nodes)}
+    ahead: dict[Node, Node] = {}  # the first placed node that its data reaches
+    for node in reversed(nodes):
+        placed = ahead.get(node) if node in between else node
+        if placed is not None and not node.is_constant:
+            for source in _sources(node):
+                ahead[source] = min(ahead.get(source, placed), placed, key=position.__getitem__)
     readers = Counter(source for node in nodes if not node.is_constant for source in set(_sources(node)))
-    for node in nodes:
-        before = max(_sources(node), key=position.__getitem__, default=None) if node in between else None
-        if before is not None:
-            shared = common_scope(before.scope, ahead.get(node, before.scope))
-            # Branches end here, and their blocks count. A skip connection's source has other readers too.
-            ends = [source for source in _sources(node) if source is before or readers[source] == 1]
-            block = reduce(common_scope, (end.scope[:-1] if end in layers else end.scope for end in ends))
-            node.scope = max(shared, block, key=len) if _is_elementwise(node) else shared
-        elif node in between:  # it prepares a weight
-            node.scope = ahead.get(node, ())
+    preparing: set[Node] = set()
+    for node in filter(between.__contains__, nodes):
+        sources = [source for source in _sources(node) if source not in preparing]
+        if not sources:
+            preparing.add(node)
+            continue
+        before = max(sources, key=position.__getitem__)
+        shared = common_scope(before.scope, ahead.get(node, before).scope)
+        # Branches end here, and their blocks count. A skip connection's source has other readers too.
+        ends = [source for source in sources if source is before or readers[source] == 1]
+        block = reduce(common_scope, (end.scope[:-1] if end in layers else end.scope for end in ends))
+        node.scope = max(shared, block, key=len) if _is_activation_or_merge(node) else shared
+    return preparing
 
 
 def _sources(node: Node) -> list[Node]:
@@ -80,8 +86,8 @@ def _sources(node: Node) -> list[Node]:
     return [value.producer for value in node.inputs if value.producer and value.role in (Role.INPUT, Role.ACTIVATION)]
 
 
-def _is_elementwise(node: Node) -> bool:
-    return bool(node.steps) and all(KINDS[step.kind].elementwise for step in node.steps)
+def _is_activation_or_merge(node: Node) -> bool:
+    return bool(node.steps) and all(KINDS[step.kind].elementwise or step.kind == "concat" for step in node.steps)
 
 
 def dissolve_reused(nodes: Sequence[Node]) -> None:
