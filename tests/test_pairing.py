@@ -66,3 +66,30 @@ def test_code_takes_its_shapes_from_the_file_and_the_weights_for_itself():
     a, b = pair(CODE, LENET / "nnabla.nntxt", LoadOptions(weights=LENET / "weights.npz"))
     assert shapes((a, b)) == [(2, 1, 28, 28)] * 2
     assert not has_weights(b)
+
+
+@pytest.mark.needs("torch")
+def test_code_takes_the_other_sides_shapes_in_any_order(tmp_path):
+    (tmp_path / "nets.py").write_text(
+        "import torch\n"
+        "class A(torch.nn.Module):\n"
+        "    def forward(self, rows, columns):\n"
+        "        return rows @ columns\n"
+        "class B(torch.nn.Module):\n"
+        "    def forward(self, right, left):\n"
+        "        return left @ right\n"
+    )
+    graphs = pair(
+        f"{tmp_path}/nets.py:A", f"{tmp_path}/nets.py:B", aimed=(NONE, LoadOptions(shape_specs(["3,4", "2,3"])))
+    )
+    assert shapes(graphs) == [(2, 3), (3, 4)]
+
+
+@pytest.mark.needs("onnx")
+def test_an_open_batch_that_only_fits_the_other_sides(tmp_path):
+    import onnx
+
+    model = onnx.load(LENET / "dynamo.onnx")  # its Reshape has the batch of 2 built in
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    onnx.save(model, tmp_path / "open.onnx")
+    assert shapes(pair(tmp_path / "open.onnx", LENET / "megengine.mge")) == [(2, 1, 28, 28)] * 2

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphconv.convert import InputSpec, LoadOptions
 from graphconv.errors import GraphconvError
@@ -11,37 +12,58 @@ from graphconv.ir import Graph, Shape, TensorType, Value, conflict, is_static, k
 from graphconv.ir.dtypes import is_float
 from graphconv.loading import load_with
 
+_MOST_REORDERED = 4
+"""With more inputs than this, their other orders are too many to try."""
+
+
+class _Loaded(NamedTuple):
+    graph: Graph
+    refused: dict[str, GraphconvError]
+    """Why it did not take a shared option."""
+
 
 def load_pair(sources: Sequence[Any], shared: LoadOptions, aimed: Sequence[LoadOptions]) -> tuple[Graph, Graph]:
     """An option in `aimed` must fit its side. One in `shared` must fit at least one of the two."""
-    graphs: dict[int, Graph] = {}
-    refusals: list[dict[str, GraphconvError]] = []
-    for side in sorted((0, 1), key=lambda side: _is_code(sources[side])):  # code takes its shapes from a file
-        own = replace(
-            aimed[side],
-            trust=aimed[side].trust or shared.trust,
-            train=aimed[side].train or shared.train,
-            class_args=aimed[side].class_args or (shared.class_args if _is_code(sources[side]) else None),
+    sides = [
+        replace(
+            own,
+            trust=own.trust or shared.trust,
+            train=own.train or shared.train,
+            class_args=own.class_args or (shared.class_args if _is_code(source) else None),
         )
-        graphs[side], refused = _load_side(sources[side], own, shared, graphs.get(1 - side))
-        refusals.append(refused)
-    for option in sorted(refusals[0].keys() & refusals[1].keys()):
-        raise refusals[1][option]
-    return match_shapes(graphs[0], graphs[1])
+        for source, own in zip(sources, aimed, strict=True)
+    ]
+
+    def load(side: int, other: _Loaded | None = None) -> _Loaded:
+        return _load_side(sources[side], sides[side], shared, other and other.graph)
+
+    first, second = sorted((0, 1), key=lambda side: _is_code(sources[side]))  # code takes its shapes from a file
+    try:
+        loaded = {first: load(first)}
+    except GraphconvError as error:  # it may only lack the other's shapes
+        try:
+            other = load(second)
+        except GraphconvError:
+            raise error from None
+        loaded = {second: other, first: load(first, other)}
+    else:
+        loaded[second] = load(second, loaded[first])
+    for option in sorted(loaded[0].refused.keys() & loaded[1].refused.keys()):
+        raise loaded[1].refused[option]
+    return match_shapes(loaded[0].graph, loaded[1].graph)
 
 
 def _is_code(source: Any) -> bool:
     return isinstance(source, str) and not Path(source).expanduser().exists()
 
 
-def _load_side(
-    source: Any, own: LoadOptions, shared: LoadOptions, other: Graph | None
-) -> tuple[Graph, dict[str, GraphconvError]]:
-    """The graph, and why it did not take a shared option."""
+def _load_side(source: Any, own: LoadOptions, shared: LoadOptions, other: Graph | None) -> _Loaded:
     refused: dict[str, GraphconvError] = {}
     if _is_code(source):
         own = replace(own, weights=own.weights or shared.weights)
-    shapes = [own.inputs] if own.inputs else _spellings(shared.inputs or (_specs(other) if _is_code(source) else ()))
+    shapes = [own.inputs] if own.inputs else _spellings(shared.inputs or _specs(other))
+    if not (own.inputs or shared.inputs or _is_code(source)):  # a file tries its own shapes first
+        shapes.insert(0, shapes.pop())
     networks = dict.fromkeys([own.network] if own.network or _is_code(source) else [shared.network, None])
     attempts = (replace(own, inputs=inputs, network=network) for inputs in shapes for network in networks)
     graph, options, errors = _first_that_loads(source, attempts)
@@ -53,7 +75,7 @@ def _load_side(
             graph = _with_weights(source, graph, replace(options, weights=shared.weights))
         except GraphconvError as error:
             refused["weights"] = error
-    return graph, refused
+    return _Loaded(graph, refused)
 
 
 def _with_weights(source: Any, graph: Graph, options: LoadOptions) -> Graph:
@@ -83,12 +105,14 @@ def _specs(graph: Graph | None) -> tuple[InputSpec, ...]:
 
 
 def _spellings(specs: tuple[InputSpec, ...]) -> list[tuple[InputSpec, ...]]:
-    """The inputs as given; without their names; in the other channel layouts; and last not at all."""
+    """The inputs as given; without their names; in the other channel layouts and orders; and last not at all."""
     found = [specs]
     if any(spec.name and spec.array is None for spec in specs):
         found.append(tuple(spec._replace(name=None) for spec in specs))
     for layout in (1, 2) if any(len(spec.shape) > 2 for spec in specs) else ():
         found.append(tuple(InputSpec(None, _layouts(spec.shape)[layout], spec.dtype) for spec in specs))
+    orders = permutations(spec._replace(name=None) for spec in specs) if len(specs) <= _MOST_REORDERED else ()
+    found += list({tuple(spec[:3] for spec in order): order for order in orders}.values())[1:]
     return [*found, ()] if specs else found
 
 
