@@ -1,6 +1,6 @@
 """The jobs that need MegEngine or nnabla. Each runs in a process of its own."""
 
-import threading
+import resource
 import zlib
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import nnabla as nn
 import nnabla.functions as NF
 import nnabla.parametric_functions as PF
 import numpy as np
+from megengine.core.ops.builtin import Elemwise
+from megengine.core.tensor import megbrain_graph
 from megengine.utils.comp_graph_tools import GraphInference
 from nnabla.experimental.tb_graph_writer import TBGraphWriter
 from nnabla.utils.nnp_graph import NnpLoader
@@ -45,12 +47,6 @@ def _resnet_body(x, conv_bn, relu, pool):
     return x
 
 
-def _dump(function, x, path, **options):
-    traced = mge.jit.trace(function, symbolic=True, capture_as_const=True)
-    traced(mge.Tensor(x))
-    traced.dump(path, **options)
-
-
 def make_resnet_mge(path):
     def conv_bn(x, name, channels, width, kernel, stride):
         weight = mge.Tensor(_seeded(name, (width, channels, kernel, kernel)), name=f"{name.replace('/', '.')}.weight")
@@ -61,7 +57,9 @@ def make_resnet_mge(path):
         x = _resnet_body(x, conv_bn, MF.relu, lambda x: MF.max_pool2d(x, 3, 2, 1))
         return MF.linear(MF.flatten(MF.avg_pool2d(x, 7), 1), mge.Tensor(_seeded("fc", (1000, 2048))))
 
-    _dump(net, IMAGE, path)
+    traced = mge.jit.trace(net, symbolic=True, capture_as_const=True)
+    traced(mge.Tensor(IMAGE))
+    traced.dump(path)
 
 
 def make_resnet_nnp(path):
@@ -105,17 +103,12 @@ def compare(dump, archive):
 
 
 def make_megengine_chain(path, size, naming):
-    def chain(x):
-        for _ in range(size):
-            x = MF.tanh(x)
-        return x
-
-    # MegEngine numbers equal names itself, so names are only alike in a dump that keeps none.
-    options = {"optimize_for_inference": False, "keep_var_name": 2 if naming == "distinct" else 0}
-    threading.stack_size(512 * 2**20)  # it recurses over the depth
-    thread = threading.Thread(target=_dump, args=(chain, np.zeros((1, 4), "float32"), path), kwargs=options)
-    thread.start()
-    thread.join()
+    """MegEngine numbers equal names itself, so names are only alike in a dump that keeps none."""
+    resource.setrlimit(resource.RLIMIT_STACK, resource.getrlimit(resource.RLIMIT_STACK)[1:] * 2)  # it recurses
+    x = megbrain_graph.Graph().make_h2d(dtype="float32", device="cpu0", shape=(1, 4), name="x")
+    for _ in range(size):
+        (x,) = megbrain_graph.apply_normal_varnode(Elemwise(Elemwise.Mode.TANH), x)
+    Path(path).write_bytes(megbrain_graph.dump_graph([x], keep_var_name=2 if naming == "distinct" else 0)[0])
 
 
 def make_nnabla_chain(path, size, naming):
