@@ -23,7 +23,8 @@ def spread_doubt(findings: list[Finding], static: bool) -> None:
     """What lies next to an unsettled spelling may be part of it. Unprobed, so may two changes that could cancel."""
     factors = {finding.kind for finding in findings if finding.topic == "factor"}
     orders = {finding.a for finding in findings if finding.topic == "order"}
-    cancelling = static and (len(factors) > 1 or len(orders) > 1)
+    biases = {finding.kind for finding in findings if finding.topic == "bias"}
+    cancelling = static and (len(factors) > 1 or len(biases) > 1 or len(orders) > 1)
     if cancelling or any(not finding.sure and finding.topic != "no weights" for finding in findings):
         for finding in findings:
             finding.sure &= finding.hold is not Hold.SOFT or finding.kind == "shape"

@@ -114,12 +114,8 @@ class PairCheck:
                 return None if layout is None else Relation(layout, guessed, since if layout.moves else ((), ()))
         elif layouts <= {KEPT} and all(x.a.shape == x.b.shape or -1 in x.a.shape + x.b.shape for x in every):
             return Relation(KEPT, guessed) if a.size == b.size or -1 in a.shape + b.shape else None
-        if (
-            report
-            and links
-            and not self.wiring.guessed
-            and not any(finding.kind == "wiring" for finding in self.findings)
-        ):
+        told = self.wiring.guessed or any(finding.kind == "wiring" for finding in self.findings)
+        if report and links and not told:
             self._misarranged(carried)
         return None
 

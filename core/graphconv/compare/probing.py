@@ -20,12 +20,15 @@ from graphconv.errors import GraphconvError
 from graphconv.ir import Array
 from graphconv.ir.dtypes import cast, is_float, is_integer
 
-Spread: TypeAlias = float | tuple[float, ...]
-"""The standard deviation of a probe, or the numbers that it is drawn from."""
+Spread: TypeAlias = float | tuple[float, ...] | None
+"""The standard deviation of a probe, or the numbers that it is drawn from. None stands for the values of the run."""
 
 _SCALES = (1.0, 12.0, 1e-2, 1e-5, 400.0)
+_POSITIVE = tuple(np.geomspace(0.01, 8, 97).tolist())
+"""A maximum or a minimum can hide one sign behind the other."""
 _HUGE = 1e6
 """For elementwise regions alone: through a softmax or a sum, rounding would drown it."""
+_WIDE = (*(scale for scale in _SCALES if scale > 1), _HUGE)
 _TIES = (0.0, 0.5, 1.0, -1.0, 2.0, -2.0)
 _SUBTLE = 1e-2
 _ROUNDING_STEPS = 80
@@ -148,7 +151,7 @@ class Prober:
 
     def _follows(self, op: Op, leaves: set[Op]) -> bool:
         between = self._between(op, leaves)
-        return bool(between) and all(self._can_run(x) and not x.is_weighted and x not in self.faulty for x in between)
+        return bool(between) and all(self._can_run(x) and x not in self.faulty for x in between)
 
     def _compare(self, a: Edge, b: Edge, regions: tuple[Region, Region], leaves: list[Op]) -> Outcome | None:
         ops = regions[0].ops + regions[1].ops
@@ -158,7 +161,7 @@ class Prober:
         layouts = list(_orders(a.shape, b.shape))
         floor, informative = self._options.tolerance.atol, False
         rounds = min(-(-_FEWEST_ELEMENTS // max(abs(a.op.size), 1)), 1 + 200 // (len(ops) + 1))
-        for spread in _spreads(regions) * rounds:
+        for spread in (*_spreads(regions) * rounds, *[None] * all(op in self._native.arrays for op in leaves)):
             probes = {op: self._draw(op, spread, random) for op in leaves}
             ours = _result(a, regions[0], probes)
             theirs = _result(b, regions[1], {self._partner[op]: self._carried(op, x) for op, x in probes.items()})
@@ -169,7 +172,7 @@ class Prober:
                 floor = rtol / 8 * typical if floor is None else floor
                 allowed = rtol * (np.abs(ours) + typical) + floor
                 fitting = _fitting(layouts, ours, theirs, allowed, spread == 1)
-                if not fitting and isinstance(spread, float) and spread > 1:  # it may blow up the weights' rounding
+                if not fitting and spread in (None, *_WIDE):  # these may blow up the rounding of the weights
                     nudged = {op: _nudged(x, spacing, random) for op, x in probes.items()}
                     allowed = allowed + 30 * _largest(_result(a, regions[0], nudged) - ours)
                     fitting = _fitting(layouts, ours, theirs, allowed, False)
@@ -187,6 +190,8 @@ class Prober:
 
     def _draw(self, op: Op, spread: Spread, random: np.random.Generator) -> Array:
         seen = self._native.arrays.get(op)
+        if spread is None:
+            return self._native.arrays[op]
         if seen is not None and is_integer(op.dtype) and op.kind != "input" and not is_mask(op, seen):
             return seen  # computed indices keep to rules that random ones would break
         if is_mask(op, seen):
@@ -201,7 +206,7 @@ class Prober:
 
 def _spreads(regions: tuple[Region, Region]) -> list[Spread]:
     """Where both sides compare numbers, or look for infinities, the exact cases matter too."""
-    spreads: list[Spread] = [*_SCALES]
+    spreads: list[Spread] = [*_SCALES, _POSITIVE]
     if all(is_elementwise(op.kind) or op.kind == "output" for side in regions for op in side.ops):
         spreads.append(_HUGE)
     if all(any(op.dtype == "bool" for op in side.ops) for side in regions):

@@ -9,6 +9,7 @@ _FIXED = {
     **dict.fromkeys(("sigmoid", "hardsigmoid", "softmax"), (0.0, 1.0)),
     **dict.fromkeys(("tanh", "sin", "cos", "erf", "softsign", "sign"), (-1.0, 1.0)),
     **dict.fromkeys(("abs", "exp", "softplus"), (0.0, math.inf)),
+    **dict.fromkeys(("gelu", "quick_gelu", "silu", "mish", "hardswish"), (-0.375, math.inf)),
 }
 _FARTHEST = 8
 

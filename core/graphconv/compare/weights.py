@@ -152,13 +152,8 @@ class WeightCheck:
         what = stage_words((self.a, self.b)[side], stage)
         nodes = (self.a.nodes, stage.nodes) if side else (stage.nodes, self.b.nodes)
         text = f"{has} has {a_or_an(what)} here and {lacks} has none"
-        self._report(
-            ("missing", "extra")[side],
-            text,
-            Hold.SOFT,
-            nodes,
-            "bias" * (self.a.kind in LAYERS and (stage.kind == "shift" or not read)),
-        )
+        like_a_bias = self.a.kind in LAYERS and (stage.kind == "shift" or not read)
+        self._report(("missing", "extra")[side], text, Hold.SOFT, nodes, "bias" * like_a_bias)
         self.findings[-1].subject, self.findings[-1].stages = what, (stage,)
 
     def _stage(self, ours: Stage, theirs: Stage, read: bool) -> None:

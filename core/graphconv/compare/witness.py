@@ -47,7 +47,7 @@ def check_values(context: Context, a: Op, b: Op, drift: float, error: tuple[floa
 
 
 def _rule_parts_from_values(context: Context, a: Op, b: Op, room: float) -> bool:
-    """Whether A's rule, run on either net's inputs, misses that net's result. If not, the op only magnifies rounding."""
+    """Whether A's rule, run on either net's inputs, misses that net's result. If not, rounding was magnified."""
     arrays, partner = context.native.arrays, context.partner
 
     def has_values(op: Op) -> bool:

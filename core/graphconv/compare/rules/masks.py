@@ -24,7 +24,7 @@ def additive(form: Form, op: Op) -> Edge | None:
     source = x.op
     if source.kind == "where":
         scores = _filled(form, source)
-    elif source.kind == "affine" and [stage.kind for stage in source.stages] == ["shift"]:
+    elif _is_scores(x) and source.kind == "affine" and [stage.kind for stage in source.stages] == ["shift"]:
         (shift,) = source.stages[0].constants
         mask = constants.derived("mask", as_mask, [shift], shift.shape)
         mask.history = shift.history
