@@ -63,6 +63,7 @@ class Scopes:
         for op in net.ops:
             if op.scope is None and op.outputs and op.outputs[0] in roles.readers:
                 op.scope = roles.readers[op.outputs[0]].op.scope
+        self._lookups = {name: op.scope for op in reversed(net.ops) if op.type == "Gather" for name in op.inputs[:1]}
 
     def of_stored(self, name: str) -> tuple[Scope | None, str]:
         """The scope and the label of a stored tensor. Its name counts where that agrees with the ops' scopes."""
@@ -75,6 +76,9 @@ class Scopes:
             return scope, "bias" if is_added else "weight"
         path = _path(name.removesuffix("_quantized").replace(".weight_bias", ".bias"))  # from a folded batch norm
         home, label = path[len(self._wrapper) if "/" in name else 0 : -1], path[-1]
+        lookup = self._lookups.get(name)
+        if lookup and common_scope(home, lookup) not in (home, lookup):  # tied to a head, and named after that
+            return lookup, label
         if home in self._known or (home and scope is None):
             return home, label
         if scope is not None and home[: len(scope)] == scope:

@@ -206,6 +206,24 @@ def test_a_layer_that_first_reads_a_zero_state_counts_once(form, tmp_path):
     assert totals(graphconv.load(save(net, [np.ones((3, 2, 4), "f")], tmp_path, form))).params == 16 + 4
 
 
+def test_a_shape_that_is_stored_as_floats_is_no_parameter(tmp_path):
+    net = M.Sequential(M.Conv2d(8, 2, 1), M.ConvTranspose2d(2, 3, 3, 2, output_padding=1))
+    traced = mge.jit.trace(lambda x: net(x), symbolic=True, capture_as_const=True, symbolic_shape=False)
+    traced(mge.Tensor(images(np.random.default_rng(0))[0]))
+    traced.dump(str(tmp_path / "net.mge"), optimize_for_inference=False)
+    assert totals(graphconv.load(tmp_path / "net.mge")).params == 16 + 2 + 54 + 3
+
+
+def test_a_norm_that_could_not_be_folded_keeps_its_terms(tmp_path):
+    net = Net(lambda net, x: net.norm(net.fc(x)), fc=M.Linear(5, 4), norm=M.BatchNorm1d(4))
+    path = save(randomized(net, np.random.default_rng(0)), [np.ones((3, 5), "f")], tmp_path, "optimized")
+    nodes = graphconv.load(path).nodes
+    assert sorted(node.name for node in nodes if node.scope == ("fc",) and node.op == "Parameter") == [
+        "fc/bias",
+        "fc/weight",
+    ]
+
+
 @pytest.mark.parametrize("form", ["v2", "tm"])
 def test_attributes_and_literals_get_their_roles(form, tmp_path):
     def body(net, x):

@@ -41,6 +41,36 @@ def test_a_layer_lies_in_the_scope_of_its_weights(tmp_path, weight, name, expect
     assert ops(load_text(tmp_path, network(variable("x", 1, 2), parameter(weight, 2, 2), layer)))[0].name == expected
 
 
+def affine(scope, source, result):
+    weight = f"{scope}/affine/W"
+    return parameter(weight, 2, 2) + function("Affine", f"{source} {weight}", result, "base_axis: 1")
+
+
+def scopes_by_op(folder, *parts):
+    graph = load_text(folder, network(variable("x", 2, 2), *parts))
+    return {node.op: "/".join(node.scope) for node in ops(graph)}
+
+
+def test_what_lies_between_two_layers_of_a_block_stays_in_it(tmp_path):
+    first = affine("block/mix", "x", "a"), function("Transpose", "a", "b", "axes: 1 axes: 0")
+    second = function("Add2", "x b", "c"), affine("block/fc", "c", "d"), function("Mul2", "c d", "e")
+    found = scopes_by_op(tmp_path, *first, *second, affine("head", "e", "y"))
+    assert (found["Transpose"], found["Add2"]) == ("block", "block")
+
+
+def test_a_concatenation_ends_its_block(tmp_path):
+    branches = affine("mix/left", "x", "a"), affine("mix/right", "x", "b")
+    join = function("Concatenate", "a b", "c", "axis: 0")
+    assert scopes_by_op(tmp_path, *branches, join, affine("head", "c", "y"))["Concatenate"] == "mix"
+
+
+def test_a_class_token_does_not_pull_ops_into_a_later_layer(tmp_path):
+    token = parameter("token", 1, 2), function("Broadcast", "token", "a", "shape { dim: 2 dim: 2 }")
+    join = function("Concatenate", "x a", "b", "axis: 0")
+    found = scopes_by_op(tmp_path, *token, join, affine("head", "b", "y"))
+    assert (found["Broadcast"], found["Concatenate"]) == ("", "")
+
+
 def test_a_console_function_keeps_its_name_beside_the_output():
     assert [node.name for node in graphconv.load(EXTRAS / "repeat.nntxt").nodes[-2:]] == ["RepeatEnd", "y"]
 

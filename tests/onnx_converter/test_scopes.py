@@ -1,5 +1,6 @@
 """The author's hierarchy, from each exporter's way of naming."""
 
+import numpy as np
 import pytest
 
 import graphconv
@@ -45,6 +46,12 @@ def test_a_split_without_a_module_lies_where_its_parts_are_used():
     for each, stack in zip(nodes[1:], (["", "unit", "unit.act", "relu"], ["", "unit", "add"]), strict=True):
         each.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(stack))
     assert names(model(nodes, {"x": [2, 4]}, "y"))[1:-1] == ["unit/Split", "unit/act/Relu", "unit/Add"]
+
+
+def test_a_tied_table_lies_with_its_lookup():
+    nodes = [node("Gather", "head.weight x", "t", "/embed/Gather"), node("Relu", "t", "y", "/head/Relu")]
+    tied = model(nodes, {"x": np.zeros(3, "int64")}, "y", {"head.weight": floats(5, 2)})
+    assert names(tied)[1:-1] == ["embed/weight", "embed/Gather", "head/Relu"]
 
 
 def test_containers_are_not_repeated():

@@ -100,11 +100,11 @@ class Roles:
                 self._deep.add(operator)
             if source.type in _PRODUCTS:
                 self._product_before.setdefault(operator, source)
-            elif source.label in _KEEP_LAYER and source in self._product_before:
+            elif source.label in _KEEP_LAYER and source in self._product_before and not _adds_stored(source):
                 self._product_before.setdefault(operator, self._product_before[source])
 
     def _end(self, reader: Operator, slot: int) -> _End | None:
-        if reader.type == "GetVarShape":
+        if reader.type in ("GetVarShape", "Alloc"):  # a shape may be stored as floats
             return None
         adds_bias = reader.label == "ADD" and reader in self._product_before  # also to a product with a zero state
         meets_data = reader.type in _SLOTS or reader in self._live or adds_bias
@@ -132,6 +132,11 @@ class Roles:
 
 def may_be_merged(var: Var) -> bool:
     return var.tensor is not None and math.prod(var.tensor.shape) <= _MERGED_UP_TO
+
+
+def _adds_stored(operator: Operator) -> bool:
+    """A layer has one bias. What is added after it belongs to another, such as a norm that could not be folded."""
+    return operator.label == "ADD" and any(var.tensor and not var.owner.is_input for var in operator.inputs)
 
 
 def _has_one_output(product: Operator) -> bool:
