@@ -73,6 +73,19 @@ def test_after_one_fault_the_next_is_found():
     ]
 
 
+def test_a_fault_does_not_spoil_the_bridge_just_after_it():
+    def net_with(activation, fold):
+        net = Net(x=(2, 8))
+        x = net(activation, net.dense(net.x, "fc1"))
+        y = net.dense(x, "fc2", numbers("fc2", 8, 8) * np.float32(-0.2 if fold else 1))
+        return net.giving(net("add", x, y) if fold else net("sub", x, net("mul", y, 0.2)))
+
+    assert messages(diff(net_with("relu", False), net_with("relu", True))) == []
+    assert messages(diff(net_with("relu", False), net_with("tanh", True))) == [
+        "relu (after fc1): A uses ReLU and B uses tanh"
+    ]
+
+
 def test_a_wider_layer_is_one_difference():
     wide = mlp(fc2=numbers("w", 12, 8), fc3=numbers("w", 8, 12))
     assert messages(diff(mlp(), wide)) == ["fc2: the weight is 8x8 in A and 12x8 in B"]

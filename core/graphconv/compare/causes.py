@@ -30,6 +30,19 @@ def spread_doubt(findings: list[Finding], static: bool) -> None:
             finding.sure &= finding.hold is not Hold.SOFT or finding.kind == "shape"
 
 
+def doubt_neighbours(here: list[Finding], before: list[Finding]) -> None:
+    """Unprobed, other ops in two places in a row may be one thing in other words, as a scaled ELU is a SELU."""
+    here, before = ([x for x in found if _is_about_ops(x)] for found in (here, before))
+    if (here and before) or (len(here) > 1 and any(finding.kind == "operator" for finding in here)):
+        for finding in here + before:
+            finding.sure = False
+
+
+def _is_about_ops(finding: Finding) -> bool:
+    plain = finding.hold is Hold.SOFT and finding.topic != "explained" and not finding.is_about_weights
+    return plain and finding.kind in ("operator", "missing", "extra", "attribute")
+
+
 def join_moved(findings: list[Finding], context: Context) -> None:
     """A normalisation that is extra here and missing just after has moved, or the op before it has gone."""
     for first, second in pairwise(findings):

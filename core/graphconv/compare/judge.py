@@ -23,6 +23,7 @@ _PATIENCE = 3
 _LONGEST_REGION = 12
 _WIDEST = 40
 _MOST_MISSES = 2
+_MOST_STARTS = 3
 
 
 class _Case:
@@ -33,9 +34,7 @@ class _Case:
         self.idle: int = 0 if findings else 1 + min(case.idle for case in before)
         self.length: int = 1 + max((case.length for case in before), default=0)
         self.misses: int = max((case.misses for case in before), default=0)
-        """How many probes through it have failed."""
-        self.several: bool = bool(findings) + sum(1 + case.several for case in before) > 1
-        self.structural: bool = not all(x.is_about_weights for x in findings) or any(x.structural for x in before)
+        """How many probes through it have failed though the nets' own values agree."""
         self.cleared = False
         """Whether it lies in a region that agreed."""
 
@@ -130,34 +129,56 @@ class Judge:
         """Keep the case open, clear it with all that led to it, or find against them."""
         a = case.op
         self._open[a] = case
+        self._context.prober.suspect.update((a, b) if case.findings else ())
         if a.kind == "mask":
             self._settle_mask(case, b)
             return
         if all(finding.hold is Hold.SOFT for finding in case.findings):
-            if a in self._masking or (case.before and self._is_worth_probing(case, b) and self._clears(case, b)):
+            if a in self._masking or (case.before and self._clears(case, b)):
                 return
             patient = case.idle < _PATIENCE and case.length < _LONGEST_REGION
             if a.kind != "output" and (patient or (case.misses < _MOST_MISSES and self._hope.get(a))):
                 return
         self._confirm(case)
 
-    def _is_worth_probing(self, case: _Case, b: Op) -> bool:
-        """After a fault the nets' values no longer tell where the two agree again."""
-        if not (case.structural or case.several):
-            return False
-        alike = self._native.alike(case.op, b)
-        blind = alike is None or bool(self._confirmed or self._findings)
-        return bool(alike) or (blind and case.structural and case.length < _LONGEST_REGION)
-
     def _clears(self, case: _Case, b: Op) -> bool:
-        findings = {each.op: each.findings for each in self._upstream(case) if each.findings}
-        causes.allow_for_merged_biases(findings, self._context)
-        outcome = self._probe(case.op, b, self._open) if any(findings.values()) else Outcome(KEPT)
+        """Probe all that led to it, or else all but its first findings, which may be a fault of their own."""
+        alike = self._native.alike(case.op, b)
+        if not alike and case.length >= _LONGEST_REGION:
+            return False
+        cases = sorted(self._upstream(case), key=lambda each: each.op.index)
+        starts = [place for place, each in enumerate(cases) if each.findings][:_MOST_STARTS]
+        after_a_fault = alike is None or bool(self._confirmed or self._findings)
+        for place in starts if alike or after_a_fault else starts[1:]:
+            part = cases[place if place > starts[0] else 0 :]
+            if self._may_cancel(part, sure=bool(alike)) and self._agree_as_a_whole(part, b):
+                for each in part:
+                    each.cleared = True
+                if len(part) == len(cases):
+                    del self._open[case.op]
+                    return True
+                case.findings = []
+                break
+        return False
+
+    def _may_cancel(self, cases: list[_Case], sure: bool) -> bool:
+        """A lone weight cannot. Nor can unrelated ones, unless the nets' own values are `sure` to agree again."""
+        found = [case.findings for case in cases if case.findings]
+        weights = [all(x.is_about_weights for x in findings) for findings in found]
+        related = sure or all(x.topic != "other weights" for findings in found for x in findings)
+        return not all(weights) or (len(found) > 1 and related)
+
+    def _agree_as_a_whole(self, cases: list[_Case], b: Op) -> bool:
+        last = cases[-1]
+        findings = {case.op: case.findings for case in cases if case.findings}
+        if last.op.kind == "add":
+            causes.allow_for_merged_biases(findings, self._context)
+        outcome = self._probe(last.op, b, {case.op for case in cases}) if any(findings.values()) else Outcome(KEPT)
         if outcome and outcome.agrees:
-            self._clear(case)
             return True
-        case.misses += _MOST_MISSES if outcome and outcome.subtle else 1
-        case.idle += _PATIENCE if outcome and outcome.subtle else 0
+        if self._native.alike(last.op, b):
+            last.misses += _MOST_MISSES if outcome and outcome.subtle else 1
+        last.idle += _PATIENCE if outcome and outcome.subtle else 0
         return False
 
     def _clear(self, case: _Case) -> None:
@@ -173,12 +194,14 @@ class Judge:
             if case.findings:
                 self._context.prober.faulty.update((case.op, self._partner[case.op]))
         findings = [finding for case in cases for finding in case.findings]
+        causes.join_moved(findings, self._context)
         if self._values_part_within(cases):
             for finding in findings:
                 finding.sure |= finding.topic != "no weights"
         else:
+            for case in cases if self._context.options.static else ():
+                causes.doubt_neighbours(case.findings, [x for each in case.before for x in each.findings])
             causes.spread_doubt(findings, self._context.options.static)
-        causes.join_moved(findings, self._context)
         self._confirmed.append(cases)
 
     def _values_part_within(self, cases: list[_Case]) -> bool:

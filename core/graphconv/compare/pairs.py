@@ -95,7 +95,7 @@ class PairCheck:
     def _follow(self, report: bool) -> Relation | None:
         """How the outputs relate, given how the inputs do. None if the ops then do different things."""
         a, b, links = self.a, self.b, self.wiring.links
-        guessed = self.wiring.guessed and (a.kind not in LAYERS or a.shape != b.shape)
+        guessed = self.wiring.guessed and (a.kind not in ("conv", "conv_transpose") or a.shape != b.shape)
         if self._is_laid_out_alike():
             return Relation(KEPT, guessed)
         carried = max((link.relation for link in links), key=lambda x: any(x.since), default=Relation(KEPT))
@@ -133,7 +133,7 @@ class PairCheck:
         elif relation.layout == KEPT and a.kind not in LAYERS and along[0] != along[1]:
             words = [_axes(x, edge, ours.shape != theirs.shape) for x, edge in zip(along, (ours, theirs), strict=True)]
             text = f"the {describe(a).removeprefix('the ')} runs over {words[0]} in A and over {words[1]} in B"
-            self.wiring.report("attribute", text).sure = sure
+            self.wiring.report("attribute", text).sure = sure and a.kind != "slice"  # slices commute
         else:
             text = arranged(a, ours, theirs)
             if ours[1:3] == theirs[1:3] and any(relation.since):

@@ -91,6 +91,8 @@ class Prober:
         """For each op of A that has been judged, how its partner's output is a rearrangement of its own."""
         self.faulty: set[Op] = set()
         """The ops of both sides that are known to differ."""
+        self.suspect: set[Op] = set()
+        """Those, and the ops that may yet be."""
         self._allowance = _EFFORT * _work(ops) + _MOST_ELEMENTS // 16
         """Once the nets are known to differ, finding the next fault is only worth so much work."""
         self._bridges: dict[object, Outcome | None] = {}
@@ -151,7 +153,7 @@ class Prober:
 
     def _follows(self, op: Op, leaves: set[Op]) -> bool:
         between = self._between(op, leaves)
-        return bool(between) and all(self._can_run(x) and x not in self.faulty for x in between)
+        return bool(between) and all(self._can_run(x) and x not in self.suspect for x in between)
 
     def _compare(self, a: Edge, b: Edge, regions: tuple[Region, Region], leaves: list[Op]) -> Outcome | None:
         ops = regions[0].ops + regions[1].ops

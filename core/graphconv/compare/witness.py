@@ -17,12 +17,14 @@ from graphconv.ir import Array
 _NOISE_STEPS = 1000
 _JUMP = 10
 """How many times the error that reaches an op may grow in it, before the op is suspected."""
+_QUANTISED = 2.0**-7
 _MOST_PARTS = 12
 
 
 def _noise(context: Context, a: Op, b: Op) -> float:
     """The share of its largest value by which an op's result may be off through rounding alone."""
-    return context.options.tolerance.relative(4 * max(spacing(a.dtype), spacing(b.dtype)), _NOISE_STEPS)
+    stored = [_QUANTISED if x.quantum else x.spacing for op in (a, b) for x in op.constants]
+    return context.options.tolerance.relative(4 * max(spacing(a.dtype), spacing(b.dtype), *stored), _NOISE_STEPS)
 
 
 def inputs_agree(context: Context, a: Op, b: Op, drift: float) -> bool:
@@ -73,9 +75,12 @@ def _rule_parts_from_values(context: Context, a: Op, b: Op, room: float) -> bool
 def check_outputs(context: Context) -> Iterator[Finding]:
     """The last guard, for when nothing else was found: nets whose outputs are far apart are not called the same."""
     form = context.alignment.forms[0]
-    for a in () if any(op.kind in ("random", "dropout") for op in form.ops) else form.outputs:
+    if not context.native.arrays or any(op.kind in ("random", "dropout") for op in form.ops):
+        return
+    noise = max((_noise(context, *pair) for pair in context.alignment.pairs), default=0.0)
+    for a in form.outputs:
         b = context.partner[a]
         error = context.native.error(a, b, context.relations[a].layout)
-        if error and error[1] > _JUMP**2 * _noise(context, a, b) and error[0] > (context.options.tolerance.atol or 0):
+        if error and error[1] > _JUMP**2 * noise and error[0] > (context.options.tolerance.atol or 0):
             text = f"no layer was found at fault, yet this output differs by up to {error[0]:.3g}"
             yield Finding("value", a.nodes, b.nodes, text, Hold.FIRM, False)

@@ -39,7 +39,7 @@ PASSES: tuple[dict[str, tuple[Rule, ...]], ...] = (
         "conv": (windows.pointwise_to_linear,),
     },
     # Let each layer take up its bias and its batch normalisation, then part the layers that were packed.
-    {"affine": (layers.take_up,), "slice": (layers.unpack,)},
+    {"affine": (layers.take_up,), "slice": (layers.unpack,), "add": (activations.learned_slope,)},
 )
 
 

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator
 from functools import cache
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -129,15 +130,18 @@ def scaled_clip(form: Form, op: Op) -> Edge | None:
 
 
 def learned_slope(form: Form, op: Op) -> Edge | None:
-    """`max(x, 0) + slope * min(x, 0)` is a PReLU."""
-    for above, scaled in (op.edges, op.edges[::-1]) if len(op.edges) == 2 else ():
+    """`max(x, 0) + slope * min(x, 0)` is a PReLU, also among the terms of a longer sum."""
+    for above, scaled in permutations(op.edges, 2):
         below, stages = under(scaled, "affine"), scaled.op.stages
         x = under(above, "clip")
-        if x is None or below is None or not x.same_as(under(below, "clip")) or not scaled.is_plain:
+        if x is None or below is None or not x.same_as(under(below, "clip")) or x.shape != op.shape:
             continue
         bounds = (above.op.attrs, below.op.attrs) == ({"min": 0, "max": None}, {"min": None, "max": 0})
-        if bounds and [stage.kind for stage in stages] == ["scale"]:
-            return form.make(op, "prelu", [x, *stages[0].constants], above.op, below.op, scaled.op)
+        if bounds and scaled.op.edges[0].is_plain and [stage.kind for stage in stages] == ["scale"]:
+            inputs = [*below.op.inputs, *stages[0].constants]
+            prelu = scaled._replace(op=form.make(scaled.op, "prelu", inputs, above.op, below.op, op).op)
+            rest = [term for term in op.inputs if term is not above and term is not scaled]
+            return form.changed(op, inputs=(prelu, *rest)) if rest else prelu
     return None
 
 
