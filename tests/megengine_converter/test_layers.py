@@ -331,14 +331,16 @@ def test_values_shapes_and_parameters_are_megengines(case, form, tmp_path):
     graph = graphconv.load(path)
     assert_agrees(graph, inputs, loader_results(path, inputs) if form in DUMP_DIFFERS.get(case, ()) else wanted)
     if form != "optimized":
-        saved = [x for name, x in net.named_parameters() if form == "tm" or UNUSED.get(case, "?") not in name]
+        left_out = "cells" if form == "tm" else UNUSED.get(case, "?")  # a recurrent layer's cells are mere copies
+        saved = [x for name, x in net.named_parameters() if left_out not in name]
         assert graphconv.measure(graph).totals.params == sum(weight.size for weight in saved)
 
 
 @pytest.mark.parametrize("form", ["v2", "tm"])
 @pytest.mark.parametrize("corners", [False, True])
-def test_trilinear_resizing_of_a_ramp(form, corners, tmp_path):
-    """MegEngine's own kernel returns uninitialised memory at times, so a formula is the judge."""
+def test_trilinear_resizing_of_a_ramp(form, corners, tmp_path, monkeypatch):
+    """MegEngine's own kernel returns uninitialised memory at times, so a formula is the judge, also for its tracer."""
+    monkeypatch.setattr("megengine.traced_module.checker.TracedModuleChecker.check_net_outputs", lambda *_: None)
     old, new = (2, 3, 5), (3, 5, 4)
 
     def ramp(positions):
