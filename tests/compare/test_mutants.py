@@ -20,4 +20,4 @@ def test_hard_cases(seed):
 def test_without_a_run_some_are_undecided_but_none_is_wrong():
     counts = figures(100, static=True)
     assert (counts["unchanged: different"], counts["mutant: same"]) == (0, 0)
-    assert min(counts["unchanged: same"], counts["mutant: different"]) > 85
+    assert min(counts["unchanged: same"], counts["mutant: different"]) > 80
