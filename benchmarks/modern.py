@@ -28,7 +28,8 @@ class FirstOutput(torch.nn.Module):
 def _net(name):
     torch.manual_seed(0)
     if name == "bert":
-        net, x = transformers.BertModel(transformers.BertConfig()), torch.randint(1000, (1, 128))
+        config = transformers.BertConfig(attn_implementation="eager")  # onnx-tool fails on the fused form's export
+        net, x = transformers.BertModel(config), torch.randint(1000, (1, 128))
     else:
         net = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000))
         x = torch.randn(1, 3, 224, 224)
