@@ -7,7 +7,7 @@ from graphconv import registry
 
 PAGE = Path(__file__).with_name("ops.md")
 FRAMEWORKS = {
-    "torch": ("PyTorch", "PyTorch runs every op itself."),
+    "torch": ("PyTorch", "That is in NumPy, for a `.pt2` without torch. PyTorch itself runs them all."),
     "onnx": ("ONNX", "onnxruntime runs every op that it has."),
     "megengine": ("MegEngine", "Files run in NumPy."),
     "nnabla": ("nnabla", "Files run in NumPy."),
