@@ -84,11 +84,8 @@ class ModelExplorerServer:
             self._stop()
 
     def wait(self) -> None:
-        """Serve until Ctrl-C."""
-        try:
-            self._process.wait()
-        except KeyboardInterrupt:
-            return
+        """Serve until interrupted."""
+        self._process.wait()
         self._check_alive()
 
     def _new_folder(self) -> Path:

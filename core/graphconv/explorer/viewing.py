@@ -3,6 +3,7 @@
 import tempfile
 import webbrowser
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,9 @@ def _reuse(scenes: Sequence[Scene], port: int | None, open_in_browser: bool) -> 
 def _serve(scenes: Sequence[Scene], port: int | None, open_in_browser: bool) -> str:
     with ModelExplorerServer(open_in_browser=False, port=port) as server:
         url = client.page_url(server.port, write_page(scenes, server._new_folder()))
-        print(f"Model Explorer is ready. Press Ctrl-C to stop it.\n{url}", flush=True)
-        if open_in_browser:
-            webbrowser.open_new_tab(url)
-        server.wait()
+        with suppress(KeyboardInterrupt):  # it may come as soon as the address is out
+            print(f"Model Explorer is ready. Press Ctrl-C to stop it.\n{url}", flush=True)
+            if open_in_browser:
+                webbrowser.open_new_tab(url)
+            server.wait()
     return url
