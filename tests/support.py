@@ -1,6 +1,7 @@
 """What tests of several packages share: the fixtures' places, optional packages and the command line."""
 
 import importlib
+import importlib.metadata
 import importlib.util
 import json
 import os
@@ -77,3 +78,8 @@ def graphconv_command(*arguments, **options):
     """Run the command line in a process of its own."""
     command = [sys.executable, "-m", "graphconv", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, timeout=300, **options)
+
+
+def older_than(package, *release):
+    """Python 3.10 gets older releases of some oracles, with faults that later ones have mended."""
+    return tuple(map(int, importlib.metadata.version(package).split(".")[: len(release)])) < release

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import graphconv
 from tests.onnx_converter.models import by_steps, floats, ints, is_spelt, model, native, node, report
+from tests.support import older_than
 
 IMAGE, TOKENS, KERNEL = floats(2, 4, 7, 6), floats(2, 5, 8), floats(6, 4, 3, 3)
 BYTES, SIGNED = ints(0, 255, 2, 4, 7, 6, dtype="uint8"), ints(-20, 20, 6, 9, dtype="int8")
@@ -241,6 +242,8 @@ def test_windows(op, kernel, strides, padding, flags):
     if "Conv" in op:
         check_values(*case(op, IMAGE, floats(4, 2, *kernel), floats(4), group=2, **attrs))
     else:
+        # Older releases leave automatic padding out of an average, whatever the attribute says.
+        assume(not (op == "AveragePool" and is_auto and flags[1] and older_than("onnxruntime", 1, 32)))
         attrs |= {"count_include_pad": flags[1]} if op == "AveragePool" else {}
         check_values(*case(op, IMAGE, ceil_mode=flags[0] and not is_auto, version=19, **attrs))
 

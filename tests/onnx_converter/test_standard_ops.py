@@ -13,6 +13,7 @@ from graphconv.ir import conflict
 from graphconv.ops import node_cost
 from graphconv_onnx.converter import OnnxConverter
 from tests.onnx_converter.models import by_steps, is_spelt, onnx
+from tests.support import older_than
 
 NOT_REPRODUCED = re.compile(r"training_dropout|empty_features|log_sum_exp_empty|large_count_include_pad_is_1")
 """Random results, sums over nothing, and a divisor on which the specification and runtimes differ."""
@@ -60,6 +61,8 @@ def check(op, case, inputs, outputs):
             assert len(shape) == expected.ndim, case.name
             assert not any(map(conflict, shape, expected.shape)), case.name
             assert dtype == ("string" if expected.dtype == object else expected.dtype.name), case.name
+    if re.search("downsample_scales_.*align_corners", case.name) and older_than("onnx", 1, 24):
+        return  # there the expected values align the corners of a fractional output length
     if is_spelt(loaded) and not NOT_REPRODUCED.search(case.name) and op != "If":
         for found, expected in zip(by_steps(loaded, []), outputs, strict=True):
             if expected.dtype != object:
