@@ -171,11 +171,3 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.title or 'of a net'} from {self.framework}: {len(self.nodes)} nodes>"
-
-    def consumers(self) -> dict[Value, list[Node]]:
-        """The nodes that read each value, in graph order. An unread value has no entry."""
-        found: dict[Value, list[Node]] = {}
-        for node in self.nodes:
-            for value in dict.fromkeys(node.inputs):
-                found.setdefault(value, []).append(node)
-        return found

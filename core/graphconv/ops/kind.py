@@ -28,7 +28,6 @@ class Kind:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     settle: Callable[..., dict[str, Any]] | None = None
     """Values and attributes to the attributes in their one normal spelling."""
-    outputs: int = 1
     view: bool = False
     """Its output is its first input's memory, seen another way."""
     elementwise: bool = False

@@ -79,4 +79,4 @@ def _run(x: Array, w: Array, r: Array, *optional: Array | None, cell: str, rever
     return np.stack(states[order]), h, c
 
 
-define(Kind("recurrent", _type, _cost, _run, {"reverse": False}, outputs=3, folds=False))
+define(Kind("recurrent", _type, _cost, _run, {"reverse": False}, folds=False))

@@ -86,7 +86,7 @@ define(
     ),
     Kind("arg_reduce", _arg_type, per_input(1), _arg_reduce, {"keepdims": False, "last": False}),
     Kind("scan", same_type, per_input(1), _scan, {"mode": "sum", "exclusive": False, "reverse": False}),
-    Kind("top_k", _top_k_type, per_input(1), _top_k, {"axis": -1, "largest": True}, outputs=2),
+    Kind("top_k", _top_k_type, per_input(1), _top_k, {"axis": -1, "largest": True}),
     Kind("softmax", same_type, per_input(SOFTMAX_FLOPS), softmax),
     Kind("log_softmax", same_type, per_input(SOFTMAX_FLOPS), lambda x, axis: x - _logsumexp(x, axis, True)),
 )
