@@ -1,41 +1,33 @@
-"""Tells parameters from buffers and constants. A file has no flag for that, so mostly their use decides."""
+"""Describes a net to the kit's rule for parameters and constants: each op's uses, and each tensor's origin."""
 
 import re
-from enum import Enum, auto
-from typing import NamedTuple
 
-from graphconv.convert.roles import names_a_buffer
+from graphconv.convert.roles import OpUses, Origin, Roles, StoredTensor, Use
 from graphconv.ir import Role
 from graphconv.ir.dtypes import is_float
 from graphconv_onnx.linking import Net
 from graphconv_onnx.model import Op
 
-
-class Use(Enum):
-    """What an op does with an input; the ones that say the most come first."""
-
-    WEIGHT = auto()
-    BIAS = auto()
-    TABLE = auto()
-    """It is looked up, as embeddings are, but so are shapes."""
-    SCALE = auto()
-    """A normalisation's. Exporters make up ones and zeros where a layer has none."""
-    SHIFT = auto()
-    STATISTIC = auto()
-    TERM = auto()
-    """It is added or multiplied: a bias, a gain, a position embedding, a mask or a literal."""
-    OTHER = auto()
-    SETTING = auto()
-    PASSED = auto()
-    """It is rearranged or converted, so the use of the result counts."""
-
-
-_LETTERS = dict(zip("wbtgsmao-p", Use, strict=True))
-# One letter per input, and the last for all further ones:
-# weight, bias, table, gain, shift, mean or other statistic, added or multiplied, other, setting (-), passed on.
+_LETTERS = {
+    "w": Use.WEIGHT,
+    "b": Use.BIAS,
+    "t": Use.TABLE,
+    "g": Use.SCALE,
+    "s": Use.SHIFT,
+    "m": Use.STATISTIC,
+    "a": Use.ADDED,
+    "x": Use.MULTIPLIED,
+    "d": Use.OFFSET,
+    "o": Use.OTHER,
+    "-": Use.SETTING,
+    "p": Use.PASSED,
+}
+# One letter for each input of the ops. The last letter also stands for all further inputs.
+# `.contrib` marks the op of another domain where ONNX has one of the same name.
 _PORTS = {
     "p-": "Identity Cast CastLike Transpose Reshape Flatten Squeeze Unsqueeze Slice Split Expand Tile Pad Resize "
-    "Dropout QuantizeLinear DequantizeLinear DynamicQuantizeLinear",
+    "Dropout QuantizeLinear DequantizeLinear DynamicQuantizeLinear Quant IntQuant BipolarQuant FloatQuant Trunc "
+    "ReorderInput ReorderOutput",
     "p": "Concat",
     "owbo": "Conv ConvTranspose FusedConv NhwcConv NhwcFusedConv GemmFastGelu",
     "wwb": "Gemm FusedGemm",
@@ -51,7 +43,7 @@ _PORTS = {
     "b--b-": "QLinearAdd QLinearMul",
     "owwb---w": "LSTM",
     "owwb-": "GRU RNN DynamicQuantizeLSTM",
-    "ow": "PRelu",
+    "og": "PRelu",
     "t-": "Gather",
     "w-": "GatherBlockQuantized",
     "--wwwgs-": "EmbedLayerNormalization",
@@ -67,7 +59,9 @@ _PORTS = {
     "ooo----mm-": "GroupQueryAttention",
     "omm-": "RotaryEmbedding",
     "o-mm": "RotaryEmbedding.contrib",
-    "a": "Add Mul Sum",
+    "a": "Add Sum",
+    "x": "Mul",
+    "od": "Sub Div",
     "o-": "Clip Pow Upsample TopK CumSum Trilu GridSample STFT DFT",
     "-": "Shape Size Range ConstantOfShape OneHot NonMaxSuppression Equal Less LessOrEqual Greater GreaterOrEqual",
 }
@@ -77,28 +71,31 @@ _DECLARED = re.compile(r": (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^'\n]*)'
 _DECLARED_ROLES = {"PARAMETER": Role.PARAMETER, "BUFFER": Role.BUFFER, "CONSTANT_TENSOR": Role.CONSTANT}
 _MADE_UP = re.compile(r"onnx::.*|val_\d+|\d+|/.*_output_\d+.*|_v_\d+|ortshared_.*", re.DOTALL)
 _LITERAL = re.compile(r"(^|/)Constant(_\d+)?_output_0(_quantized)?$")
-_MOST_SIZES = 8
-"""A larger tensor that meets a shape in arithmetic is a weight, scaled by its fan-in."""
+_TENSORFLOW_VARIABLE = re.compile(r"ReadVariableOp|(^|/)Variable(_\d+)?(/read)?:0$|/read:0$")
 
 
-class Reader(NamedTuple):
-    op: Op
-    use: Use
-
-
-class Roles:
-    """What is known of a net's stored tensors from their names and their readers."""
+class StoredRoles:
+    """The roles of a net's stored tensors. The dynamo exporter records them; otherwise their use decides."""
 
     def __init__(self, net: Net) -> None:
         self._net = net
         self._declared = {name: _DECLARED_ROLES[kind] for kind, name in _DECLARED.findall(net.signature)}
-        self._has_weights = any(
+        # Some exporters write even their weights as Constant nodes, which then are no sign of a literal.
+        self._has_initializers = any(
             is_float(tensor.dtype) and name not in net.literals for name, tensor in net.stored.items()
         )
-        self._is_traced = any(op.name.startswith("/") for op in net.ops)
-        self.readers = _readers(net)
-        """For each stored tensor and each rearrangement of one, the first op that makes the most telling use of it."""
-        self._quantised = {name for op in net.ops if op.type == "DequantizeLinear" for name in op.inputs[:1]}
+        self._is_from_legacy_exporter = any(op.name.startswith("/") for op in net.ops)
+        quantised = {name for op in net.ops if op.type == "DequantizeLinear" for name in op.inputs[:1]}
+        stored = {
+            name: StoredTensor(tensor.dims, tensor.dtype, name, self._origin(name), name in quantised)
+            for name, tensor in net.stored.items()
+        }
+        by_use = Roles(stored, [_uses(net, op) for op in net.ops])
+        self.readers = by_use.readers
+        self._roles = {name: self._recorded_role(name) or by_use.role(name) for name in stored}
+
+    def of(self, name: str) -> Role:
+        return self._roles[name]
 
     def is_authored(self, name: str) -> bool:
         """Whether the name may be the author's, and not one that an exporter gave to what it computed."""
@@ -107,70 +104,47 @@ class Roles:
         source = name.removesuffix("_quantized")
         return source in self._declared or source.removesuffix("_bias") in self._declared
 
-    def of(self, name: str) -> Role:
-        tensor = self._net.stored[name]
-        use = self.readers[name].use if name in self.readers else Use.OTHER
+    def _origin(self, name: str) -> Origin:
+        is_constant_node = name in self._net.literals
+        if is_constant_node and self._has_initializers:
+            return Origin.LITERAL
+        if not self.is_authored(name):
+            return Origin.UNNAMED
+        if _TENSORFLOW_VARIABLE.search(name) or (self._is_from_legacy_exporter and not is_constant_node):
+            return Origin.STATE
+        return Origin.NAMED
+
+    def _recorded_role(self, name: str) -> Role | None:
+        """The role that PyTorch's exporters show by their record of the module's state, or by a name."""
         if name in self._declared:
             return self._declared[name]
-        if use is Use.STATISTIC or (use in (Use.TERM, Use.OTHER) and names_a_buffer(name)):
-            return Role.BUFFER
-        if use is Use.SETTING or (self._has_weights and _LITERAL.search(name)):
+        use = self.readers[name].use if name in self.readers else None
+        if use is not Use.STATISTIC and self._has_initializers and _LITERAL.search(name):
             return Role.CONSTANT
-        is_real = is_float(tensor.dtype) or name in self._quantised
-        if use in (Use.WEIGHT, Use.BIAS):
-            is_learnt = bool(tensor.dims)
-        elif use is Use.TABLE:
-            is_learnt = is_real or (tensor.dtype in ("int8", "uint8") and len(tensor.dims) == 2)
-        elif use in (Use.SCALE, Use.SHIFT):
-            is_learnt = not name.startswith("val_")
-        elif name in self._net.literals and (self._has_weights or tensor.size == 1):
-            is_learnt = False
-        elif self.is_authored(
-            name
-        ):  # most exporters store scalar literals too, but the legacy one only a module's state
-            is_learnt = is_real and (tensor.size > 1 or self._is_traced or name.endswith(("bias", "weight")))
-        else:  # a reshaped bias or gain is a vector; anything larger is a folded mask or lookup
-            is_learnt = is_real and use is Use.TERM and 1 < tensor.size == max(tensor.dims)
-        return Role.PARAMETER if is_learnt else Role.CONSTANT
+        if use in (Use.SCALE, Use.SHIFT) and name.startswith("val_"):  # ones and zeros for a norm that has no weights
+            return Role.CONSTANT
+        return None
 
 
-def _use(op: Op, port: int) -> Use:
-    uses = (op.domain and _USES.get(f"{op.type}.contrib")) or _USES.get(op.type)
-    return uses[min(port, len(uses) - 1)] if uses else Use.OTHER
+def _uses(net: Net, op: Op) -> OpUses:
+    ports = (op.domain and _USES.get(f"{op.type}.contrib")) or _USES.get(op.type) or [Use.OTHER]
+    last = len(ports) - 1
+    inputs = [(name, ports[min(port, last)]) for port, name in enumerate(op.inputs) if name]
+    measures: list[str] = []
+    if op.type in ("Shape", "Size"):
+        measures = op.outputs
+    elif op.type == "DynamicQuantizeLinear":
+        measures = op.outputs[1:]
+    return OpUses(op, inputs, op.outputs, measures, _features(net, op))
 
 
-def _stored_inputs(net: Net) -> dict[Op, list[tuple[str, Use]]]:
-    """What each op does with the stored tensors, and the rearrangements of them, that it reads."""
-    fixed = set(net.stored)
-    sizes: set[str] = set()  # computed from shapes
-    scales: set[str] = set()  # of dynamic quantisation
-    found = {}
-    for op in net.ops:
-        uses = [(name, _use(op, port)) for port, name in enumerate(op.inputs) if name]
-        operands = [name for name, use in uses if use is not Use.SETTING]
-        computed = [name for name in operands if name not in fixed]
-        is_size = bool(computed) and sizes.issuperset(computed)
-        is_size = is_size and all(net.stored[name].size <= _MOST_SIZES for name in operands if name in net.stored)
-        if is_size or op.type in ("Shape", "Size"):
-            sizes.update(op.outputs)
-        elif op.type == "DynamicQuantizeLinear":
-            scales.update(op.outputs[1:])
-        if not computed and any(use is Use.PASSED for _, use in uses):
-            fixed.update(op.outputs)
-        is_setting = is_size or not scales.isdisjoint(computed)
-        found[op] = [(name, Use.SETTING if is_setting else use) for name, use in uses if name in fixed]
-    return found
-
-
-def _readers(net: Net) -> dict[str, Reader]:
-    uses = _stored_inputs(net)
-    readers: dict[str, Reader] = {}
-    for op in reversed(uses):
-        for name, use in uses[op]:
-            reader = Reader(op, use)
-            if use is Use.PASSED:
-                onward = [readers[output] for output in op.outputs if output in readers]
-                reader = min(onward, key=lambda each: each.use.value, default=Reader(op, Use.TERM))
-            if name not in readers or reader.use.value <= readers[name].use.value:
-                readers[name] = reader
-    return readers
+def _features(net: Net, op: Op) -> int | None:
+    """How many channels or columns a layer gives, by the shape of its weight."""
+    weight = net.stored.get(op.inputs[1]) if len(op.inputs) > 1 else None
+    if weight is None or len(weight.dims) < 2:
+        return None
+    if op.type == "Conv" or (op.type == "Gemm" and op.attrs.get("transB")):
+        return weight.dims[0]
+    if op.type == "ConvTranspose" and op.attrs.get("group", 1) == 1:
+        return weight.dims[1]
+    return weight.dims[-1] if op.type in ("MatMul", "Gemm") else None

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
+from graphconv.convert.roles import Use
 from graphconv.convert.scopes import common_scope
 from graphconv.ir import Role, Scope
 from graphconv.ir.limits import MAX_NESTING
 from graphconv.ir.names import Namespace
 from graphconv_onnx.linking import Net
 from graphconv_onnx.model import Op
-from graphconv_onnx.roles import Roles, Use
+from graphconv_onnx.roles import StoredRoles
 
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _NO_MODULE = "_empty_nn_module_stack"
@@ -40,7 +41,7 @@ def _is_numbered(name: str, op: Op) -> bool:
 class Scopes:
     """Sets the scope and the label of each op. An op of which the file says nothing keeps the scope None."""
 
-    def __init__(self, net: Net, roles: Roles) -> None:
+    def __init__(self, net: Net, roles: StoredRoles) -> None:
         self._net = net
         self._roles = roles
         self._weights = {name for name in net.stored if roles.of(name) is not Role.CONSTANT}

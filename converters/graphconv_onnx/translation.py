@@ -14,7 +14,7 @@ from graphconv_onnx.inputs import Binding
 from graphconv_onnx.linking import Net, link
 from graphconv_onnx.meanings import meaning_of, merged
 from graphconv_onnx.model import Body, Encoded, Model, Op
-from graphconv_onnx.roles import Roles
+from graphconv_onnx.roles import StoredRoles
 from graphconv_onnx.rules import Context
 from graphconv_onnx.rules.quantized import unpacked
 from graphconv_onnx.runtime import Runtime
@@ -52,7 +52,7 @@ def translate(model: Model, options: LoadOptions) -> Graph:
 
 
 def _add_stored(net: Net, builder: GraphBuilder, values: dict[str, Value]) -> None:
-    roles = Roles(net)
+    roles = StoredRoles(net)
     scopes = Scopes(net, roles)
     missing: dict[str, None] = {}
     for name, tensor in net.stored.items():
