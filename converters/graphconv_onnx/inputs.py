@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from graphconv.convert import InputSpec, LoadOptions
 from graphconv.errors import GraphconvError
-from graphconv.ir import UNKNOWN, Dim, Symbol, TensorType, conflict, shape_text
+from graphconv.ir import UNKNOWN, Dim, Symbol, TensorType, conflict, shape_text, symbol
 from graphconv_onnx.model import Info
 
 _BATCH = re.compile(r"(?i).*batch.*|n|b|bs")
@@ -70,7 +70,7 @@ class Binding:
         firsts = {info.name: shape[0] for info in inputs if (shape := info.type.shape) and len(shape) > 1}
         batches = named or [dim for dim in firsts.values() if dim in self._dims and not _NO_BATCH.search(str(dim))]
         unbound = [dim for dim in dict.fromkeys(batches) if self._dims[dim] == dim]
-        nameless = {name for name, dim in firsts.items() if dim == UNKNOWN}
+        nameless = {name for name, dim in firsts.items() if dim is UNKNOWN}
         self._dims.update(dict.fromkeys(unbound, 1))
         self.open_batch = bool(unbound or nameless)
         if self.open_batch:
@@ -83,6 +83,6 @@ class Binding:
         if self._dims.get(dim) != dim or "+" not in str(dim):
             return self._dims.get(dim, dim)
         terms = [term.strip() for term in str(dim).split("+")]
-        sizes = [int(t) if re.fullmatch("[0-9]{1,9}", t) else self._dims.get(Symbol((t,)), UNKNOWN) for t in terms]
+        sizes = [int(t) if re.fullmatch("[0-9]{1,9}", t) else self._dims.get(symbol(t), UNKNOWN) for t in terms]
         total = sum(sizes)
         return total if isinstance(total, int) else dim

@@ -3,7 +3,7 @@ import pytest
 
 import graphconv
 from graphconv.convert import GraphBuilder, in_data_flow_order
-from graphconv.ir import UNKNOWN, Role, TensorType, symbol
+from graphconv.ir import Role, TensorType, is_unknown, symbol
 from graphconv.ops import items, literal, node_cost, node_params
 from tests.graphs import apply, chain, dense, weight
 
@@ -41,7 +41,7 @@ def test_folding_gives_up_on_numbers_that_explode(builder):
 
 def test_a_shape_that_depends_on_data_is_no_constant(builder):
     found = apply(builder, "nonzero", builder.input("x", (5,), "float32"))
-    assert found.shape == (1, UNKNOWN)
+    assert (found.shape[0], is_unknown(found.shape[1])) == (1, True)
     assert apply(builder, "shape", found).role is Role.ACTIVATION
 
 

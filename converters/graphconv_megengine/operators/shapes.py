@@ -70,7 +70,7 @@ def _relayout(emit: Emitter, x: Value, *, mode: str, oc: int, group: int) -> Val
 
 def linspace(emit: Emitter, start: Value, stop: Value, count: Value, endpoint: bool = True) -> Value:
     (length,) = shape_from(count)
-    if length == UNKNOWN:
+    if length is UNKNOWN:
         steps = emit("count_to", count, shape=[length], dtype="float32")
     else:
         steps = emit("range", start=0, stop=length, step=1, dtype="float32")

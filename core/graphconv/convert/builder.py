@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from graphconv.convert.scopes import dissolve_reused, infer_scopes
 from graphconv.errors import GraphconvError, ShapeError, UnknownError
-from graphconv.ir import Array, Dim, Graph, Node, Place, Role, Scope, Shape, TensorType, Value, most_specific
-from graphconv.ir.dims import shape_text
+from graphconv.ir import Array, Dim, Exactness, Graph, Node, Place, Role, Scope, Shape, TensorType, Value, most_specific
+from graphconv.ir.dims import shape_text, with_distinct_unknowns
 from graphconv.ir.limits import MAX_ELEMENTS, MAX_NESTING, MAX_NODES, MAX_RANK, check_limit
 from graphconv.ir.names import assign_names
 from graphconv.ops import Emitter
@@ -40,7 +40,7 @@ class GraphBuilder:
             self._graph.notes.append(text)
 
     def input(self, name: str, shape: Shape | None, dtype: str | None) -> Value:
-        value = Value(shape, dtype, Role.INPUT, name)
+        value = Value(with_distinct_unknowns(shape), dtype, Role.INPUT, name)
         self._graph.inputs.append(self._source(value, (), name or "input"))
         return value
 
@@ -97,10 +97,17 @@ class GraphBuilder:
                 value = emit("identity", value)
             made.discard(value)
             self._refine(value, known_type)
+            value.shape = with_distinct_unknowns(value.shape)
             value.producer, value.port = node, port
             _check_shape(value, node)
             values.append(value)
         node.outputs, node.steps = tuple(values), () if node.uncounted else tuple(emit.steps)
+        for step in node.steps:
+            step.nodes = (node,)
+        if node.uncounted:
+            node.exactness, node.inexact = Exactness.UNKNOWN, node.uncounted
+        elif any(step.kind == "opaque" for step in node.steps):
+            node.exactness, node.inexact = Exactness.COST_ONLY, f"there is no NumPy rule for {op}"
         node.is_constant = bool(values) and all(value.role is Role.CONSTANT for value in values)
         return node.outputs
 

@@ -1,41 +1,71 @@
-"""The graph in memory, the same for every framework."""
+"""The graph in memory, the same for every framework. It is plain data: the rules for its steps are in `ops`."""
 
-from graphconv.ir.dims import (
+from graphconv.ir.attributes import Attributes
+from graphconv.ir.dims import Shape, conflict, is_static, known, most_specific, product, shape_text
+from graphconv.ir.dtypes import Array
+from graphconv.ir.graph import (
+    Exactness,
+    Graph,
+    Node,
+    Place,
+    Program,
+    Role,
+    Runner,
+    Scope,
+    Source,
+    Step,
+    TensorType,
+    Value,
+)
+from graphconv.ir.programs import Index, all_steps, flatten
+from graphconv.ir.symbols import (
     UNKNOWN,
     Dim,
-    Shape,
     Symbol,
-    conflict,
-    is_static,
-    known,
-    most_specific,
-    product,
-    shape_text,
+    at_least,
+    is_unknown,
+    maximum,
+    minimum,
+    substitute,
     symbol,
+    unknown,
+    variables,
 )
-from graphconv.ir.dtypes import Array
-from graphconv.ir.graph import Graph, Node, Place, Role, Runner, Scope, Step, TensorType, Value
 
 __all__ = [
     "UNKNOWN",
     "Array",
+    "Attributes",
     "Dim",
+    "Exactness",
     "Graph",
+    "Index",
     "Node",
     "Place",
+    "Program",
     "Role",
     "Runner",
     "Scope",
     "Shape",
+    "Source",
     "Step",
     "Symbol",
     "TensorType",
     "Value",
+    "all_steps",
+    "at_least",
     "conflict",
+    "flatten",
     "is_static",
+    "is_unknown",
     "known",
+    "maximum",
+    "minimum",
     "most_specific",
     "product",
     "shape_text",
+    "substitute",
     "symbol",
+    "unknown",
+    "variables",
 ]

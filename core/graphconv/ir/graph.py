@@ -1,7 +1,7 @@
 """The graph that every converter builds and everything else reads.
 
 It has two levels. A Node is an op as its author knows it, and is what gets drawn and reported.
-Its Steps say what it means in canonical kinds, and are what gets counted, run and compared.
+Its Steps say what it computes in canonical kinds, and are what gets counted, run, compared and exported.
 """
 
 from __future__ import annotations
@@ -12,8 +12,10 @@ from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
 from graphconv.errors import GraphconvError, UnknownError
-from graphconv.ir.dims import UNKNOWN, Dim, Shape, product, shape_text
+from graphconv.ir.attributes import Attributes
+from graphconv.ir.dims import Shape, product, shape_text
 from graphconv.ir.dtypes import Array, bits
+from graphconv.ir.symbols import UNKNOWN, Dim
 
 Scope: TypeAlias = tuple[str, ...]
 
@@ -34,6 +36,18 @@ class Place(Enum):
     """An input, a parameter, a buffer or a literal: the role of its one value says which."""
     OP = "op"
     OUTPUT = "output"
+
+
+class Exactness(Enum):
+    """How far a node's steps can be trusted. Only exact ones are exported or proved equal."""
+
+    EXACT = "exact"
+    APPROXIMATE = "approximate"
+    """The steps run, and give values near the native ones."""
+    COST_ONLY = "cost only"
+    """The steps give the op's shapes and cost, but not its values."""
+    UNKNOWN = "unknown"
+    """There are no steps, so the op is uncounted."""
 
 
 class TensorType(NamedTuple):
@@ -58,9 +72,16 @@ class Value:
     producer: Node | None = None
     """None for a value that lives inside one node."""
     port: int = 0
+    """Its place among the outputs of its producer."""
+    trainable: bool = True
+    """False for a parameter that is frozen."""
 
     def __repr__(self) -> str:
         return f"<{self.role.value} {self.name or self.source_name} {shape_text(self.shape)} {self.dtype}>"
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.shape, self.dtype)
 
     @property
     def dims(self) -> Shape:
@@ -102,14 +123,45 @@ class Value:
         return self.data()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Step:
     """One canonical op. An omitted optional input is None, or missing from the end."""
 
     kind: str
     inputs: tuple[Value | None, ...]
     outputs: tuple[Value, ...]
-    attrs: dict[str, Any]
+    attrs: Attributes
+    regions: tuple[Program, ...] = ()
+    """The branches of an `if`, or the body of a `loop`."""
+    nodes: tuple[Node, ...] = ()
+    """The nodes that it came from. There are several once a pass has fused them."""
+
+    def __repr__(self) -> str:
+        attrs = [f"{name}={value!r}" for name, value in self.attrs.items()]
+        return f"<{self.kind}({', '.join([*map(repr, self.inputs), *attrs])})>"
+
+    @property
+    def reads(self) -> list[Value]:
+        """Its inputs, and the outer values that its regions read."""
+        values = [value for value in self.inputs if value is not None]
+        for region in self.regions:
+            values += region.captures()
+        return values
+
+
+@dataclass(eq=False, slots=True)
+class Program:
+    """Steps in data-flow order: those of a whole net, or of a region, which may read the values around it."""
+
+    inputs: tuple[Value, ...]
+    steps: list[Step]
+    outputs: tuple[Value, ...]
+
+    def captures(self) -> list[Value]:
+        """The values that it reads, but neither takes nor makes: weights, constants and a region's outer values."""
+        own = {*self.inputs, *(value for step in self.steps for value in step.outputs)}
+        read = [*(value for step in self.steps for value in step.reads), *self.outputs]
+        return [value for value in dict.fromkeys(read) if value not in own]
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -126,13 +178,20 @@ class Node:
     place: Place = Place.OP
     steps: tuple[Step, ...] = ()
     uncounted: str | None = None
-    """Why the op has no meaning in steps."""
+    """Why the op has no steps."""
     repeats: Dim = 1
     """How often it runs: a loop's trip count, 0 in a branch that is not taken."""
     is_constant: bool = False
     """It is a literal or shape plumbing: no weight and no input's values reach it."""
     name: str = ""
     """Unique in the graph: the scope and the label, joined by `/`."""
+    exactness: Exactness = Exactness.EXACT
+    inexact: str | None = None
+    """Why its steps are not exact."""
+    nested: bool = False
+    """It lies in a region, and so runs as a part of the `if` or `loop` step that holds the region."""
+    location: tuple[str, int] | None = None
+    """The file and line of the code that called it, where a live module gives them."""
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name or self.label}>"
@@ -140,6 +199,22 @@ class Node:
 
 Runner: TypeAlias = Callable[["Graph", Sequence[Array]], Iterator[tuple[Node, list[Array]]]]
 """Takes one array per input, and yields each op and output node with its values, in graph order."""
+
+
+@dataclass(eq=False, slots=True)
+class Source:
+    """What the file or object behind a graph can still do. Each part is None where it cannot."""
+
+    run: Runner | None = None
+    """Runs the net in its own framework. Without this, the kinds' NumPy rules run it."""
+    example: Callable[[], Sequence[Array]] | None = None
+    """Gives the inputs that the net was traced with, one array per input."""
+    read_again: Callable[[Sequence[TensorType]], Graph] | None = None
+    """Reads the same net for other inputs, one type per input."""
+    read_open: Callable[[], Graph] | None = None
+    """Reads the same net with its batch size and other open dimensions left as symbols."""
+    read_as_run: Callable[[Sequence[Array]], Graph] | None = None
+    """Gives the graph of a run on these inputs: its sizes, branches and trip counts are those that the data chose."""
 
 
 @dataclass(eq=False, repr=False)
@@ -160,14 +235,36 @@ class Graph:
     """The file leaves the batch size open, and the inputs' shapes hold an assumed one."""
     shapes_given: bool = False
     """The user chose the inputs' shapes."""
-    runner: Runner | None = None
-    """Runs the net natively. Without one, the kinds' NumPy rules do."""
-    example: Callable[[], Sequence[Array]] | None = None
-    """The inputs that the net was traced with, one array per input."""
-    reshaped: Callable[[Sequence[TensorType]], Graph] | None = None
-    """Reads the same net again for other inputs, one type per input."""
+    classes: dict[Scope, str] = field(default_factory=dict)
+    """The class of the module behind each scope, where the framework records it."""
+    source: Source = field(default_factory=Source)
     derived: dict[type, Any] = field(default_factory=dict, init=False)
     """What was worked out from the nodes, which never change, by its class."""
 
     def __repr__(self) -> str:
         return f"<Graph {self.title or 'of a net'} from {self.framework}: {len(self.nodes)} nodes>"
+
+    @property
+    def runner(self) -> Runner | None:
+        """The released name of `source.run`, which converters of other authors set."""
+        return self.source.run
+
+    @runner.setter
+    def runner(self, run: Runner | None) -> None:
+        self.source.run = run
+
+    @property
+    def example(self) -> Callable[[], Sequence[Array]] | None:
+        return self.source.example
+
+    @example.setter
+    def example(self, example: Callable[[], Sequence[Array]] | None) -> None:
+        self.source.example = example
+
+    @property
+    def reshaped(self) -> Callable[[Sequence[TensorType]], Graph] | None:
+        return self.source.read_again
+
+    @reshaped.setter
+    def reshaped(self, read_again: Callable[[Sequence[TensorType]], Graph] | None) -> None:
+        self.source.read_again = read_again

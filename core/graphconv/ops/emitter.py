@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphconv.errors import UnknownError
-from graphconv.ir import Dim, Role, Step, TensorType, Value, product
+from graphconv.ir import Attributes, Dim, Role, Step, TensorType, Value, product
+from graphconv.ir.attributes import frozen
+from graphconv.ir.dims import with_distinct_unknowns
 from graphconv.ir.dtypes import cast, is_float
 from graphconv.ops.folding import fold
 from graphconv.ops.kind import KINDS, axis_of, replaced
@@ -31,12 +33,6 @@ def contents(value: Value) -> Any:
 def items(value: Value) -> list[Any]:
     """The elements of a folded constant, in a flat list."""
     return list(np.ravel(np.array(contents(value), object)))
-
-
-def _frozen(attribute: Any) -> Any:
-    if type(attribute) in (list, tuple):
-        return tuple(map(_frozen, attribute))
-    return attribute.item() if isinstance(attribute, np.generic) else attribute
 
 
 def _operand(operand: Operand, others: Sequence[Operand]) -> Value | None:
@@ -72,7 +68,7 @@ class Emitter:
         inputs = [_operand(operand, operands) for operand in operands]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        attrs = {**rules.defaults, **{key: _frozen(value) for key, value in attrs.items()}}
+        attrs = {**rules.defaults, **{key: frozen(value) for key, value in attrs.items()}}
         first = inputs[0] if inputs else None
         if first is not None and "axis" in attrs:
             attrs["axis"] = axis_of(attrs["axis"], first.rank)
@@ -81,8 +77,9 @@ class Emitter:
         if rules.settle:
             attrs = rules.settle(*inputs, **attrs)
         types = rules.shape(*inputs, **attrs)
-        outputs = (Value(*types),) if isinstance(types, TensorType) else tuple(Value(*each) for each in types)
-        step = Step(kind, tuple(inputs), outputs, attrs)
+        types = [types] if isinstance(types, TensorType) else types
+        outputs = tuple(Value(with_distinct_unknowns(shape), dtype) for shape, dtype in types)
+        step = Step(kind, tuple(inputs), outputs, Attributes(attrs))
         fold(step)
         self.steps.append(step)
         return outputs

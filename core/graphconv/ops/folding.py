@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.ir import UNKNOWN, Array, Role, Step, Symbol, Value, is_static, product
+from graphconv.ir import Array, Role, Step, Symbol, Value, is_static, is_unknown, product
 from graphconv.ir.dtypes import cast, is_integer
 from graphconv.ops.kind import KINDS, number
 
@@ -85,5 +85,5 @@ def _store(value: Value, array: Array) -> None:
         return
     with np.errstate(all="ignore"):
         value.const = array if symbols else cast(array, value.dtype)
-    if UNKNOWN not in symbols:
+    if not any(map(is_unknown, symbols)):
         value.role = Role.CONSTANT

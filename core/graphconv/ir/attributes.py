@@ -1,0 +1,32 @@
+"""The attributes of a step."""
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+
+class Attributes(dict[str, Any]):
+    """A dict that cannot change and can be hashed, so that equal steps can be found by their attributes."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Attributes, (dict(self),)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("the attributes of a step cannot change; emit a new step")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+def frozen(attribute: Any) -> Any:
+    """An attribute's value as tuples and Python numbers. Every NaN becomes the same one, which equals itself here."""
+    if type(attribute) in (list, tuple, range):
+        return tuple(map(frozen, attribute))
+    if isinstance(attribute, np.generic):
+        attribute = attribute.item()
+    return math.nan if isinstance(attribute, float) and math.isnan(attribute) else attribute
