@@ -33,7 +33,7 @@ class MegEngineConverter(Converter):
         return {name: name not in not_run for name in names}
 
     def read(self, path: Path, options: LoadOptions) -> Graph:
-        from graphconv_megengine.content import mapped
+        from graphconv.convert.readers.content import mapped
 
         _check(options)
         content = mapped(path)

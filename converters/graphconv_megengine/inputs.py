@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from graphconv.convert import GraphBuilder, LoadOptions
+from graphconv.convert.readers.content import damaged
 from graphconv.errors import ShapeError
 from graphconv.ir import Value, shape_text
-from graphconv_megengine.content import Tensor, damaged
+from graphconv_megengine.content import Tensor
 from graphconv_megengine.operators.quantization import Scales
 
 

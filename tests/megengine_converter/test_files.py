@@ -10,7 +10,6 @@ import pytest
 import graphconv
 from graphconv import GraphconvError
 from graphconv.ir import Place
-from graphconv_megengine import content
 from graphconv_megengine.converter import MegEngineConverter
 from tests.support import TWIN_NAMES, TWINS, expected, graphconv_command, twin_io, wild
 
@@ -122,7 +121,7 @@ def test_operators_with_generated_names_join_the_layer_that_they_serve():
 def test_drawing_and_counting_read_no_weight(file, monkeypatch):
     read = []
     original = np.frombuffer
-    monkeypatch.setattr(content.np, "frombuffer", lambda raw, dtype: read.append(len(raw)) or original(raw, dtype))
+    monkeypatch.setattr(np, "frombuffer", lambda raw, dtype: read.append(len(raw)) or original(raw, dtype))
     graph = graphconv.load(TWINS / "resnet" / file)
     graphconv.to_node_defs(graph)
     graphconv.measure(graph)

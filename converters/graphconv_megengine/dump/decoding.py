@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphconv.convert.readers.content import damaged, elements
+from graphconv.convert.readers.flatbuffers import Buffer, Table
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array, shape_text
 from graphconv.ir.dtypes import bits, numpy_dtype
 from graphconv.ir.limits import MAX_NODES, MAX_RANK, check_limit
-from graphconv_megengine.content import DType, Tensor, damaged, elements
-from graphconv_megengine.dump.flatbuffer import Buffer, Table
+from graphconv_megengine.content import DType, Tensor
 from graphconv_megengine.dump.model import Dump, Operator, Var
 from graphconv_megengine.dump.params import read_dtype, read_params
 from graphconv_megengine.dump.type_ids import type_names

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from graphconv_megengine.content import DType, Quantization, damaged
-from graphconv_megengine.dump.flatbuffer import Table
+from graphconv.convert.readers.content import damaged
+from graphconv.convert.readers.flatbuffers import Table
+from graphconv_megengine.content import DType, Quantization
 
 _Field: TypeAlias = Callable[[Table, int], Any]
 

@@ -5,15 +5,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from graphconv.convert import GraphBuilder, LoadOptions
+from graphconv.convert.readers.content import damaged
+from graphconv.convert.readers.pickles import Record, unpickle
 from graphconv.errors import GraphconvError
 from graphconv.ir import Graph, Role, Scope, TensorType, Value, is_static
 from graphconv.ir.limits import MAX_NESTING, MAX_NODES, check_limit
-from graphconv_megengine.content import DType, Tensor, damaged
+from graphconv_megengine.content import DType, Tensor
 from graphconv_megengine.inputs import Inputs
 from graphconv_megengine.operators.quantization import Scales
 from graphconv_megengine.traced import calls, objects
 from graphconv_megengine.traced.objects import is_a, is_module, is_tensor, members, setting, text
-from graphconv_megengine.traced.unpickling import Record, unpickle
 
 WRAPPED = "graphconv_wrapped"
 """The attribute under which a lone layer is traced. It is no part of a path."""

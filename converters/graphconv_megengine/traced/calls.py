@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from graphconv.convert.readers.pickles import Record
 from graphconv.ir import Value
 from graphconv.ops import Emitter
 from graphconv_megengine.content import DType, Quantization
@@ -13,7 +14,6 @@ from graphconv_megengine.traced import fake_quantization, tensors
 from graphconv_megengine.traced.functions import FUNCTIONS
 from graphconv_megengine.traced.modules import MODULES
 from graphconv_megengine.traced.objects import module_class, setting, text
-from graphconv_megengine.traced.unpickling import Record
 
 _NO_SETTINGS = {
     "type",

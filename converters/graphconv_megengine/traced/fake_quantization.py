@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from graphconv.convert.readers.pickles import Record
 from graphconv.errors import UnknownError
 from graphconv.ir import Value
 from graphconv.ops import Emitter, literal
@@ -9,7 +10,6 @@ from graphconv_megengine.operators.elementwise import fake_quantize
 from graphconv_megengine.operators.rule import Rule
 from graphconv_megengine.traced.modules import FUSED, MODULES, Layer
 from graphconv_megengine.traced.objects import members, module_class, number_of
-from graphconv_megengine.traced.unpickling import Record
 
 
 class _Levels(NamedTuple):

@@ -1,17 +1,14 @@
 """Makes sense of the pickled objects: arrays, dtypes, tensors, modules and argument trees."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
-from graphconv.ir import Array
+from graphconv.convert.readers.numpy_pickles import dtype_name, pickled_array
+from graphconv.convert.readers.pickles import Global, Record
 from graphconv.ir.dtypes import bits
 from graphconv.ir.limits import MAX_NESTING, MAX_RANK, check_limit
-from graphconv_megengine.content import DType, Quantization, Tensor, elements
-from graphconv_megengine.traced.unpickling import Global, Record
+from graphconv_megengine.content import DType, Quantization, Tensor
 
 _TYPE_NAMES = {"float": "float32", "int": "int32", "bool_": "bool", "float64": "float32", "int64": "int32"}
 _FOUR_BITS = {"QuantizedS4": "int4", "Quantized4Asymm": "uint4"}
@@ -72,12 +69,6 @@ def shape_of(dims: Any) -> tuple[int, ...]:
     return tuple(dims)
 
 
-def _stored_dtype(record: Record) -> str:
-    if not re.fullmatch(r"[biufc]\d\d?", text(record.args[0])):
-        raise TypeError("an array holds no numbers")
-    return str(np.dtype(record.args[0]).name)
-
-
 def dtype_of(thing: Any) -> DType | None:
     """From a NumPy dtype, a scalar type or a name. MegEngine has no 64-bit types, and keeps scales as metadata."""
     if isinstance(thing, Global | str):
@@ -85,7 +76,7 @@ def dtype_of(thing: Any) -> DType | None:
         return DType(_TYPE_NAMES.get(name, name)) if bits(_TYPE_NAMES.get(name, name)) else None
     if not is_a(thing, "dtype"):
         return None
-    name = _stored_dtype(thing)
+    name = dtype_name(thing)
     details = thing.state[-1].get("mgb_dtype") if isinstance(thing.state[-1], dict) else None
     if details and "scale" in details:
         scaled = Quantization(float(details["scale"]), int(details.get("zero_point", 0)))
@@ -93,33 +84,12 @@ def dtype_of(thing: Any) -> DType | None:
     return DType(_TYPE_NAMES.get(name, name))
 
 
-def _raw(data: Any) -> memoryview:
-    """Pickle protocol 2 stores bytes as text."""
-    return memoryview(
-        text(data.args[0]).encode("latin-1") if is_a(data, "encode") else b"" if is_a(data, "bytes") else data
-    )
-
-
 def tensor_of(record: Record, name: str = "") -> Tensor:
     """From a MegEngine tensor or a NumPy array."""
-    array = record.args[0] if record.kind in ("Tensor", "Parameter") else record
-    if array.kind == "scalar":
-        (dtype, data), dims, fortran = array.args, (), False
-    elif array.kind == "_frombuffer":
-        data, dtype, dims, order = array.args
-        fortran = order == "F"
-    else:
-        _, dims, dtype, fortran, data = array.state
-    shape, stored, raw = shape_of(dims), _stored_dtype(dtype), _raw(data)
-    declared = dtype_of(dtype)
-    if declared is None or len(raw) != math.prod(shape) * np.dtype(stored).itemsize:
-        raise ValueError("a tensor's bytes do not fit its shape")
-    held = stored if declared.quantization else declared.name
-
-    def load() -> Array:
-        return elements(raw, stored).reshape(shape, order="F" if fortran else "C").astype(held, copy=False)
-
-    return Tensor(name, shape, declared, load)
+    array = pickled_array(record.args[0] if record.kind in ("Tensor", "Parameter") else record)
+    declared = dtype_of(array.dtype) or DType("float32")
+    held = dtype_name(array.dtype) if declared.quantization else declared.name
+    return Tensor(name, array.shape, declared, lambda: array.load().astype(held, copy=False))
 
 
 def number_of(thing: Any) -> Any:

@@ -1,43 +1,37 @@
 """Decodes a binary `.protobuf` into the Messages that its text form gives. Weights are stepped over."""
 
-import struct
-from collections.abc import Mapping
-from functools import partial
-from typing import Any, TypeAlias
-
-import numpy as np
-
-from graphconv.convert import wire
+from graphconv.convert.readers import wire
+from graphconv.convert.readers.protobuf import Decoder, Message, Schema, decode, floats, integers, string
 from graphconv.errors import GraphconvError
-from graphconv.ir import Array
-from graphconv_nnabla.files.text import Message
 from graphconv_nnabla.signatures import SIGNATURES, Arg
 
-_Fields: TypeAlias = Mapping[int, tuple[str, Any]]
-"""The name of each field that is read, with its Arg, its own fields, or one of these two:"""
-_FUNCTION, _DATA = object(), object()
-
-_DIMS: _Fields = {1: ("dim", Arg.INTS)}
-_NAMED: _Fields = {1: ("name", Arg.TEXT), 2: ("type", Arg.TEXT), 3: ("repeat_id", Arg.TEXT)}
-_WIRED: _Fields = {**_NAMED, 20: ("input", Arg.TEXT), 30: ("output", Arg.TEXT)}
-_NETWORK: _Fields = {
-    1: ("name", Arg.TEXT),
-    10: ("batch_size", Arg.INT),
-    11: ("repeat_info", {1: ("id", Arg.TEXT), 2: ("times", Arg.INT)}),
+_DIMS: Schema = {1: ("dim", integers)}
+_NAMED: Schema = {1: ("name", string), 2: ("type", string), 3: ("repeat_id", string)}
+_FUNCTION: Schema = {**_NAMED, 20: ("input", string), 30: ("output", string)}
+_NETWORK: Schema = {
+    1: ("name", string),
+    10: ("batch_size", integers),
+    11: ("repeat_info", {1: ("id", string), 2: ("times", integers)}),
     100: ("variable", {**_NAMED, 20: ("shape", _DIMS)}),
-    200: ("function", _FUNCTION),
+    200: ("function", lambda content: _function(content)),
 }
-_PORT: _Fields = {1: ("variable_name", Arg.TEXT), 3: ("data_name", Arg.TEXT)}
-_EXECUTOR: _Fields = {
-    10: ("network_name", Arg.TEXT),
+_PORT: Schema = {1: ("variable_name", string), 3: ("data_name", string)}
+_EXECUTOR: Schema = {
+    10: ("network_name", string),
     50: ("data_variable", _PORT),
-    60: ("generator_variable", {1: ("variable_name", Arg.TEXT), 2: ("type", Arg.TEXT), 3: ("multiplier", Arg.REAL)}),
+    60: ("generator_variable", {1: ("variable_name", string), 2: ("type", string), 3: ("multiplier", floats)}),
     80: ("output_variable", _PORT),
 }
-_FILE: _Fields = {
+_FILE: Schema = {
     100: ("network", _NETWORK),
-    200: ("parameter", {1: ("variable_name", Arg.TEXT), 20: ("shape", _DIMS), 100: ("data", _DATA)}),
+    200: ("parameter", {1: ("variable_name", string), 20: ("shape", _DIMS), 100: ("data", floats)}),
     600: ("executor", _EXECUTOR),
+}
+_DECODERS: dict[Arg, Decoder | Schema] = {
+    **dict.fromkeys((Arg.INT, Arg.INTS, Arg.FLAG), integers),
+    **dict.fromkeys((Arg.REAL, Arg.REALS), floats),
+    Arg.TEXT: string,
+    Arg.SHAPE: _DIMS,
 }
 
 _FIRST_ARGUMENT_BLOCK = 100
@@ -45,56 +39,26 @@ _REORDERED_AFTER = {"AveragePooling": 1010, "Interpolate": 1136, "RandomShift": 
 """Releases up to 2020 number these functions' arguments otherwise. The number of the block gives such a file away."""
 
 
-def parse(data: wire.Buffer) -> Message:
-    return _message(data, 0, len(data), _FILE)
+def parse(content: memoryview) -> Message:
+    return decode(content, _FILE)
 
 
-def parse_executor(data: bytes) -> Message:
-    return _message(data, 0, len(data), _EXECUTOR)
+def parse_executor(content: bytes) -> Message:
+    return decode(memoryview(content), _EXECUTOR)
 
 
-def _message(data: wire.Buffer, at: int, end: int, known: _Fields) -> Message:
-    message: Message = {}
-    for number, wire_type, value, after in wire.fields(data, at, end):
-        if number in known:
-            name, type = known[number]
-            message.setdefault(name, []).extend(_values(data, type, wire_type, value, after))
-    return message
-
-
-def _values(data: wire.Buffer, type: Any, wire_type: int, value: int, end: int) -> list[Any]:
-    if wire_type == wire.VARINT:
-        return [wire.signed(value)]
-    if type is _DATA:
-        return [partial(_floats, data, value, end)]
-    if wire_type != wire.BYTES:
-        return list(struct.unpack_from("<f" if wire_type == wire.FIXED32 else "<d", data, value))
-    if type is _FUNCTION:
-        return [_function(data, value, end)]
-    if type is Arg.INTS:
-        return wire.packed_ints(data, value, end)
-    if type is Arg.REALS:
-        return list(map(float, _floats(data, value, end)))
-    if type is Arg.SHAPE or isinstance(type, Mapping):
-        return [_message(data, value, end, _DIMS if type is Arg.SHAPE else type)]
-    return [data[value:end].decode("utf-8", "replace")]
-
-
-def _floats(data: wire.Buffer, at: int, end: int) -> Array:
-    return np.frombuffer(data, "<f4", (end - at) // 4, at)
-
-
-def _function(data: wire.Buffer, at: int, end: int) -> Message:
+def _function(content: memoryview) -> list[Message]:
     """The number of the argument block differs from release to release, so the function's type decides its fields."""
-    function = _message(data, at, end, _WIRED)
-    type = str(next(iter(function.get("type", ())), ""))
-    for number, wire_type, value, after in wire.fields(data, at, end):
+    function = decode(content, _FUNCTION)
+    type = function.text("type")
+    for number, wire_type, start, end in wire.fields(content, 0, len(content)):
         if number >= _FIRST_ARGUMENT_BLOCK and wire_type == wire.BYTES:
             if number <= _REORDERED_AFTER.get(type, 0):
                 raise GraphconvError(
                     f"only the old release of nnabla that wrote this file can decode its {type}; "
                     "load it there and save it as .nnp"
                 )
-            fields = dict(enumerate(SIGNATURES.get(type, {}).items(), 1))
-            function["binary_param"] = [_message(data, value, after, fields)]
-    return function
+            arguments = enumerate(SIGNATURES.get(type, {}).items(), 1)
+            schema = {position: (name, _DECODERS[kind]) for position, (name, kind) in arguments}
+            function["binary_param"] = [decode(content[start:end], schema)]
+    return [function]

@@ -1,27 +1,23 @@
-"""Opens `.nnp` archives and loose files. No member is ever written to disk, so its name can lead nowhere."""
+"""Opens `.nnp` archives and loose files of networks and weights."""
 
-import mmap
-import zipfile
-import zlib
-from collections import ChainMap
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from graphconv.convert.readers import hdf5, protobuf_text
+from graphconv.convert.readers.archives import Archive
+from graphconv.convert.readers.content import mapped
+from graphconv.convert.readers.protobuf import Message
 from graphconv.errors import GraphconvError
-from graphconv.ir.limits import MAX_GRAPH_BYTES, MAX_UNPACKED_BYTES, check_limit
+from graphconv.ir.limits import MAX_UNPACKED_BYTES, check_limit
 from graphconv.sniffing import read_head
-from graphconv_nnabla.files import binary, messages, text, weights
-from graphconv_nnabla.files.formats import TEXT_SUFFIXES, ZIP_ERRORS, Format, format_of
-from graphconv_nnabla.files.text import Message
-from graphconv_nnabla.files.weights import Tensors
+from graphconv_nnabla.files import binary, messages, weights
+from graphconv_nnabla.files.formats import TEXT_SUFFIXES, Format, format_of
+from graphconv_nnabla.files.weights import Tensor, Tensors
 from graphconv_nnabla.network import Project, Weights
 
-_MOST_PACKED = 250
-_ALWAYS_UNPACKED = 2**24
-"""A network's text deflates about 20 times. Past this size, one that deflates `_MOST_PACKED` times is a bomb."""
+_WEIGHTS_IN_TEXT = protobuf_text.WeightsField("parameter", "data", ("need_grad", "shape", "variable_name"))
 
 
 class _Contents(NamedTuple):
@@ -31,24 +27,28 @@ class _Contents(NamedTuple):
 
     def tensors(self) -> Tensors:
         """Of two parameters with one name, the later counts."""
-        found = [*map(weights.message_tensors, self.parsed), *(unpack() for unpack in self.packed)]
-        return dict(ChainMap(*map(dict, reversed(found))))
+        found: dict[str, Tensor] = {}
+        for message in self.parsed:
+            found.update(weights.message_tensors(message))
+        for unpack in self.packed:
+            found.update(unpack())
+        return found
 
 
 def read_project(path: Path) -> Project:
     contents = _contents(path)
     shared = weights.deferred(contents.tensors) if contents.packed else weights.listed(contents.tensors())
     return Project(
-        [messages.network(each, shared) for file in contents.parsed for each in messages.blocks(file, "network")],
-        [messages.executor(each) for file in contents.parsed for each in messages.blocks(file, "executor")],
+        [messages.network(each, shared) for file in contents.parsed for each in file.children("network")],
+        [messages.executor(each) for file in contents.parsed for each in file.children("executor")],
     )
 
 
 def read_weights(path: Path) -> Weights:
     """The parameters of an HDF5 file, or of any file that could hold a network."""
     try:
-        is_hdf5 = read_head(path).startswith(weights.HDF5_MAGIC)
-        return weights.listed(weights.hdf5_tensors(path.resolve()) if is_hdf5 else _contents(path).tensors())
+        is_hdf5 = read_head(path).startswith(hdf5.MAGIC)
+        return weights.listed(weights.hdf5_tensors(mapped(path)) if is_hdf5 else _contents(path).tensors())
     except GraphconvError as error:
         raise GraphconvError(f"the weights file {path}: {error}") from error
 
@@ -56,57 +56,31 @@ def read_weights(path: Path) -> Weights:
 def _contents(path: Path) -> _Contents:
     found = format_of(path, read_head(path))
     if found is Format.ARCHIVE:
-        return _archive_contents(path.resolve())
+        return _archive_contents(Archive(mapped(path)))
     if found is Format.TEXT:
-        check_limit(path.stat().st_size, MAX_GRAPH_BYTES, "the byte size of the network's text")
-        return _Contents([text.parse(path.read_bytes())], [])
+        return _Contents([protobuf_text.parse(mapped(path), _WEIGHTS_IN_TEXT)], [])
     if found is Format.BINARY:
-        with path.open("rb") as file:
-            return _Contents([binary.parse(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))], [])
+        return _Contents([binary.parse(mapped(path))], [])
     raise GraphconvError("this is no file of nnabla's; it keeps weights in .h5, .protobuf or .nnp files")
 
 
-def _archive_contents(path: Path) -> _Contents:
+def _archive_contents(archive: Archive) -> _Contents:
     """Members are chosen by extension, as nnabla chooses them. A binary one is the graph only if no text is."""
-    with _archive(path) as archive:
-        members = [each for each in archive.infolist() if not each.filename.startswith("__MACOSX/")]
-        texts, binaries, hdf5 = (
-            [each for each in members if each.filename.lower().endswith(suffix)]
-            for suffix in (TEXT_SUFFIXES, ".protobuf", ".h5")
-        )
-        packed = sum(each.compress_size for each in texts)
-        limit = min(max(_MOST_PACKED * min(packed, path.stat().st_size), _ALWAYS_UNPACKED), MAX_GRAPH_BYTES)
-        check_limit(sum(each.file_size for each in texts), limit, "the unpacked byte size of the network's text")
-        check_limit(
-            sum(each.file_size for each in binaries + hdf5), MAX_UNPACKED_BYTES, "the unpacked byte size of the weights"
-        )
-        contents = [_unpacked(archive, each) for each in texts or binaries]
-    parsed = [(text if texts else binary).parse(content) for content in contents]
-    return _Contents(parsed, [partial(_member_tensors, path, each) for each in hdf5 + (binaries if texts else [])])
+    texts = [name for name in archive.members if name.lower().endswith(TEXT_SUFFIXES)]
+    binaries = [name for name in archive.members if name.lower().endswith(".protobuf")]
+    with_weights = [name for name in archive.members if name.lower().endswith(".h5")]
+    size = sum(archive.members[name].file_size for name in binaries + with_weights)
+    check_limit(size, MAX_UNPACKED_BYTES, "the unpacked byte size of the weights")
+    if texts:
+        parsed = [protobuf_text.parse(archive.read_graph(*texts), _WEIGHTS_IN_TEXT)]
+        with_weights += binaries
+    else:
+        parsed = [binary.parse(memoryview(archive.read(name))) for name in binaries]
+    return _Contents(parsed, [partial(_member_tensors, archive, name) for name in with_weights])
 
 
-def _member_tensors(path: Path, member: zipfile.ZipInfo) -> Tensors:
-    with _archive(path) as archive:
-        content = _unpacked(archive, member)
-    if member.filename.lower().endswith(".h5"):
+def _member_tensors(archive: Archive, name: str) -> Tensors:
+    content = memoryview(archive.read(name))
+    if name.lower().endswith(".h5"):
         return weights.hdf5_tensors(content)
     return weights.message_tensors(binary.parse(content))
-
-
-def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    """Asking for the declared size stops a deflated member that holds more, and no other method can be stopped."""
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise GraphconvError(f"{member.filename} is neither stored nor deflated; zip the files again with deflate")
-    with archive.open(member) as stream:
-        return stream.read(member.file_size)
-
-
-@contextmanager
-def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            yield archive
-    except (*ZIP_ERRORS, OSError, zlib.error) as error:
-        raise GraphconvError(
-            f"the .nnp archive is cut short or corrupt ({error}); save or download it again"
-        ) from error

@@ -1,16 +1,15 @@
 """Tells nnabla's files by their content."""
 
 import re
-import zipfile
 from enum import Enum, auto
 from pathlib import Path
 
-from graphconv.convert import wire
+from graphconv.convert.readers import wire
+from graphconv.convert.readers.archives import Archive
+from graphconv.convert.readers.content import mapped
 from graphconv.errors import GraphconvError
 
 TEXT_SUFFIXES = (".nntxt", ".prototxt")
-ZIP_ERRORS = (zipfile.BadZipFile, EOFError, RuntimeError, ValueError)
-"""RuntimeError is what an encrypted member or an unknown compression raises."""
 
 _BLOCKS = "global_config|training_config|network|parameter|dataset|optimizer|monitor|executor"
 _TEXT_START = re.compile(rf"(?:\s|#.*\n|version\s*:.*\n)*(?:{_BLOCKS})\s*:?\s*[{{<\[]")
@@ -38,9 +37,8 @@ def _is_archive(path: Path, head: bytes) -> bool:
     if head.startswith(b"nnp_version.txt", 30):
         return True
     try:
-        with zipfile.ZipFile(path) as archive:
-            return any(name.lower().endswith((*TEXT_SUFFIXES, ".protobuf")) for name in archive.namelist())
-    except (*ZIP_ERRORS, OSError):
+        return any(name.lower().endswith((*TEXT_SUFFIXES, ".protobuf")) for name in Archive(mapped(path)).members)
+    except GraphconvError:
         return False
 
 

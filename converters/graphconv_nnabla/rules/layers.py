@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from graphconv.convert.layouts import channels_first
 from graphconv.ir import Value, product
 from graphconv.ops import Emitter, axis_of, number
 from graphconv_nnabla.rules.arrays import pad as padded
 from graphconv_nnabla.rules.normalization import activated, batch_norm
-from graphconv_nnabla.rules.support import Ints, Rule, along, count_up, on_images, vector
+from graphconv_nnabla.rules.support import Ints, Rule, along, count_up, vector
 
 
 def affine(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, base_axis: int) -> Value:
@@ -34,7 +35,7 @@ def _slide(
     filters = emit.move_axis(weight, -1, 1) if channel_last else weight
     window = {"strides": stride or 1, "pads": pad or 0, "dilations": dilation or 1, "groups": group or 1}
     spatial = x.rank - axis_of(base_axis, x.rank) - 1
-    return on_images(emit, x, spatial, channel_last, lambda x: emit(kind, x, filters, bias, **window, **attrs))
+    return channels_first(emit, x, lambda x: emit(kind, x, filters, bias, **window, **attrs), channel_last, spatial)
 
 
 def convolution(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, **window: Any) -> Value:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from graphconv.convert.layouts import channels_first
 from graphconv.errors import UnknownError
 from graphconv.ir import Dim, TensorType, Value
 from graphconv.ops import Emitter, number
-from graphconv_nnabla.rules.support import Ints, Rule, along, count_up, on_images
+from graphconv_nnabla.rules.support import Ints, Rule, along, count_up
 
 
 def _pooling(kind: str) -> Rule:
@@ -16,7 +17,7 @@ def _pooling(kind: str) -> Rule:
         emit: Emitter, x: Value, *, kernel: Ints, stride: Ints, pad: Ints, channel_last: bool, **how: Any
     ) -> Value:
         window: dict[str, Any] = {"kernel": kernel, "strides": stride or kernel, "pads": pad or [0] * len(kernel)}
-        return on_images(emit, x, len(kernel), channel_last, partial(_pool, emit, kind, **window, **how))
+        return channels_first(emit, x, partial(_pool, emit, kind, **window, **how), channel_last, len(kernel))
 
     return rule
 
@@ -47,7 +48,9 @@ def _pool(
 
 
 def _resized(emit: Emitter, x: Value, sizes: Sequence[Dim], channel_last: bool, **how: Any) -> Value:
-    return on_images(emit, x, len(sizes), channel_last, lambda x: emit("resize", x, sizes=(*x.dims[:2], *sizes), **how))
+    return channels_first(
+        emit, x, lambda x: emit("resize", x, sizes=(*x.dims[:2], *sizes), **how), channel_last, len(sizes)
+    )
 
 
 def _unpooling(emit: Emitter, x: Value, *, kernel: Ints, channel_last: bool) -> Value:
@@ -110,7 +113,7 @@ def _warp_by_grid(
         "padding": {"zero": "zeros", "repeat": "border", "reflect": "reflection"}[padding_mode],
         "align_corners": align_corners,
     }
-    return on_images(emit, x, x.rank - 2, channel_last, lambda x: emit("grid_sample", x, grid, **how))
+    return channels_first(emit, x, lambda x: emit("grid_sample", x, grid, **how), channel_last, x.rank - 2)
 
 
 def _warp_by_flow(emit: Emitter, x: Value, flow: Value) -> Value:

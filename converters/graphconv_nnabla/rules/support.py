@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from graphconv.errors import ShapeError
-from graphconv.ir import Dim, Value, product
+from graphconv.ir import Dim, Value
 from graphconv.ops import Emitter, axis_of
 
 Rule: TypeAlias = Callable[..., Value | Sequence[Value | None]]
@@ -12,19 +11,6 @@ Ints: TypeAlias = Sequence[int]
 
 TINIEST = 1.17549435e-38
 """The smallest normal float32, to which nnabla raises what it takes the logarithm of."""
-
-
-def on_images(emit: Emitter, x: Value, spatial: int, channel_last: bool, apply: Callable[[Value], Value]) -> Value:
-    """Apply what needs [batch, channels, *spatial axes] to a tensor with any number of leading axes."""
-    if not 0 < spatial <= x.rank - channel_last:
-        raise ShapeError(f"a tensor of rank {x.rank} cannot have {spatial} spatial axes")
-    channels = x.rank - spatial - 1
-    if channel_last:
-        x = emit.move_axis(x, -1, channels)
-    batch = x.dims[: max(channels, 0)]
-    y = apply(emit.reshape(x, (product(batch), x.dims[channels] if channels >= 0 else 1, *x.dims[-spatial:])))
-    y = emit.reshape(y, (*batch, *y.dims[1 if channels >= 0 else 2 :]))
-    return emit.move_axis(y, channels, -1) if channel_last else y
 
 
 def vector(emit: Emitter, x: Value | None) -> Value | None:

@@ -1,17 +1,28 @@
-"""Reads FlatBuffers tables by slot number, checking every offset."""
+"""Reads FlatBuffers tables by slot number, checking every offset.
+
+A field's slot is its position in the table's schema, counted from 0. A union takes two slots: its tag, then its table.
+Numbers are described by the codes of `struct`, such as "i" for int32, "B" for a byte and "f" for float32.
+
+    model = Buffer(mapped(path)).root()
+    version = model.scalar(0, "I")
+    names = [tensor.text(3) for tensor in model.tables(1)]
+"""
 
 from __future__ import annotations
 
 import struct
 from typing import Any
 
-from graphconv_megengine.content import damaged
+from graphconv.convert.readers.content import damaged
 
+_MOST_SLOTS = 64
 _SHARING = 64
 """Offsets may point at one vector many times. Decoding more than this many times the buffer's size is refused."""
 
 
 class Buffer:
+    """The bytes of one FlatBuffer. Start at `root`: the other methods serve its tables."""
+
     __slots__ = ("_budget", "_vtables", "data")
 
     def __init__(self, data: memoryview) -> None:
@@ -34,9 +45,9 @@ class Buffer:
         return at + int(self.unpack("<I", at)[0])
 
     def vtable(self, at: int) -> tuple[int, ...]:
-        """Where each field lies in its table. No table of a dump has more than 32."""
+        """Where each field lies in its table, or 0 if it is absent."""
         if at not in self._vtables:
-            slots = min(max(self.unpack("<H", at)[0] // 2 - 2, 0), 32)
+            slots = min(max(self.unpack("<H", at)[0] // 2 - 2, 0), _MOST_SLOTS)
             self._vtables[at] = self.unpack(f"<{slots}H", at + 4)
         return self._vtables[at]
 
@@ -52,7 +63,7 @@ class Buffer:
 
 
 class Table:
-    """An absent field reads as its default, or as empty."""
+    """One table, whose fields are decoded when asked for. An absent field reads as its default, or as empty."""
 
     __slots__ = ("_at", "_buffer", "_fields")
 
@@ -73,18 +84,22 @@ class Table:
         return self._buffer.text(at) if at else ""
 
     def raw(self, slot: int, item_size: int = 1) -> memoryview:
+        """The bytes of a vector whose items have `item_size` bytes each. They are not read."""
         at = self._target(slot)
         return self._buffer.vector(at, item_size) if at else memoryview(b"")
 
-    def numbers(self, slot: int, code: str = "I") -> tuple[int, ...]:
-        """A vector of 32-bit integers."""
-        raw = self.raw(slot, 4)
-        return struct.unpack(f"<{len(raw) // 4}{code}", raw)
+    def numbers(self, slot: int, code: str = "I") -> tuple[Any, ...]:
+        """A vector of numbers."""
+        size = struct.calcsize(f"<{code}")
+        raw = self.raw(slot, size)
+        return struct.unpack(f"<{len(raw) // size}{code}", raw)
 
     def structs(self, slot: int, layout: str) -> tuple[tuple[Any, ...], ...]:
+        """A vector of structs. `layout` includes the padding, as in "<?3xi"."""
         return tuple(struct.iter_unpack(layout, self.raw(slot, struct.calcsize(layout))))
 
     def length(self, slot: int) -> int:
+        """The length of a vector of tables or strings, to check before decoding them."""
         return len(self.raw(slot, 4)) // 4
 
     def tables(self, slot: int) -> list[Table]:
@@ -95,11 +110,11 @@ class Table:
 
     def _place(self, slot: int) -> int:
         offset = self._fields[slot] if slot < len(self._fields) else 0
-        return offset and self._at + offset
+        return self._at + offset if offset else 0
 
     def _target(self, slot: int) -> int:
         at = self._place(slot)
-        return at and self._buffer.follow(at)
+        return self._buffer.follow(at) if at else 0
 
     def _targets(self, slot: int) -> list[int]:
         start = self._target(slot)
