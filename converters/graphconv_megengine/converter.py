@@ -24,9 +24,9 @@ class MegEngineConverter(Converter):
 
     def counted_ops(self) -> Mapping[str, bool]:
         """Operators of dumps, then the layers, functions and tensor methods of traced modules."""
-        from graphconv_megengine.operators import RULES, counted
-        from graphconv_megengine.traced.functions import FUNCTIONS
-        from graphconv_megengine.traced.modules import MODULES
+        from graphconv_megengine.ops import RULES, counted
+        from graphconv_megengine.ops.traced.functions import FUNCTIONS
+        from graphconv_megengine.ops.traced.modules import MODULES
 
         names = (*RULES, *MODULES, *(name.strip("_") for name in FUNCTIONS))
         not_run = {*counted.RULES, "DeformablePSROIPooling", "deformable_psroi_pooling", "svd"}
@@ -38,27 +38,27 @@ class MegEngineConverter(Converter):
         _check(options)
         content = mapped(path)
         if _PICKLE.match(content):
-            from graphconv_megengine.traced.building import read
+            from graphconv_megengine.build.traced import read
 
             return read(content, options)
-        from graphconv_megengine.dump.building import build
-        from graphconv_megengine.dump.decoding import decode
+        from graphconv_megengine.build.dump import build
+        from graphconv_megengine.read.dump import decode
 
         return build(decode(content), options)
 
     def from_object(self, thing: Any, options: LoadOptions) -> Graph:
-        from graphconv_megengine import live
+        from graphconv_megengine.build import live
 
         _check(options)
         return live.from_object(thing, options)
 
     def trace(self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
-        from graphconv_megengine import live
+        from graphconv_megengine.build import live
 
         return live.trace(module, args, kwargs)
 
     def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
-        from graphconv_megengine import live
+        from graphconv_megengine.build import live
 
         return live.from_variables(leaves, names, LoadOptions())
 

@@ -7,7 +7,7 @@ from typing import Any
 from graphconv.convert import Converter, LoadOptions
 from graphconv.errors import import_extra
 from graphconv.ir import Graph
-from graphconv_nnabla.files.formats import format_of
+from graphconv_nnabla.read.formats import format_of
 
 
 class NnablaConverter(Converter):
@@ -21,32 +21,32 @@ class NnablaConverter(Converter):
         return super().recognises_object(thing) or all(hasattr(thing, member) for member in members)
 
     def counted_ops(self) -> Mapping[str, bool]:
-        from graphconv_nnabla.rules import COUNTED_ONLY, RULES
+        from graphconv_nnabla.ops import COUNTED_ONLY, RULES
 
         return {**dict.fromkeys(RULES, True), **dict.fromkeys(COUNTED_ONLY, False)}
 
     def read(self, path: Path, options: LoadOptions) -> Graph:
-        from graphconv_nnabla.building import build
-        from graphconv_nnabla.files.containers import read_project
+        from graphconv_nnabla.build.graph import build
+        from graphconv_nnabla.read.containers import read_project
 
         return build(read_project(path).choose(options.network), options)
 
     def from_object(self, thing: Any, options: LoadOptions) -> Graph:
-        from graphconv_nnabla.building import build
-        from graphconv_nnabla.graph_defs import project_of
+        from graphconv_nnabla.build.graph import build
+        from graphconv_nnabla.read.graph_defs import project_of
 
         return build(project_of(thing).choose(options.network), options)
 
     def trace(self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
         import_extra("nnabla", "nnabla", "tracing a module")
-        from graphconv_nnabla.building import build
-        from graphconv_nnabla.live import traced_network
+        from graphconv_nnabla.build.graph import build
+        from graphconv_nnabla.read.live import traced_network
 
         return build(traced_network(module, args, kwargs), LoadOptions())
 
     def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
         import_extra("nnabla", "nnabla", "drawing a variable")
-        from graphconv_nnabla.building import build
-        from graphconv_nnabla.live import network_behind
+        from graphconv_nnabla.build.graph import build
+        from graphconv_nnabla.read.live import network_behind
 
         return build(network_behind(leaves, names, model), LoadOptions())

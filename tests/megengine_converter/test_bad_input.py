@@ -12,7 +12,7 @@ import pytest
 
 import graphconv
 from graphconv import GraphconvError
-from graphconv_megengine.dump import decoding
+from graphconv_megengine.read import dump as decoding
 from tests.megengine_converter.writing import dump
 from tests.support import TWINS, graphconv_command
 

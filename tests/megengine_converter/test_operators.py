@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphconv.ops import Emitter, evaluate, literal
-from graphconv_megengine.operators import RULES
+from graphconv_megengine.ops import RULES
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.standard_normal((2, 2, 3, 4, 5), np.float32)

@@ -9,7 +9,7 @@ import pytest
 
 import graphconv
 from graphconv_nnabla.converter import NnablaConverter
-from graphconv_nnabla.signatures import SIGNATURES
+from graphconv_nnabla.read.signatures import SIGNATURES
 from tests.nnabla_converter.nets import results
 from tests.support import require
 

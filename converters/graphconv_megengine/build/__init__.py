@@ -1,0 +1,1 @@
+"""Makes a Graph of a dump, a traced module or a live object."""

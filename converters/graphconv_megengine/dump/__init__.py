@@ -1,1 +1,0 @@
-"""Dumps, as `megengine.jit.trace(...).dump` writes them."""

@@ -1,0 +1,322 @@
+"""`megengine.functional.nn` and `.vision`, under MegEngine's signatures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from graphconv.errors import UnknownError
+from graphconv.ir import Value
+from graphconv.ops import Emitter, axis_of, number
+from graphconv_megengine.ops import convolution, layers, sampling, sequences, vision
+from graphconv_megengine.ops.layouts import plain_filter
+from graphconv_megengine.ops.support import Rule, choose, vector
+from graphconv_megengine.ops.traced import arithmetic, tensors
+from graphconv_megengine.ops.traced.arguments import axes, per_side, plain, sizes, window_settings
+
+_INTERPOLATIONS = {"nearest": "NEAREST", "bicubic": "CUBIC", "linear": "LINEAR", "bilinear": "LINEAR"}
+_INTERPOLATIONS |= {"trilinear": "LINEAR"}
+
+
+def _with_bias(emit: Emitter, y: Value, bias: Value | None) -> Value:
+    return y if bias is None else emit("add", y, bias)
+
+
+def _linear(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, compute_mode: Any = None) -> Value:
+    if bias is not None and bias.shape != weight.dims[:1]:
+        return emit("add", emit("linear", x, weight), bias)
+    return emit("linear", x, weight, bias)
+
+
+def _conv_settings(
+    weight: Value,
+    count: int,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    conv_mode: Any = None,
+    compute_mode: Any = None,
+) -> dict[str, Any]:
+    return {
+        **window_settings(count, stride=stride, pad=padding, dilate=dilation),
+        "sparse": "GROUP" if weight.rank > count + 2 else "DENSE",
+        "format": "NCDHW" if count == 3 else "NCHW",
+        "mode": "CROSS_CORRELATION",  # the functions allow no other
+    }
+
+
+def _conv(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *args: Any, **kwargs: Any) -> Value:
+    settings = _conv_settings(weight, x.rank - 2, *args, **kwargs)
+    return convolution.convolution(emit, x, weight, *([bias] if bias else []), **settings)
+
+
+def _conv1d(
+    emit: Emitter,
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: int = 1,
+    padding: int = 0,
+    dilation: int = 1,
+    groups: int = 1,
+    *_: Any,
+    **__: Any,
+) -> Value:
+    weight = emit.flatten(weight, 0, 1) if weight.rank == 4 else weight
+    return emit("conv", x, weight, vector(emit, bias), strides=stride, pads=padding, dilations=dilation, groups=groups)
+
+
+def _conv_transpose(
+    emit: Emitter,
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    dilation: Any = 1,
+    *_: Any,
+    **__: Any,
+) -> Value:
+    format = "NCDHW" if x.rank == 5 else "NCHW"
+    weight, groups = plain_filter(emit, weight, format, "GROUP" if weight.rank > x.rank else "DENSE")
+    sliding = {"strides": sizes(stride), "pads": sizes(padding), "dilations": sizes(dilation)}
+    return emit(
+        "conv_transpose", x, weight, vector(emit, bias), groups=groups, output_padding=sizes(output_padding), **sliding
+    )
+
+
+def _quantized_conv(
+    emit: Emitter,
+    x: Value,
+    weight: Value,
+    bias: Value,
+    dtype: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    nonlinear_mode: str,
+    *modes: Any,
+) -> Value:
+    y = _conv(emit, x, weight, bias, stride, padding, dilation, groups, *modes)
+    return arithmetic.apply_mode(emit, nonlinear_mode.upper(), y)
+
+
+def _local(
+    emit: Emitter, x: Value, weight: Value, bias: Value | None, stride: Any, padding: Any, dilation: Any, conv_mode: Any
+) -> Value:
+    settings = _conv_settings(weight, 2, stride, padding, dilation, conv_mode=conv_mode)
+    return _with_bias(emit, convolution.local(emit, x, weight, **settings), bias)
+
+
+def _with_two_maps(rule: Rule) -> Rule:
+    """A convolution that also takes offsets and a mask, or two maps of regions."""
+
+    def convolve(
+        emit: Emitter, x: Value, weight: Value, a: Value, b: Value, bias: Value | None = None, *args: Any
+    ) -> Value:
+        y: Any = rule(emit, x, weight, a, b, **_conv_settings(weight, 2, *args))
+        return _with_bias(emit, y, bias)
+
+    return convolve
+
+
+def _pooling(default: str) -> Rule:
+    def rule(
+        emit: Emitter, x: Value, kernel_size: Any, stride: Any = None, padding: Any = 0, mode: str = default
+    ) -> Value:
+        strides = sizes(kernel_size if stride is None else stride)
+        return layers.pool(emit, x, mode.upper(), kernel=sizes(kernel_size), strides=strides, pads=sizes(padding))
+
+    return rule
+
+
+def _batch_norm(
+    emit: Emitter,
+    x: Value,
+    running_mean: Value | None = None,
+    running_var: Value | None = None,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    training: bool = False,
+    momentum: Any = None,
+    eps: float = 1e-5,
+    *_: Any,
+    **__: Any,
+) -> Value:
+    return layers.batch_norm(emit, x, weight, bias, running_mean, running_var, epsilon=eps, training=training)
+
+
+def _layer_norm(
+    emit: Emitter,
+    x: Value,
+    normalized_shape: Any,
+    affine: bool,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    eps: float = 1e-5,
+) -> Value:
+    scale_and_bias = (weight, bias) if affine else ()
+    return emit("layer_norm", x, *scale_and_bias, axes=tuple(range(-len(sizes(normalized_shape)), 0)), epsilon=eps)
+
+
+def _general_norm(emit: Emitter, x: Value, along: Any, affine: bool, weight: Value, bias: Value, eps: float) -> Value:
+    chosen = sorted(axis_of(axis, x.rank) for axis in sizes(along))
+    shape = [dim if axis in chosen else 1 for axis, dim in enumerate(x.dims)]
+    scale_and_bias = [emit.reshape(each, shape) for each in (weight, bias)] if affine else []
+    return emit("layer_norm", x, *scale_and_bias, axes=chosen, epsilon=eps)
+
+
+def _group_norm(emit: Emitter, x: Value, groups: Any, affine: bool, weight: Value, bias: Value, eps: float) -> Value:
+    scale_and_bias = [vector(emit, each) for each in (weight, bias)] if affine else []
+    return emit("group_norm", x, *scale_and_bias, groups=groups, epsilon=eps)
+
+
+def _softmax(kind: str) -> Rule:
+    def rule(emit: Emitter, x: Value, axis: Any = None) -> Value:
+        along = axes(axis) or (0 if x.rank in (0, 1, 3) else 1,)
+        if len(along) == 1:
+            return emit(kind, x, axis=along[0])
+        logs = emit("sub", x, emit("reduce", x, mode="logsumexp", axes=along, keepdims=True))
+        return emit("exp", logs) if kind == "softmax" else logs
+
+    return rule
+
+
+def _sliding(rule: Rule) -> Rule:
+    def slide(
+        emit: Emitter, x: Value, kernel_size: Any, padding: Any = 0, stride: Any = 1, dilation: Any = 1, **more: Any
+    ) -> Any:
+        return rule(emit, x, **window_settings(window=kernel_size, pad=padding, stride=stride, dilate=dilation, **more))
+
+    return slide
+
+
+def _interpolate(
+    emit: Emitter,
+    x: Value,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "bilinear",
+    align_corners: bool | None = None,
+) -> Value:
+    if size is None:
+        factors = per_side(scale_factor, x.rank - 2)
+        size = [math.floor(number(dim) * factor) for dim, factor in zip(x.dims[2:], factors, strict=True)]
+    wanted = (*sizes(size), 1, 1)[: x.rank - 2]
+    return sampling.resize(emit, x, wanted, choose(_INTERPOLATIONS, mode.lower()), bool(align_corners))
+
+
+def _warp(
+    emit: Emitter, x: Value, matrix: Value, size: Any, border: str, fill: float, format: str, imode: str
+) -> Value:
+    how = {"border_mode": border.upper(), "border_val": fill, "imode": imode.upper()}
+    return sampling.warp(emit, x, matrix, sizes(size), format=format.upper(), **how)
+
+
+def _roi_align(
+    emit: Emitter, x: Value, rois: Value, size: Any, mode: str, scale: float, points: Any, aligned: bool
+) -> Value:
+    names = ("pooled_height", "pooled_width", "sample_height", "sample_width")
+    grid = dict(zip(names, per_side(size) + per_side(points), strict=True))
+    return sampling.roi_align(emit, x, rois, mode=mode.upper(), spatial_scale=scale, offset=0.5 * aligned, **grid)
+
+
+def _correlation(emit: Emitter, a: Value, b: Value, *settings: Any) -> Value:
+    names = ("kernel_size", "max_displacement", "stride1", "stride2", "pad_size", "is_multiply")
+    return vision.correlation(emit, a, b, **dict(zip(names, settings, strict=True)))
+
+
+def _nms(emit: Emitter, boxes: Value, scores: Value, iou_thresh: float, max_output: Any = None) -> Value:
+    order = emit.several("top_k", scores, k=scores.dims[0])[1]
+    kept = emit("nms", emit("gather", boxes, order), threshold=iou_thresh)
+    return emit.slice(emit("compress", order, kept), 0, None, plain(max_output))
+
+
+def _position_sensitive(
+    emit: Emitter, x: Value, rois: Value, shifts: Value, _no_trans: Any, _part: Any, *settings: Any
+) -> Sequence[Value]:
+    named = dict(zip(("pooled_h", "pooled_w", "sample_per_part"), settings, strict=False))
+    return sampling.position_sensitive(emit, x, rois, shifts, **named)
+
+
+def _attention(
+    emit: Emitter,
+    q: Value,
+    k: Value,
+    v: Value,
+    width: int,
+    heads: int,
+    _attn_drop: Any,
+    _out_drop: Any,
+    weights: Value,
+    *rest: Any,
+) -> Sequence[Value]:
+    projections, biases = rest[:4], rest[4:8]
+    bias_k, _, zero_key, padding, mask, need_weights, average, _, cudnn_mask, residual, _ = rest[8:]
+    if bias_k or zero_key or cudnn_mask or residual:
+        raise UnknownError(sequences.UNUSUAL_ATTENTION)
+    masks = [each for each in (mask, padding and emit.unsqueeze(padding, [1, 2])) if each]
+    masks = [emit("where", each, -math.inf, 0.0) if each.dtype == "bool" else each for each in masks]
+    settings = {
+        f"{name}proj_size": width if size is None else size for name, size in zip("qkvo", projections, strict=True)
+    }
+    settings |= {f"{name}bias": bias for name, bias in zip("qkvo", biases, strict=True)}
+    scale = (width // heads if settings["qproj_size"] else width) ** -0.5
+    y, shares = sequences.attend(emit, q, k, v, weights, masks, num_heads=heads, sm_scaler=scale, **settings)
+    if not need_weights:
+        return [y]
+    return y, emit("reduce", shares, mode="mean", axes=[1]) if average else emit.flatten(shares, 0, 1)
+
+
+FUNCTIONS: dict[str, Rule] = {
+    **arithmetic.RULES,
+    **tensors.RULES,
+    **dict.fromkeys(("conv2d", "conv3d"), _conv),
+    **dict.fromkeys(("conv_transpose2d", "conv_transpose3d"), _conv_transpose),
+    **dict.fromkeys(("batch_norm", "sync_batch_norm"), _batch_norm),
+    "linear": _linear,
+    "conv1d": _conv1d,
+    "conv_bias_activation": _quantized_conv,
+    "local_conv2d": _local,
+    "deformable_conv2d": _with_two_maps(sampling.deformable),
+    "region_restricted_conv": _with_two_maps(convolution.region_restricted),
+    "max_pool2d": _pooling("max"),
+    "avg_pool2d": _pooling("average_count_exclude_padding"),
+    "adaptive_max_pool2d": lambda emit, x, oshp: layers.adaptive_pool(emit, x, "MAX", per_side(oshp)),
+    "adaptive_avg_pool2d": lambda emit, x, oshp: layers.adaptive_pool(emit, x, "AVERAGE", per_side(oshp)),
+    "layer_norm": _layer_norm,
+    "general_norm": _general_norm,
+    "group_norm": _group_norm,
+    "instance_norm": lambda emit, x, *rest: _group_norm(emit, x, x.dims[1], *rest),
+    "local_response_norm": lambda emit, x, n, k, alpha, beta: layers.local_response(
+        emit, x, n=n, k=k, alpha=alpha, beta=beta
+    ),
+    "softmax": _softmax("softmax"),
+    "logsoftmax": _softmax("log_softmax"),
+    "dropout": lambda emit, x, drop_prob, training=True: (
+        emit("dropout", x, ratio=drop_prob) if training and drop_prob else x
+    ),
+    "sliding_window": _sliding(convolution.sliding_window),
+    "sliding_window_transpose": lambda emit, x, size, *rest: _sliding(convolution.overlap_add)(
+        emit, x, *rest, out=size
+    ),
+    "multi_head_attention": _attention,
+    "interpolate": _interpolate,
+    "warp_affine": _warp,
+    "warp_perspective": lambda emit, x, matrix, size, samples, *rest: _warp(
+        emit, x if samples is None else tensors.get_item(emit, x, samples), matrix, size, *rest
+    ),
+    "remap": lambda emit, x, places, border, fill, imode: sampling.remap(
+        emit, x, places, format="NCHW", border_mode=border.upper(), border_val=fill, imode=imode.upper()
+    ),
+    "roi_align": _roi_align,
+    "roi_pooling": lambda emit, x, rois, size, mode, scale: sampling.roi_pool(
+        emit, x, rois, per_side(size), mode.upper(), scale
+    ),
+    "deformable_psroi_pooling": _position_sensitive,
+    "correlation": _correlation,
+    "nms": _nms,
+    "cvt_color": lambda emit, x, mode: vision.convert_color(emit, x, mode.upper()),
+}

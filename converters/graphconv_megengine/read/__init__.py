@@ -1,0 +1,1 @@
+"""Reads dumps and pickled traced modules, without MegEngine."""

@@ -1,0 +1,1 @@
+"""Makes a Graph of a Network."""

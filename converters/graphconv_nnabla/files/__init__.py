@@ -1,1 +1,0 @@
-"""Decodes nnabla's files without nnabla."""

@@ -1,0 +1,146 @@
+"""Affine layers, convolutions and matrix products."""
+
+from typing import Any
+
+from graphconv.convert.layouts import channels_first
+from graphconv.ir import Value, product
+from graphconv.ops import Emitter, axis_of, number
+from graphconv_nnabla.ops.arrays import pad as padded
+from graphconv_nnabla.ops.normalization import activated, batch_norm
+from graphconv_nnabla.ops.support import Ints, Rule, along, count_up, vector
+
+
+def affine(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, base_axis: int) -> Value:
+    """The weight is [in, *out], and the axes from `base_axis` on are the input's features."""
+    out = weight.dims[1:]
+    matrix = emit.transpose(emit.reshape(weight, (weight.dims[0], product(out))), (1, 0))
+    return emit.unflatten(emit("linear", emit.flatten(x, base_axis), matrix, vector(emit, bias)), -1, out)
+
+
+def _slide(
+    emit: Emitter,
+    kind: str,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    *,
+    base_axis: int,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    channel_last: bool = False,
+    **attrs: Any,
+) -> Value:
+    filters = emit.move_axis(weight, -1, 1) if channel_last else weight
+    window = {"strides": stride or 1, "pads": pad or 0, "dilations": dilation or 1, "groups": group or 1}
+    spatial = x.rank - axis_of(base_axis, x.rank) - 1
+    return channels_first(emit, x, lambda x: emit(kind, x, filters, bias, **window, **attrs), channel_last, spatial)
+
+
+def convolution(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, **window: Any) -> Value:
+    return _slide(emit, "conv", x, weight, bias, **window)
+
+
+def _deconvolution(
+    emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, output_padding: Ints = (), **window: Any
+) -> Value:
+    return _slide(emit, "conv_transpose", x, weight, bias, output_padding=output_padding or 0, **window)
+
+
+def _depthwise(
+    emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, multiplier: int, **window: Any
+) -> Value:
+    """The weight lacks the axis of the one channel that each filter reads."""
+    groups = number(weight.dims[0]) // (multiplier or 1)
+    return convolution(emit, x, emit.unsqueeze(weight, [1]), bias, group=groups, **window)
+
+
+def _depthwise_deconvolution(
+    emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, divisor: int, **window: Any
+) -> Value:
+    groups = number(weight.dims[0]) // (divisor or 1)
+    return _deconvolution(emit, x, emit.unsqueeze(weight, [1]), bias, group=groups, **window)
+
+
+def _fused_convolution(
+    emit: Emitter,
+    x: Value,
+    weight: Value,
+    *rest: Value,
+    pad: Ints,
+    pad_mode: str,
+    constant_value: float,
+    eps: float,
+    batch_stat: bool,
+    nonlinearity: str,
+    nonlinearity_args: list[float],
+    **window: Any,
+) -> Any:
+    """After the weight come a bias or a normalisation's four vectors, and then a residual. All are optional."""
+    own = 4 if len(rest) >= 4 else int(bool(rest) and rest[0].rank == 1)
+    if len(pad) != weight.rank - 2 or pad_mode not in ("", "constant") or constant_value:
+        widths = [width for each in pad for width in (each, each)] if len(pad) == weight.rank - 2 else pad
+        x, pad = padded(emit, x, pad_width=widths, mode=pad_mode, constant_value=constant_value), ()
+    y = convolution(emit, x, weight, rest[0] if own == 1 else None, pad=pad, **window)
+    if own == 4:
+        channels = -1 if window["channel_last"] else window["base_axis"]
+        y = batch_norm(emit, y, *rest[:4], axes=[channels], eps=eps, batch_stat=batch_stat)
+    return activated(emit, y, rest[own:], nonlinearity, nonlinearity_args)
+
+
+def _deformable_convolution(
+    emit: Emitter,
+    x: Value,
+    weight: Value,
+    offset: Value,
+    *rest: Value,
+    base_axis: int,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    deformable_group: int,
+    channel_last: bool,
+) -> Value:
+    """Sample the input at each tap's shifted place, then mix the samples with a pointwise convolution."""
+    bias = next((each for each in rest if each.rank == 1), None)
+    mask = next((each for each in rest if each.rank > 1), None)
+    (*_, channels, height, width), kernel, size = x.dims, weight.dims[2:], offset.dims[-2:]
+    images = product(x.dims[:-3]) * deformable_group
+    shifts = emit.reshape(offset, (images, *kernel, 2, *size))
+    units = []
+    for axis, length in ((1, width), (0, height)):
+        taps = along(emit, emit("mul", count_up(emit, kernel[axis]), float(dilation[axis])), axis, 4)
+        starts = along(emit, emit("mul", count_up(emit, size[axis]), float(stride[axis])), axis, 2)
+        place = emit("add", emit.select(shifts, 3, axis), emit("add", taps, emit("add", starts, 0.5 - pad[axis])))
+        units.append(emit("sub", emit("mul", place, 2 / number(length)), 1.0))
+    grid = emit.reshape(emit.stack(units, -1), (images, product(kernel), product(size), 2))
+    samples = emit("grid_sample", emit.reshape(x, (images, channels // deformable_group, height, width)), grid)
+    if mask is not None:
+        samples = emit("mul", samples, emit.reshape(mask, (images, 1, *grid.dims[1:3])))
+    columns = emit.reshape(samples, (product(x.dims[:-3]), channels * product(kernel), *size))
+    y = emit(
+        "conv", columns, emit.reshape(weight, (weight.dims[0], product(weight.dims[1:]), 1, 1)), bias, groups=group
+    )
+    return emit.unflatten(y, 0, x.dims[:-3])
+
+
+def _batch_matmul(emit: Emitter, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
+    return emit(
+        "matmul", emit.move_axis(a, -1, -2) if transpose_a else a, emit.move_axis(b, -1, -2) if transpose_b else b
+    )
+
+
+RULES: dict[str, Rule] = {
+    "Affine": affine,
+    "Convolution": convolution,
+    "Deconvolution": _deconvolution,
+    "DepthwiseConvolution": _depthwise,
+    "DepthwiseDeconvolution": _depthwise_deconvolution,
+    "FusedConvolution": _fused_convolution,
+    "DeformableConvolution": _deformable_convolution,
+    "BatchMatmul": _batch_matmul,
+    "BatchInv": lambda emit, x: emit("inverse", x),
+    "Einsum": lambda emit, *operands, equation: emit("einsum", *operands, equation=equation),
+}

@@ -1,0 +1,1 @@
+"""Reads files, graph definitions and live variables into a Network. Only the live ones need nnabla."""

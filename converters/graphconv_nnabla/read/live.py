@@ -1,0 +1,215 @@
+"""Walks nnabla's computation graph back from its variables.
+
+nnabla makes a new Python wrapper on each access, so variables and functions are told apart by `==`, never by `is`.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import Any
+
+import nnabla as nn
+import numpy as np
+
+from graphconv.errors import GraphconvError
+from graphconv.ir import Array, Role, Scope
+from graphconv.ir.names import Namespace
+from graphconv_nnabla.read import usage
+from graphconv_nnabla.read.network import Executor, Function, Network, Port, Variable
+from graphconv_nnabla.read.signatures import plain_arguments
+
+
+def network_behind(leaves: Sequence[Any], names: Sequence[str], model: Any = None) -> Network:
+    """All that computed `leaves`. Whatever is neither computed nor a parameter is an input."""
+    for leaf in leaves:
+        if not isinstance(leaf, nn.Variable):
+            raise GraphconvError(f"a {type(leaf).__name__} is no nnabla.Variable; try graphconv.load")
+    walk = _Walk()
+    walk.visit(leaves)
+    return walk.network(list(zip(names, leaves, strict=True)), _parameter_names(model))
+
+
+def traced_network(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Network:
+    """Call a module. Its arguments are the inputs, and any other variable that is no parameter is a constant."""
+    if not isinstance(module, nn.Module):
+        raise GraphconvError(f"a {type(module).__name__} is no nnabla.Module; try graphconv.load")
+    args, kwargs = list(map(_as_variable, args)), {name: _as_variable(value) for name, value in kwargs.items()}
+    try:
+        given = inspect.signature(module.call).bind(*args, **kwargs).arguments
+        walk = _Walk(dict(_variables_in(given, "")))
+        with _watched(module, walk), _state_kept(module):
+            result = module(*args, **kwargs)
+    except Exception as error:
+        raise GraphconvError(f"{type(module).__name__} raised {type(error).__name__}: {error}") from error
+    outputs = [
+        (name, variable) for variable, name in _variables_in(result, "" if isinstance(result, dict) else "output")
+    ]
+    if not outputs:
+        raise GraphconvError(f"{type(module).__name__} returned no nnabla.Variable")
+    walk.visit([variable for _, variable in outputs])
+    network = walk.network(outputs, _parameter_names(module), module.get_parameters().values())
+    network.mode = "train" if module.__dict__.get("training", True) else "eval"
+    return network
+
+
+def _as_variable(value: Any) -> Any:
+    if isinstance(value, nn.ProtoVariable):
+        return nn.Variable(value.shape)
+    if isinstance(value, nn.NdArray):
+        value = value.get_data("r")
+    return nn.Variable.from_numpy_array(value) if isinstance(value, np.ndarray) else value
+
+
+def _variables_in(value: Any, name: str) -> Iterator[tuple[Any, str]]:
+    """The variables in nested lists and dicts, each named after its place."""
+    if isinstance(value, nn.Variable):
+        yield value, name
+    elif isinstance(value, Mapping | list | tuple):
+        for key, member in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _variables_in(member, f"{name}_{key}" if name else str(key))
+
+
+def _parameter_names(model: Any) -> dict[Any, str]:
+    """By their data, which a frozen parameter shares with the registered one. A module's are not registered."""
+    own = model.get_parameters(grad_only=False) if model is not None else {}
+    return {each.data: name for found in (nn.get_parameters(grad_only=False), own) for name, each in found.items()}
+
+
+@contextmanager
+def _watched(root: Any, walk: "_Walk") -> Iterator[None]:
+    """Whenever control passes between modules, the new functions belong to the one that had it."""
+    callers: list[Scope] = [()]
+
+    def watching(call: Callable[..., Any], scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
+        walk.visit([variable for variable, _ in _variables_in((args, kwargs), "")], callers[-1])
+        callers.append(scope)
+        try:
+            result = call(*args, **kwargs)
+        finally:
+            callers.pop()
+        walk.visit([variable for variable, _ in _variables_in(result, "")], scope)
+        return result
+
+    with ExitStack() as undo:
+        found: list[tuple[Any, Scope]] = [(child, (name,)) for name, child in root.submodules.items()]
+        for module, scope in found:
+            if "call" not in vars(module):
+                vars(module)["call"] = partial(watching, module.call, scope)
+                undo.callback(vars(module).pop, "call")
+                found += [(child, (*scope, name)) for name, child in module.submodules.items()]
+        yield
+
+
+@contextmanager
+def _state_kept(module: Any) -> Iterator[None]:
+    """Under `auto_forward`, calling a module also runs it, which moves its running statistics."""
+    parameters = module.get_parameters().values() if nn.get_auto_forward() else ()
+    before = [(each, each.d.copy()) for each in parameters if not each.need_grad]
+    try:
+        yield
+    finally:
+        for parameter, values in before:
+            parameter.d = values
+
+
+def _stored_values(data: Any) -> Array:
+    """The elements of an NdArray, without a copy. Only reading is asked for, so a device keeps its own."""
+    return np.asarray(data.get_data("r"))
+
+
+@cache
+def _dtype_name(type: Any) -> str | None:
+    """nnabla computes with NumPy's doubles as with floats."""
+    return None if type == np.float64 else np.dtype(type).name
+
+
+def _leaf(variable: Any, is_parameter: bool) -> Variable:
+    data = variable.data
+    if not data.modification_count:  # it was never given values
+        return Variable(variable.shape, is_parameter)
+    try:
+        dtype = _dtype_name(data.dtype)
+    except RuntimeError:  # one that is filled with a number has no type until it is read
+        dtype = None
+    return Variable(variable.shape, is_parameter, (), dtype, partial(_stored_values, data))
+
+
+class _Walk:
+    """Collects functions, producers first. With `inputs`, it stops at those variables."""
+
+    def __init__(self, inputs: Mapping[Any, str] | None = None) -> None:
+        self._inputs = inputs
+        self._ids: dict[Any, str] = {}
+        self._variables: dict[str, Variable] = {}
+        self._leaves: dict[str, Any] = {}
+        self._functions: list[Function] = []
+        for variable in inputs or ():
+            self._leaves[self._identify(variable)] = variable
+
+    def visit(self, variables: Iterable[Any], scope: Scope = ()) -> None:
+        stack: list[tuple[Any, Any, Any]] = [(variable, None, None) for variable in reversed(list(variables))]
+        while stack:
+            variable, function, inputs = stack.pop()
+            if variable in self._ids:
+                continue
+            if function is not None:
+                self._add(function, inputs, scope)
+            elif (function := variable.parent) is None:
+                self._leaves[self._identify(variable)] = variable
+            else:
+                inputs = function.inputs
+                stack.append((variable, function, inputs))
+                stack += [(each, None, None) for each in reversed(inputs)]
+
+    def network(
+        self, outputs: Sequence[tuple[str, Any]], known: Mapping[Any, str], unused: Iterable[Any] = ()
+    ) -> Network:
+        """`known` names the parameters by their data."""
+        self.visit(unused)
+        names = self._name_leaves(known)
+        variables = {name: each for name, each in self._variables.items() if name not in self._leaves}
+        for key, (name, role) in names.items():
+            variables[name] = _leaf(self._leaves[key], role is Role.PARAMETER)
+
+        def named(key: str) -> str:
+            return names[key][0] if key in names else key
+
+        functions = [each._replace(inputs=tuple(map(named, each.inputs))) for each in self._functions]
+        results = tuple(Port(named(self._ids[variable]), label=name) for name, variable in outputs)
+        executor = Executor("", tuple(Port(name) for name, role in names.values() if role is Role.INPUT), results, {})
+        return Network("", variables, functions, executor=executor, exact=True)
+
+    def _name_leaves(self, known: Mapping[Any, str]) -> dict[str, tuple[str, Role]]:
+        """Of a parameter that is registered nowhere, only its last name and its place at a layer are left."""
+        space = Namespace(known.values())
+        parameters = dict(known)
+        at_layers = usage.used_at(self._functions, usage.weight_places)
+        idle = usage.used_at(self._functions, usage.idle_places)
+        names = {}
+        for key, variable in self._leaves.items():
+            data = variable.data
+            has_values = bool(data.modification_count)
+            signs = bool(variable.need_grad) + bool(variable.name) + (key in at_layers)
+            if self._inputs and variable in self._inputs:
+                names[key] = space.claim(self._inputs[variable]), Role.INPUT
+            elif data in parameters or (has_values and signs > 1):
+                if data not in parameters:
+                    parameters[data] = space.claim(variable.name or "parameter")
+                names[key] = parameters[data], Role.PARAMETER
+            elif key in idle or (has_values and (key in at_layers or self._inputs is not None)):
+                names[key] = space.claim(variable.name or "constant"), Role.CONSTANT
+            else:
+                names[key] = space.claim(variable.name or "input"), Role.INPUT
+        return names
+
+    def _identify(self, variable: Any) -> str:
+        key = self._ids[variable] = f"@{len(self._variables)}"
+        self._variables[key] = Variable(variable.shape)
+        return key
+
+    def _add(self, function: Any, inputs: Sequence[Any], scope: Scope) -> None:
+        info = function.info
+        reads = tuple(self._ids[variable] for variable in inputs)
+        writes = tuple(self._identify(variable) for variable in function.outputs)
+        self._functions.append(Function("", info.type_name, reads, writes, plain_arguments(info.args), (), scope))
