@@ -1,0 +1,1 @@
+"""From a linked net to a Graph."""

@@ -1,0 +1,221 @@
+"""Recovers the author's hierarchy from what each exporter leaves of it, and gives each stored tensor a place in it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from graphconv.convert.roles import Use
+from graphconv.convert.scopes import common_scope
+from graphconv.ir import Role, Scope
+from graphconv.ir.limits import MAX_NESTING
+from graphconv.ir.names import Namespace
+from graphconv_onnx.build.roles import StoredRoles
+from graphconv_onnx.read.linking import Net
+from graphconv_onnx.read.model import Op
+
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_NO_MODULE = "_empty_nn_module_stack"
+"""What the dynamo exporter writes for an op that one of its passes made."""
+_FUSION = re.compile(r"/\w*(Fusion|Transformer)\w*/?(_token_\d+)?$")
+"""What onnxruntime appends to the name of a node that it replaces."""
+_GENERATED = re.compile(r"\d*|node_.*|p2o\..*")
+"""The names that the dynamo exporter and Paddle2ONNX give."""
+_CALL = re.compile(r"(.+)_\d+")
+
+
+def _split(path: str, separator: str) -> Scope:
+    return tuple(filter(None, path.split(separator, MAX_NESTING // 2)))
+
+
+def _path(name: str) -> Scope:
+    """The segments of a name that is spelt with slashes, or else with dots."""
+    return _split(name, "/" if "/" in name else ".") or (name,)
+
+
+def _is_numbered(name: str, op: Op) -> bool:
+    """Whether the name only holds the op's type and a number, as `Conv_0` does."""
+    return name.rstrip("_.0123456789") == op.type
+
+
+class Scopes:
+    """Sets the scope and the label of each op. An op of which the file says nothing keeps the scope None."""
+
+    def __init__(self, net: Net, roles: StoredRoles) -> None:
+        self._net = net
+        self._roles = roles
+        self._weights = {name for name in net.stored if roles.of(name) is not Role.CONSTANT}
+        self._origins = {name: name for name in self._weights}
+        for op in net.ops:  # the legacy exporter stores equal weights once, and names each use with an Identity
+            if op.type == "Identity" and op.inputs and op.outputs and op.inputs[0] in self._origins:
+                self._origins[op.outputs[0]] = self._origins[op.inputs[0]]
+        ops = list(_with_calls(net.ops))
+        traced = {op: path for op in ops if not op.modules and (path := _traced_path(op)) is not None}
+        for op in ops:
+            if op.modules:
+                self._from_modules(op)
+        self._from_traced(traced)
+        _from_plain([op for op in ops if not op.modules and op not in traced], whole=not traced)
+        self._known = {op.scope[:depth] for op in ops if op.scope for depth in range(1, len(op.scope) + 1)}
+        homes = [_path(name)[:-1] for name in self._weights if "/" in name]
+        self._wrapper = reduce(common_scope, homes) if homes and not self._known else ()
+        _place_splits(ops)
+        _nest(ops)
+        for op in net.ops:
+            if op.scope is None and op.outputs and op.outputs[0] in roles.readers:
+                op.scope = roles.readers[op.outputs[0]].op.scope
+        self._lookups = {name: op.scope for op in reversed(net.ops) if op.type == "Gather" for name in op.inputs[:1]}
+
+    def of_stored(self, name: str) -> tuple[Scope | None, str]:
+        """The scope and the label of a stored tensor. Its name counts where that agrees with the ops' scopes."""
+        if name not in self._weights:
+            return None, "Constant"
+        reader = self._roles.readers.get(name)
+        scope = reader.op.scope if reader else None
+        if not self._roles.is_authored(name) or ("/ReadVariableOp" in name and scope is not None):
+            is_added = reader is not None and (reader.use in (Use.BIAS, Use.SHIFT) or reader.op.type == "Add")
+            return scope, "bias" if is_added else "weight"
+        path = _path(name.removesuffix("_quantized").replace(".weight_bias", ".bias"))  # from a folded batch norm
+        home, label = path[len(self._wrapper) if "/" in name else 0 : -1], path[-1]
+        lookup = self._lookups.get(name)
+        if lookup and common_scope(home, lookup) not in (home, lookup):  # tied to a head, and named after that
+            return lookup, label
+        if home in self._known or (home and scope is None):
+            return home, label
+        if scope is not None and home[: len(scope)] == scope:
+            label = ".".join((*home[len(scope) :], label))
+        return scope, label
+
+    def _homes(self, op: Op) -> list[Scope]:
+        """The modules that own the op's weights, as far as their names tell."""
+        return [_path(name)[:-1] for name in op.inputs if name in self._origins and self._roles.is_authored(name)]
+
+    def _from_modules(self, op: Op) -> None:
+        """The dynamo exporter lists full module paths, then the op."""
+        *paths, native = ["", *(a or b for a, b in _QUOTED.findall(op.modules))]
+        op.scope = _split(paths[-1], ".") if paths and _NO_MODULE not in op.modules else None
+        if "batch_norm" in native and op.type != "BatchNormalization" and op.type.startswith(("Conv", "Gemm", "Fused")):
+            op.scope = next(iter(self._homes(op)), op.scope)
+
+    def _from_traced(self, paths: dict[Op, Scope]) -> None:
+        """The legacy exporter writes `/layer1/layer1.0/relu_1/Relu` for the second call of `layer1.0.relu`."""
+        authored = {segment for name in self._origins for segment in _path(name)}
+        kernels: defaultdict[Scope, set[str]] = defaultdict(set)
+        for op, path in paths.items():
+            kernels[path].update(self._origins.get(name, "") for name in op.inputs[1:2] if op.type.endswith("Conv"))
+        fused_away = (_value_path(name) or () for op in paths for name in op.outputs)
+        called = {path[:depth] for path in {*kernels, *fused_away} for depth in range(1, len(path) + 1)}
+        for op, path in paths.items():
+            match = _CALL.fullmatch(path[-1]) if path else None
+            if match and path[-1].rpartition(".")[2] not in authored:
+                first = (*path[:-1], match[1])
+                is_child = match[1].rpartition(".")[2].isdigit()
+                if is_child or (first in called and kernels[path] <= kernels[first]):
+                    path = first
+            op.scope = _module_path(path)
+        self._restore_skipped(list(paths))
+
+    def _restore_skipped(self, ops: Sequence[Op]) -> None:
+        """A module that was never called, such as a ModuleDict, is missing from the path, but its weights name it."""
+        full: dict[Scope, Scope] = {}
+        for op in ops:
+            for home in self._homes(op):
+                if op.scope and op.scope not in full:
+                    for short, long in _aligned(op.scope, home):
+                        full.setdefault(short, long)
+        for op in ops:
+            scope = op.scope or ()
+            depth = next((depth for depth in range(len(scope), 0, -1) if scope[:depth] in full), 0)
+            op.scope = full.get(scope[:depth], ()) + scope[depth:]
+
+
+def _with_calls(ops: Sequence[Op]) -> Iterator[Op]:
+    """The ops and the inlined calls that they came from, each after its parent."""
+    seen: set[Op] = set()
+    for op in ops:
+        line: list[Op] = []
+        ancestor: Op | None = op
+        while ancestor is not None and ancestor not in seen:
+            line.append(ancestor)
+            ancestor = ancestor.parent
+        seen.update(line)
+        yield from reversed(line)
+
+
+def _value_path(name: str) -> Scope | None:
+    """The legacy exporter names a value after the node that makes it."""
+    return _split(name, "/")[:-1] if name.startswith("/") and "_output_" in name else None
+
+
+def _traced_path(op: Op) -> Scope | None:
+    """The module segments of a name like the legacy exporter's. A fused op may have kept only its output's name."""
+    name = op.name.removeprefix("fused ")
+    if not name.startswith("/"):
+        return _value_path(op.outputs[0]) if op.outputs and "/" not in name else None
+    *path, last = _split(_FUSION.sub("", name), "/") or ("",)
+    op.label = last if _is_numbered(last, op) or last[:1].islower() else ""
+    return tuple(path)
+
+
+def _module_path(segments: Scope) -> Scope:
+    """A numbered child repeats its container's name: `features/features.1/features.1.0`."""
+    path: list[str] = []
+    previous = ""
+    for segment in segments:
+        path += _split(segment.removeprefix(f"{previous}."), ".")
+        previous = segment
+    return tuple(path[: MAX_NESTING // 2])
+
+
+def _aligned(short: Scope, long: Scope) -> list[tuple[Scope, Scope]]:
+    """Each start of `short` with the start of `long` that it stands for, if `long` only has further segments."""
+    pairs = []
+    depth = len(short)
+    for end in range(len(long), 0, -1):
+        if depth and long[end - 1] == short[depth - 1]:
+            pairs.append((short[:depth], long[:end]))
+            depth -= 1
+    return [] if depth else pairs
+
+
+def _from_plain(ops: Sequence[Op], whole: bool) -> None:
+    """Names such as `model/block1/conv` or `block1.conv`. With `whole`, these are all the ops of the net."""
+    named: dict[Op, Scope] = {}
+    for op in ops:
+        if _is_numbered(op.name, op):
+            op.label = op.name
+        elif not _GENERATED.fullmatch(op.name):
+            path = _path(op.name.partition(";")[0])  # TensorFlow Lite lists all that it fused
+            op.scope, op.label = path[:-1] or None, path[-1]
+            if op.parent is None:
+                named[op] = path[:-1]
+    if whole and named:
+        wrapper = reduce(common_scope, (scope[:-1] for scope in named.values()))
+        for op, scope in named.items():
+            op.scope = scope[len(wrapper) :] or None
+
+
+def _place_splits(ops: Sequence[Op]) -> None:
+    """The dynamo exporter's optimiser remakes a Split without its module, which is the one that uses the parts."""
+    splits = {name: op for op in ops if op.type == "Split" and op.scope is None for name in op.outputs}
+    for op in ops:
+        if op.modules and op.scope is not None:
+            for split in filter(None, map(splits.get, op.inputs)):
+                split.scope = op.scope if split.scope is None else common_scope(split.scope, op.scope)
+
+
+def _nest(ops: Sequence[Op]) -> None:
+    """Give each call and each op with bodies a scope of its own, and put what it holds in there."""
+    parents = {op.parent for op in ops}
+    spaces: defaultdict[Scope, Namespace] = defaultdict(Namespace)
+    outer: dict[Op, Scope] = {}
+    for op in ops:
+        own = op.scope or ()
+        if op.parent:
+            inside = own[len(common_scope(own, outer[op.parent])) :]
+            part = (op.part.removesuffix("_branch"),) if op.part else ()
+            op.scope = (*(op.parent.scope or ()), *part, *inside)
+        if op in parents:
+            outer[op] = own
+            op.scope = (*(op.scope or ()), spaces[op.scope or ()].claim(op.label or op.type))
+            op.label = ""

@@ -1,0 +1,1 @@
+"""The ops of other domains: onnxruntime's, ai.onnx.ml and QONNX."""

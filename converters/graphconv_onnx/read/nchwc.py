@@ -1,0 +1,50 @@
+"""onnxruntime's NCHWc layout, which its default optimisation level writes for convolutions and pools.
+
+Channels are padded to a multiple of a block size, and stored as [batch, channels / block, height, width, block] under
+the shape [batch, channels, height, width]. The graph holds such tensors in the plain order. The file does not state
+the block size: it is the vector width of the processor that optimised the net.
+"""
+
+from collections.abc import Sequence
+
+from graphconv.ir import Array
+from graphconv_onnx.read.linking import Net
+from graphconv_onnx.read.model import Op
+
+DOMAIN = "com.microsoft.nchwc"
+NARROW_BLOCK, WIDE_BLOCK = 8, 16
+
+
+def blocked_values(ops: Sequence[Op]) -> set[str]:
+    """The values in blocked order. They also pass through ordinary ops, such as Relu and Concat."""
+    blocked: set[str] = set()
+    for op in ops:
+        if op.domain == DOMAIN:
+            if op.type != "ReorderOutput":
+                blocked.update(op.outputs)
+        elif blocked and op.type != "Shape" and not blocked.isdisjoint(op.inputs):
+            blocked.update(op.outputs)
+    return blocked
+
+
+def has_narrow_blocks(net: Net) -> bool:
+    """Whether a convolution's channels prove that the blocks are narrow. Wide ones leave no such proof."""
+    for op in net.ops:
+        if op.domain == DOMAIN and op.type == "Conv" and len(op.inputs) > 1 and op.inputs[1] in net.stored:
+            outputs, inputs = (*net.stored[op.inputs[1]].dims, 0, 0)[:2]
+            if outputs % WIDE_BLOCK or (inputs > WIDE_BLOCK and inputs % WIDE_BLOCK):
+                return True
+    return False
+
+
+def plain_activation(x: Array, block: int) -> Array:
+    batch, channels, height, width = x.shape
+    return x.reshape(batch, channels // block, height, width, block).transpose(0, 1, 4, 2, 3).reshape(x.shape)
+
+
+def plain_weight(weight: Array, block: int) -> Array:
+    """A convolution's output channels are always blocked, and its input channels if they fill a block."""
+    outputs, inputs, height, width = weight.shape
+    input_block = 1 if inputs < block else block
+    stored = weight.reshape(outputs // block, inputs // input_block, height, width, input_block, block)
+    return stored.transpose(0, 5, 1, 4, 2, 3).reshape(weight.shape)
