@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.convert.wire import BYTES, FIXED32, VARINT, Buffer, fields, packed_ints, signed
+from graphconv.convert.readers.wire import BYTES, FIXED32, VARINT, Buffer, fields, packed_ints, signed
 from graphconv.errors import GraphconvError
 from graphconv.ir import UNKNOWN, Dim, Shape, TensorType, symbol
 from graphconv.ir.limits import MAX_NESTING, MAX_NODES, MAX_RANK, check_limit

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphconv.convert.wire import BYTES, VARINT, fields
+from graphconv.convert.readers.wire import BYTES, VARINT, fields
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Value, shape_text
 from graphconv.ir.dtypes import bits, is_integer, numpy_dtype
