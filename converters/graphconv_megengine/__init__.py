@@ -1,5 +1,5 @@
 """MegEngine for graphconv. The public name is the entry point of MegEngine's `network_visualize`."""
 
-from graphconv_megengine.visualizing import visualize
+from graphconv.compat.network_visualize import visualize
 
 __all__ = ["visualize"]

@@ -96,7 +96,7 @@ def test_a_bad_file_gets_one_message_with_its_name_and_cause(case, tmp_path, cap
         ([MGE, "--shape", "one,two"], "cannot read the shape"),
         ([NNP, "--shape", "image=1,1,28,28"], "no input named image"),
         ([NNP, "--weights", "absent.h5"], "no weights file absent.h5"),
-        ([NNP, "--input", MGE], "no whole .npy or .npz"),
+        ([NNP, "--input", MGE], "is no .npy or .npz"),
         ([NNP, "--input", "absent.npy"], "cannot read absent.npy"),
         (["compare", MGE, "absent.nnp"], "absent.nnp: there is no such file"),
     ],
@@ -136,21 +136,20 @@ def test_a_closed_pipe_does_not_turn_different_into_same():
 
 
 @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
-def test_a_failed_write_keeps_the_earlier_report(failure, tmp_path, monkeypatch):
-    def half_write(path, data):
-        path.write_text("half")
+def test_a_failed_write_keeps_the_earlier_report(failure, tmp_path):
+    def half_write(file):
+        file.write(b"half")
         raise failure
 
     files.write_text(tmp_path / "report.json", "earlier")
-    monkeypatch.setattr(files.Path, "write_bytes", half_write)
     with pytest.raises((graphconv.GraphconvError, KeyboardInterrupt)):
-        files.write_text(tmp_path / "report.json", "later")
+        files.write_files({tmp_path / "report.json": "later", tmp_path / "report.csv": half_write})
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("report.json", "earlier")]
 
 
 def test_a_missing_extra_is_named(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules.update(torch=None, model_explorer=None)")
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
     for arguments, extra in [
         (["view", MGE], "explorer"),
         ([f"{TWINS}/make/torch_nets.py:LeNet", "--shape=1,1"], "torch"),

@@ -77,7 +77,7 @@ def test_input_runs_the_net(command, tmp_path):
         ([LENET, LENET], "graphconv compare"),
         ([LENET, "--json", "-", "--csv", "-"], "a file of its own"),
         ([LENET, "--run", "a"], "--log"),
-        ([LENET, "--json", "."], "cannot write"),
+        ([LENET, "--json", "."], "it is a folder"),
         (["torch", "--path", "net.py"], "--name"),
         (["megengine", LENET, "--load_input_data", LENET], "--input"),
     ],

@@ -10,6 +10,7 @@ from graphconv.convert import GraphBuilder
 from graphconv.tensorboard import events
 from graphconv.tensorboard.logs import log_graph, run_folder, run_folders
 from tests.graphs import apply, chain, dense
+from tests.support import TWINS
 
 
 def loaded(folder):
@@ -65,6 +66,8 @@ def test_an_interrupted_write_leaves_the_file_as_it_was(tmp_path, monkeypatch):
     real_open = type(file).open
 
     def half_write(path, mode):
+        if mode == "rb":
+            return real_open(path, mode)
         with real_open(path, mode) as stream:
             stream.write(b"half a record")
         raise KeyboardInterrupt
@@ -90,11 +93,56 @@ def test_colour_views_add_up_by_group(tmp_path):
     assert (stats["b/linear"].all_end_rel_micros, stats["b/linear"].memory[0].total_bytes) == (2 * 8 * 3, 4 * 8 * 3)
 
 
-def test_marks_colour_by_device(tmp_path):
-    log_graph(tmp_path, chain(2), marks={"relu_1": "it differs"})
-    nodes = {node.name: node for node in loaded(tmp_path).Graph().node}
-    assert nodes["relu_1"].attr["difference"].s == b"it differs"
-    assert nodes["relu_1"].device != nodes["relu"].device == nodes["x"].device
+def test_a_comparison_marks_its_nodes_and_gives_its_verdict_as_text(tmp_path):
+    comparison = graphconv.diff(TWINS / "resnet/megengine.mge", TWINS / "resnet/faults/bn_eps.nnp")
+    log_graph(tmp_path, comparison.graphs[1], comparison=comparison, side=1)
+    run = loaded(tmp_path)
+    nodes = {node.name: node for node in run.Graph().node}
+    assert b"epsilon" in nodes["layer2/0/bn1/BatchNormalization"].attr["difference"].s
+    assert nodes["DIFFERS 1/why"].input == ["^layer2/0/bn1/BatchNormalization"]
+    assert all(name.startswith(("layer2/0/", "DIFFERS")) for name, node in nodes.items() if node.device)
+    text = run.Tensors("compare_verdict")[0].tensor_proto.string_val[0].decode()
+    assert "different" in text
+    assert "epsilon" in text
+
+
+def wide(features):
+    builder = GraphBuilder("test")
+    builder.output(dense(builder, builder.input("x", (1, features), "float32"), ("fc",)))
+    return builder.finish()
+
+
+def test_a_rewritten_run_shows_the_last_graphs_views_alone_and_keeps_its_scalars(tmp_path):
+    writer = graphconv.TBGraphWriter(tmp_path)
+    writer.add_scalar("graphconv_loss", 1.0, 1)
+    writer.from_graph(wide(10_000))
+    writer.add_scalar("graphconv_loss", 0.5, 2)
+    assert log_graph(tmp_path, wide(4))
+    run = loaded(tmp_path)
+    assert [tag for tag in run.Tags()["run_metadata"] if "1k per ms" not in tag] == []
+    assert len(run.Tags()["run_metadata"]) == 2
+    assert len(run.Tensors("graphconv")) == 1
+    assert [event.value for event in run.Scalars("graphconv_loss")] == [1.0, 0.5]
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.filterwarnings("ignore")
+def test_add_graph_replaces_our_graph(tmp_path):
+    import torch
+
+    with graphconv.TBGraphWriter(tmp_path) as writer:
+        writer.from_graph(wide(4))
+        writer.add_graph(torch.nn.Sigmoid(), torch.ones(1, 3))
+    assert b"sigmoid" in max(graph_events(tmp_path), key=lambda event: event.step).graph_def
+    assert loaded(tmp_path).Tags()["run_metadata"] == ["profiler"]  # add_graph's own view
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/run", "gs://bucket/run"])
+def test_a_url_is_refused(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(graphconv.GraphconvError, match="local files only"):
+        graphconv.TBGraphWriter(url)
+    assert not list(tmp_path.iterdir())
 
 
 def test_runs_are_named_after_files_and_told_apart_by_folder(tmp_path):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import io
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphconv.cli import replaced
+from graphconv.cli import outputs
 from graphconv.cli.loading import add_loading_arguments, load_one
+from graphconv.cli.streams import notice
+from graphconv.compat import flags
 from graphconv.errors import GraphconvError
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ def add_arguments(parser: ArgumentParser, framework: str | None) -> None:
     shown.add_argument("--sort", type=str.lower, choices=_SORTS, metavar="BY", help=f"one of {', '.join(_SORTS)}")
     shown.add_argument("--top", type=_count, metavar="N", help="list the N costliest layers, or scopes at --depth")
     shown.add_argument("--values", action="store_true", help="run the net, describe its tensors, find the first NaN")
-    replaced.add_arguments(parser, framework)
+    flags.add_arguments(parser, framework)
 
 
 def _count(text: str) -> int:
@@ -43,21 +45,25 @@ def _count(text: str) -> int:
 
 
 def run(args: Namespace) -> int:
-    model = replaced.settle(args)
-    files = {kind: path for kind in ("json", "csv", "html", "out") if (path := getattr(args, kind))}
-    if len(set(files.values())) < len(files):
-        raise GraphconvError("two reports would go to one place: give each a file of its own")
+    from graphconv.stats.terminal import View, render
+
+    model = flags.resolve_model(args)
+    targets = {kind: path for kind in ("json", "csv", "html", "out") if (path := getattr(args, kind))}
+    outputs.check_reports(targets.values(), [model], args)
     if args.run and not args.log:
         raise GraphconvError("--run names a run inside --log DIR: give that too")
     with redirect_stdout(sys.stderr):  # a model's own code may print
         report = _measure(model, args)
-    _write_logs(report, model, args)
-    _write_files(report, files)
-    if "-" not in files.values():
-        from graphconv.display.terminal import Screen, show
-        from graphconv.stats.terminal import View, render
-
-        show(render(report, Screen.of(sys.stdout), View(args.depth, args.sort, args.top, args.bars)))
+    reports = {target: _text(report, kind) for kind, target in targets.items()}
+    runs = _write_runs(report, model, args)
+    view = View(args.depth, args.sort, args.top, args.bars)
+    outputs.write_reports(reports, lambda screen: render(report, screen, view))
+    for folder, replaced in runs.items():
+        outputs.announce_run(folder, replaced)
+    if runs:
+        outputs.announce_tensorboard(args.log or args.log_path)
+    if args.out and args.out != "-":
+        notice(flags.out_notice(args.out))
     return 0
 
 
@@ -68,41 +74,30 @@ def _measure(model: str, args: Namespace) -> Report:
     with progress(f"Reading {model}"):
         graph, arrays = load_one(model, args, args.framework)
     if args.load_input_data:
-        from graphconv.cli.pickled import read_pickled
+        from graphconv.compat.network_visualize import read_pickled_inputs
 
-        arrays = read_pickled(args.load_input_data)
+        arrays = read_pickled_inputs(args.load_input_data)
     try:
         return measure(graph, arrays, values=args.values)
     except GraphconvError as error:
         raise GraphconvError(f"{model}: {error}") from error
 
 
-def _write_logs(report: Report, model: str, args: Namespace) -> None:
+def _write_runs(report: Report, model: str, args: Namespace) -> dict[Path, bool]:
+    """Return the folder of each run, and whether it held a graph before."""
     if not (args.log or args.log_path):
-        return
+        return {}
     from graphconv.display.progress import progress
-    from graphconv.tensorboard import logs
+    from graphconv.files import local_path
+    from graphconv.tensorboard.logs import log_graph, run_folder
 
+    folders = []
+    if args.log:
+        folders.append(run_folder(args.log, model, args.run))
+    if args.log_path:
+        folders.append(local_path(args.log_path))
     with progress("Writing the graph"):
-        if args.log:
-            logs.log_graph(logs.run_folder(args.log, model, args.run), report.graph, report)
-        if args.log_path:
-            logs.log_graph(args.log_path, report.graph, report)
-
-
-def _write_files(report: Report, files: dict[str, str]) -> None:
-    from graphconv.files import write_text
-
-    for kind, path in sorted(files.items(), key=lambda file: file[1] == "-"):  # a closed pipe must not cost a file
-        text = _text(report, kind)
-        if path == "-":
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(encoding="utf-8")
-            sys.stdout.write(text)
-        else:
-            write_text(path, text)
-        if kind == "out" and path != "-":
-            print(f"Wrote {path}", file=sys.stderr)
+        return {folder: log_graph(folder, report.graph, report) for folder in folders}
 
 
 def _text(report: Report, kind: str) -> str:
@@ -111,7 +106,7 @@ def _text(report: Report, kind: str) -> str:
 
         return json.dumps(report.to_dict(), allow_nan=False) + "\n"
     if kind == "out":
-        from graphconv.stats.analyser import analyser_csv
+        from graphconv.compat.analyser import analyser_csv
 
         return analyser_csv(report)
     return report.to_csv() if kind == "csv" else report.to_html()

@@ -129,4 +129,7 @@ def show(lines: Iterable[Line]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    Console().print(Text("\n").join(Text.assemble(*line) for line in lines), soft_wrap=True)
+    console = Console()
+    with console.capture() as captured:  # rich would answer a closed pipe with exit code 1
+        console.print(Text("\n").join(Text.assemble(*line) for line in lines), soft_wrap=True)
+    sys.stdout.write(captured.get())

@@ -37,21 +37,21 @@ def summary(report: Report) -> str:
         for item in Outline(report.tree).fitting(_MOST_LINES)
     )
     blocks = [
-        f"### {_text(graph.title or 'net')}",
-        _text(wording.subtitle(report)),
-        _table(["total", "exactly", "about", "remark"], totals),
-        "\n".join(f"- {_text(remark)}" for remark in remarks),
-        _table(["layer", "output", *(wording.HEADINGS[name] for name in _SHOWN), "share of MACs"], layers),
+        f"### {markdown_text(graph.title or 'net')}",
+        markdown_text(wording.subtitle(report)),
+        markdown_table(["total", "exactly", "about", "remark"], totals),
+        "\n".join(f"- {markdown_text(remark)}" for remark in remarks),
+        markdown_table(["layer", "output", *(wording.HEADINGS[name] for name in _SHOWN), "share of MACs"], layers),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
-def _text(text: str) -> str:
+def markdown_text(text: str) -> str:
     """Whatever Markdown or HTML would act on becomes a character reference."""
     parts = (printable(part, "?") for part in text.split("\N{NO-BREAK SPACE}"))
     return "&nbsp;".join(_MARKUP.sub(lambda match: f"&#{ord(match[0])};", part) for part in parts)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [headings, ["---"] * len(headings), *([_text(cell) for cell in row] for row in rows)]
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *([markdown_text(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

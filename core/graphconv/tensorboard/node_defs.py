@@ -1,7 +1,6 @@
 """A Graph as the NodeDefs that TensorBoard draws."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -33,8 +32,7 @@ class Picture:
         self.dots = drawn_as_constant(graph)
         self.names = drawn_names(graph, self.dots)
 
-    def graph_def(self, marks: Mapping[str, str] | None = None) -> GraphDef:
-        """`marks` maps node names to a message; TensorBoard's "Device" colouring then sets those nodes apart."""
+    def graph_def(self) -> GraphDef:
         result = GraphDef()
         result.versions.producer = _GRAPH_VERSION
         params = node_params(self.graph)
@@ -45,9 +43,6 @@ class Picture:
             node_def = add(name=name, op=op, input=None if is_dot else self._inputs(node))
             attributes = [attribute(*pair) for pair in _attributes(node, op, params.get(node, 0)).items()]
             attributes.append(output_types(*[(value.shape, value.dtype) for value in node.outputs]))
-            if marks is not None:
-                node_def.device = "/device:DIFFERS:0" if node.name in marks else "/device:OTHER:0"
-                attributes += [attribute("difference", marks[node.name])] if node.name in marks else []
             node_def.MergeFromString(b"".join(attributes))
         return result
 

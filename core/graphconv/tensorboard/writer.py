@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from tensorboardX import FileWriter, SummaryWriter
@@ -10,9 +10,10 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from graphconv import loading
 from graphconv.errors import GraphconvError
+from graphconv.files import local_path
 from graphconv.ir import Graph
 from graphconv.tensorboard.events import EventFile
-from graphconv.tensorboard.logs import graph_events
+from graphconv.tensorboard.logs import clock_step, graph_events, replace_graph
 
 
 class _DirectFileWriter(FileWriter):  # type: ignore[misc]
@@ -27,9 +28,18 @@ class _EventSink:
     """What a FileWriter expects of its event writer. Each event is on disk at once, so nothing is left to flush."""
 
     def __init__(self, events: EventFile) -> None:
-        self.add_event = events.write
+        self.add_event = partial(_add_event, events)
         self.get_logdir = lambda: str(events.path.parent)
         self.flush = self.close = self.reopen = lambda: None
+
+
+def _add_event(events: EventFile, event: Any) -> None:
+    """A graph from tensorboardX's own `add_graph` replaces the run's graph as ours do."""
+    if event.HasField("graph_def"):
+        event.step = clock_step()
+        replace_graph(events, [event])
+    else:
+        events.write(event)
 
 
 class TBGraphWriter(SummaryWriter):  # type: ignore[misc]
@@ -41,7 +51,7 @@ class TBGraphWriter(SummaryWriter):  # type: ignore[misc]
     def __init__(self, log_dir: str | os.PathLike[str] | None = "log_out", comment: str = "", **kwargs: Any) -> None:
         self._events: EventFile | None = None
         log_dir = kwargs.pop("logdir", None) or log_dir
-        super().__init__(str(Path(log_dir).expanduser()) if log_dir else None, comment, **kwargs)
+        super().__init__(str(local_path(log_dir)) if log_dir else None, comment, **kwargs)
 
     def from_variable(self, leaf: Any, output_name: str | Sequence[str] = "output", *, model: Any = None) -> Graph:
         """Draw what computed `leaf`: a torch.Tensor, an nnabla.Variable or a MegEngine VarNode.
@@ -78,7 +88,7 @@ class TBGraphWriter(SummaryWriter):  # type: ignore[misc]
         graph = loading.load(graph)
         self._get_file_writer()
         if self._events:
-            self._events.write(*graph_events(graph))
+            replace_graph(self._events, graph_events(graph))
         return graph
 
     def _get_file_writer(self) -> Any:
@@ -86,8 +96,9 @@ class TBGraphWriter(SummaryWriter):  # type: ignore[misc]
             return super()._get_file_writer()
         if self._events is None:
             self._events = EventFile(self.logdir, self._filename_suffix)
-            purge = SessionLog(status=SessionLog.START)
-            self._events.write(*[] if self.purge_step is None else [Event(step=self.purge_step, session_log=purge)])
+            self._events.write()  # makes the file, so that an error shows now
+            if self.purge_step is not None:
+                self._events.write(Event(step=self.purge_step, session_log=SessionLog(status=SessionLog.START)))
         if not self.all_writers:  # type: ignore[has-type]
             self.file_writer = _DirectFileWriter(self._events)
             self.all_writers = {self.file_writer.get_logdir(): self.file_writer}

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import graphconv
 from graphconv.errors import GraphconvError
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def visualize(
     choose the tables, and what is left out totals 0. `flops` is in MegEngine's unit: one per multiply-accumulate,
     and one per result of an elementwise operator. With `log_path=None` nothing is written.
     """
-    from graphconv_megengine import tables
+    from graphconv.compat import network_visualize_tables as tables
 
     report = _measured(model_path, input if inp_dict is None else inp_dict, runs=cal_activations)
     if log_path:
@@ -65,15 +64,34 @@ def visualize(
 
 
 def _measured(path: str | os.PathLike[str], inputs: Any, runs: bool) -> Report:
-    graph = graphconv.load(path)
+    from graphconv.loading import load
+    from graphconv.stats import measure
+
+    graph = load(path)
     if inputs is not None:
-        return graphconv.measure(graph, inputs)
+        return measure(graph, inputs)
     shapes = [node.outputs[0].dims for node in graph.inputs]
     if len({shape[:1] for shape in shapes}) == 1 and shapes[0][:1] not in ((), (1,)):
         try:
-            graph = graphconv.load(path, shapes=[(1, *shape[1:]) for shape in shapes])
+            graph = load(path, shapes=[(1, *shape[1:]) for shape in shapes])
         except GraphconvError:
             graph.notes.append(f"The net fixes its batch size, so the figures are for {shapes[0][0]} samples.")
-    with suppress(GraphconvError):  # a net that cannot run is still counted
-        return graphconv.measure(graph, values=runs)
-    return graphconv.measure(graph)
+    try:
+        return measure(graph, values=runs)
+    except GraphconvError as error:
+        graph.notes.append(f"The net is counted but was not run: {error}")
+        return measure(graph)
+
+
+def read_pickled_inputs(path: str) -> dict[str, Array]:
+    """The arrays of `--load_input_data`. Nothing that the pickle names is called."""
+    from graphconv.convert.readers.content import mapped
+    from graphconv.convert.readers.numpy_pickles import read_arrays
+
+    try:
+        return read_arrays(mapped(Path(path).expanduser()))
+    except OSError as error:
+        raise GraphconvError(f"cannot read {path}: {error.strerror or error}") from error
+    except GraphconvError as error:
+        advice = "save an array or a dict of arrays, or pass a .npy or .npz file with --input"
+        raise GraphconvError(f"cannot read {path} ({error}): {advice}") from error

@@ -5,6 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from graphconv.errors import GraphconvError
 
 _MEGENGINE_SECTIONS = ("cal_params", "cal_flops", "cal_activations", "logging_to_stdout")
+_MODEL_SUFFIXES = (".onnx", ".py", ".pt", ".pt2", ".pth", ".mge", ".nnp", ".tflite", ".safetensors", ".caffemodel")
 
 
 def add_arguments(parser: ArgumentParser, framework: str | None) -> None:
@@ -25,25 +26,39 @@ def add_arguments(parser: ArgumentParser, framework: str | None) -> None:
             group.add_argument(f"--{flag}", action="store_true", help=SUPPRESS)
 
 
-def settle(args: Namespace) -> str:
+def resolve_model(args: Namespace) -> str:
     """Turn those flags into graphconv's own, and return the model to load."""
     if args.all and not args.log:
         args.log_path = args.log_path or "log"
     words: list[str] = args.model
-    if not (args.path or args.name or (len(words) > 1 and words[0].lower().endswith(".py"))):
-        if not words:
-            raise GraphconvError("give a MODEL: a file, file.py:Name or package.module:Name")
-        if len(words) > 1:
-            raise GraphconvError(f"give one MODEL, not {' and '.join(words)}; `graphconv compare A B` takes two")
-        return words[0]
-    rest = iter(words)
-    path, name = args.path or next(rest, None), args.name or next(rest, None)
+    names_file_and_net = len(words) > 1 and words[0].lower().endswith(".py")
+    if args.path or args.name or names_file_and_net:
+        return _analyser_model(args)
+    if not words:
+        raise GraphconvError("give a MODEL: a file, file.py:Name or package.module:Name")
+    if len(words) > 1:
+        raise GraphconvError(f"give one MODEL, not {' and '.join(words)}; `graphconv compare A B` takes two")
+    return words[0]
+
+
+def _analyser_model(args: Namespace) -> str:
+    """pytorch_analyser.py takes the file, the net and the shapes by flag or in this order, and always writes a CSV."""
+    import tempfile
+    from pathlib import Path
+
+    words = iter(args.model)
+    path = args.path or next(words, None)
+    name = args.name or next(words, None)
     if not path or not name:
         raise GraphconvError("give both the file and the net in it, as in --path F.py --name Net")
-    args.shape = [*rest, *(args.shape or ())]
-    if not args.out:
-        import tempfile
-        from pathlib import Path
-
-        args.out = str(Path(tempfile.gettempdir(), "pytorch_analyse.csv"))
+    args.shape = [*words, *(args.shape or ())]
+    args.out = args.out or str(Path(tempfile.gettempdir(), "pytorch_analyse.csv"))
     return f"{path}:{name}"
+
+
+def out_notice(path: str) -> str:
+    """What `--out` wrote. Someone who names a model file there expects a conversion."""
+    notice = f"Wrote a CSV of the layers to {path}."
+    if path.lower().endswith(_MODEL_SUFFIXES):
+        notice += " --out always writes a CSV; `graphconv export MODEL OUT` converts a net."
+    return notice
