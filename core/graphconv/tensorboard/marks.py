@@ -51,10 +51,10 @@ def add_marks(graph_def: Any, picture: Picture, comparison: Comparison, side: in
                 node_def.MergeFromString(message)
         if index < _MOST_FLAGS:
             # TensorBoard draws a group as a large box, and an op as a small dot.
-            name = f"{top_level.claim(mark.flag)}/why"
+            name = f"{top_level.claim(mark.flag)}/flag"
             flag = graph_def.node.add(name=name, op="Mark", device=device)
             flag.input.extend(f"^{node_def.name}" for node_def in marked[-1:])
-            flag.MergeFromString(attribute("message", mark.message))
+            flag.MergeFromString(attribute("marks", ", ".join(mark.names)))
 
 
 def verdict_markdown(comparison: Comparison, side: int) -> str:
