@@ -50,8 +50,8 @@ def test_one_tab_switches_to_a_twin_from_each_framework(page, server):
 
 
 def test_a_faulty_pair_opens_side_by_side_on_the_fault(page, server):
-    graphconv.view(TWINS / "resnet/megengine.mge", TWINS / "resnet/faults/bn_eps.nnp")
-    page.goto(server.url)
+    page.goto(graphconv.view(TWINS / "resnet/megengine.mge", TWINS / "resnet/faults/bn_eps.nnp"))
+    page.get_by_text("different from A: 1 difference").first.wait_for()
     page.locator("info-panel", has_text="epsilon").nth(1).wait_for()
     for panel in page.locator("info-panel").all():
         assert "layer2/0/bn1" in panel.inner_text()

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import socket
@@ -6,13 +7,14 @@ import sys
 import time
 import webbrowser
 from pathlib import Path
+from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 import graphconv
 from graphconv.explorer import ModelExplorerServer, SingletonModelExplorerServer, client, server
-from tests.explorer.pages import page_data
+from tests.explorer.pages import ask, page_data
 from tests.graphs import chain
 from tests.support import TWINS, graphconv_command
 
@@ -53,6 +55,30 @@ def test_it_answers_at_once_opens_a_tab_and_cleans_up_after_an_exception(monkeyp
     assert not Path(raised.value.args[0]).parent.parent.exists()
 
 
+def test_it_serves_its_own_files_alone_and_only_to_its_own_page(tmp_path):
+    private = tmp_path / "private.txt"
+    private.write_text("private")
+    with quiet() as running:
+        url = graphconv.view(chain(1))
+        assert len(url) < 40
+        own = page_data(url)["models"][0]["url"]
+        read = "/api/v1/read_text_file?path="
+        assert ask(running.port, read + own)[0] == 200
+        climbing = f"{Path(own).parent}{'/..' * 20}{private}"
+        command = json.dumps(
+            {"extensionId": "graphconv", "cmdId": "convert", "modelPath": str(TWINS / "unet/ort.onnx")}
+        )
+        refused = [
+            ask(running.port, f"{read}{private}"),
+            ask(running.port, read + climbing),
+            ask(running.port, f"/api/v1/send_command?json={quote(command)}"),
+            ask(running.port, "/apipost/v1/send_command", {"Content-Type": "application/json"}, command),
+            ask(running.port, read + own, {"Host": f"other.example:{running.port}"}),
+            ask(running.port, read + own, {"Origin": "http://other.example"}),
+        ]
+    assert [status for status, _, _ in refused] == [403] * len(refused)
+
+
 def test_nested_blocks_share_one_server():
     with quiet(SingletonModelExplorerServer) as outer:
         with quiet(SingletonModelExplorerServer) as inner:
@@ -67,7 +93,8 @@ def test_view_finds_the_server_of_another_program(monkeypatch, tmp_path):
         patch.setattr("graphconv.explorer.viewing.open_servers", [])
         patch.setattr(client, "USUAL_PORTS", [running.port])
         patch.setattr("tempfile.tempdir", str(tmp_path))
-        assert graphconv.view(chain(1)).startswith(running.url)
+        (model,) = page_data(graphconv.view(chain(1, name="sent")))["models"]
+        assert "sent" in ask(running.port, f"/api/v1/read_text_file?path={model['url']}")[1]
         assert graphconv.view(chain(1), port=running.port).startswith(running.url)
 
 
@@ -83,7 +110,7 @@ def test_a_taken_port_is_named():
 
 def test_a_server_that_cannot_start_says_why(monkeypatch, tmp_path):
     (tmp_path / "model_explorer.py").write_text("raise RuntimeError('a broken install')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with pytest.raises(graphconv.GraphconvError, match=r"died with exit code 1: .*a broken install"):
         quiet().__enter__()
     assert not server.open_servers
@@ -103,10 +130,19 @@ def test_a_server_that_dies_later_is_noticed():
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize(("ending", "code"), [("SIGINT", 0), ("SIGKILL", -9)])
 def test_the_command_leaves_no_server_however_it_ends(ending, code):
-    command = [sys.executable, "-m", "graphconv", "view", TWINS / "lenet/megengine.mge", "--port=0", "--no-browser"]
+    command = [
+        sys.executable,
+        "-m",
+        "graphconv",
+        "view",
+        *[TWINS / "lenet/megengine.mge"] * 2,
+        "--port=0",
+        "--no-browser",
+    ]
     interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **interruptible) as process:
         try:
+            assert any(line.startswith("same") for line in process.stdout)
             url = next(line for line in process.stdout if line.startswith("http"))
             port = int(url.split(":")[2].split("/")[0])
             assert client.answers(port)

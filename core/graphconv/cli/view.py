@@ -1,9 +1,18 @@
 """`graphconv view MODEL [MODEL2]`"""
 
+from __future__ import annotations
+
+import sys
 from argparse import ArgumentParser, Namespace
-from functools import partial
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING
 
 from graphconv.cli.loading import add_loading_arguments, load_one, load_two
+from graphconv.cli.streams import write_result, writing_result
+from graphconv.errors import GraphconvError
+
+if TYPE_CHECKING:
+    from graphconv.explorer.scene import Scene
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,14 +28,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from graphconv.explorer import view
     from graphconv.explorer.server import choose_port, require_model_explorer
+    from graphconv.explorer.viewing import serve
 
     require_model_explorer()
-    show = partial(view, port=choose_port(args.port), open_in_browser=not args.no_browser, reuse_server=False)
-    if args.other is None:
-        show(load_one(args.model, args)[0])
-    else:
-        a, b, inputs = load_two(args.model, args.other, args)
-        show(a, b, inputs=inputs, static=args.static, ignore_weights=args.ignore_weights)
+    port = choose_port(args.port)
+    scenes = _one_net(args) if args.other is None else _two_nets(args)
+    with writing_result():
+        serve(scenes, port, open_in_browser=not args.no_browser)
     return 0
+
+
+def _one_net(args: Namespace) -> list[Scene]:
+    from graphconv.explorer.page import single_scene
+    from graphconv.stats import measure
+
+    for name, value in vars(args).items():
+        if value and (name in ("static", "ignore_weights") or name.endswith(("_a", "_b"))):
+            raise GraphconvError(f"--{name.replace('_', '-')} applies to two models, but only one is given")
+    graph, inputs = load_one(args.model, args)
+    with redirect_stdout(sys.stderr):  # a model's own code may print
+        return [single_scene(measure(graph, inputs))]
+
+
+def _two_nets(args: Namespace) -> list[Scene]:
+    from graphconv.compare import diff
+    from graphconv.explorer.page import paired_scenes
+
+    a, b, inputs = load_two(args.model, args.other, args)
+    with redirect_stdout(sys.stderr):
+        comparison = diff(a, b, inputs=inputs, static=args.static, ignore_weights=args.ignore_weights)
+    write_result(f"{comparison}\n\n")
+    return paired_scenes(comparison)

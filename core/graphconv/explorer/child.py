@@ -7,9 +7,11 @@ import os
 import shutil
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
-from graphconv.explorer.client import HOST
+from graphconv.explorer.client import HOST, PAGE_FILE, SERVED_FOLDER
+from graphconv.explorer.guard import refusal
 
 _EXTENSIONS = ["graphconv.explorer"]
 
@@ -50,9 +52,34 @@ def serve(port: int, folder: str) -> None:
                 self.broadcast(self.waiting)
             return queue
 
+    server.flask.Flask = _guarded_app(server.flask, Path(folder, SERVED_FOLDER))
     server.server_directive_dispatcher = Dispatcher()
     server._check_new_version = lambda *_: dict.fromkeys(("version", "runningVersion", "releaseUrl"), "")
     server.start(HOST, port, Config(), no_open_in_browser=True, extensions=_EXTENSIONS, skip_health_check=True)
+
+
+def _guarded_app(flask: Any, served: Path) -> Any:
+    """Stands in for the class `Flask`, since Model Explorer makes its app and starts it in one call."""
+    make_stock_app = flask.Flask
+
+    def check_request() -> Any:
+        reason = refusal(flask.request, served)
+        return None if reason is None else ({"error": reason}, 403)
+
+    def open_view(name: str) -> Any:
+        """A view's short address leads to its full one."""
+        page = served / name / PAGE_FILE
+        if not name.isalnum() or not page.is_file():
+            flask.abort(404)
+        return flask.redirect(f"/?data={page.read_text('utf-8')}")
+
+    def make_app(name: str) -> Any:
+        app = make_stock_app(name)
+        app.before_request(check_request)
+        app.add_url_rule("/view/<name>", view_func=open_view)
+        return app
+
+    return make_app
 
 
 def _end_with_parent(folder: str) -> None:

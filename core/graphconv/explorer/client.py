@@ -1,6 +1,7 @@
 """Talks to a Model Explorer server on this machine."""
 
 import json
+import os
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import Any
@@ -11,15 +12,20 @@ from graphconv.errors import GraphconvError
 HOST = "127.0.0.1"
 USUAL_PORTS = range(8080, 8100)
 """Where Model Explorer listens unless told otherwise."""
+SERVED_FOLDER = "served"
+"""The one folder, within a server's own, whose files it hands out."""
+PAGE_FILE = "page.txt"
+"""In a view's folder: the query of its page."""
+_LONGEST_ANSWER = 1 << 16
 
 
-def _request(port: int, path: str, body: str | None, timeout: float) -> bytes:
+def _request(port: int, path: str, body: bytes | None, timeout: float, content_type: str = "application/json") -> bytes:
     with closing(HTTPConnection(HOST, port, timeout=timeout)) as connection:
-        connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
+        connection.request("POST" if body else "GET", path, body, {"Content-Type": content_type})
         response = connection.getresponse()
         if response.status != 200:
             raise HTTPException(f"status {response.status}")
-        return response.read(100)
+        return response.read(_LONGEST_ANSWER)
 
 
 def answers(port: int) -> bool:
@@ -47,7 +53,20 @@ def switch_tabs(port: int, data: dict[str, Any]) -> None:
         "node_data_target_models": data["nodeDataTargets"],
         "page": encoded(data),
     }
+    _post(port, "/apipost/v1/update_config", json.dumps(config).encode(), "application/json")
+
+
+def upload(port: int, name: str, text: str) -> str:
+    """Give a file to another program's server, and return the path under which that server reads it."""
+    boundary = os.urandom(16).hex()
+    header = f'Content-Disposition: form-data; name="file"; filename="{name}"'
+    body = f"--{boundary}\r\n{header}\r\n\r\n{text}\r\n--{boundary}--\r\n"
+    answer = _post(port, "/apipost/v1/upload", body.encode(), f"multipart/form-data; boundary={boundary}")
+    return str(json.loads(answer)["path"])
+
+
+def _post(port: int, path: str, body: bytes, content_type: str) -> bytes:
     try:
-        _request(port, "/apipost/v1/update_config", json.dumps(config), timeout=30)
+        return _request(port, path, body, timeout=30, content_type=content_type)
     except (OSError, HTTPException) as error:
         raise GraphconvError(f"the Model Explorer server on port {port} does not answer: {error}") from error

@@ -1,52 +1,79 @@
 """Lays scenes out as files, and as the query that makes Model Explorer's page open them."""
 
 import json
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from graphconv.display.numbers import plural
 from graphconv.explorer.scene import Scene
-from graphconv.files import write_text
-from graphconv.ir import Graph
 from graphconv.ir.names import Namespace
+from graphconv.stats import Report, measure
 
 if TYPE_CHECKING:
     from graphconv.compare import Comparison
 
-
-def single_scene(graph: Graph) -> Scene:
-    return Scene(graph, graph.title or graph.framework)
+_VERDICTS = {"same": "same as", "different": "different from", "undecided": "undecided against"}
 
 
-def paired_scenes(a: Graph, b: Graph, comparison: "Comparison") -> list[Scene]:
+def single_scene(report: Report) -> Scene:
+    title = report.graph.title or report.graph.framework
+    return Scene(report, label=title, graph_id=title)
+
+
+def paired_scenes(comparison: "Comparison") -> list[Scene]:
     """B's nodes take the ids of their partners in A. That is the only link that a URL can ask for."""
-    first = Scene(a, f"A: {a.title or a.framework}", marks=comparison.marks()[0])
-    second = Scene(b, f"B: {b.title or b.framework}", marks=comparison.marks()[1])
-    free_a, free_b = ({node.name for node in scene.rows} for scene in (first, second))
-    taken = Namespace(free_a)
-    ids = {}
-    links = [(each.a, each.b) for each in comparison.differences] + [(each.a, each.b) for each in comparison.pairs]
-    for names_a, names_b in links:
-        shown_a, shown_b = [name for name in names_a if name in free_a], [name for name in names_b if name in free_b]
-        for name_a, name_b in zip(reversed(shown_a), reversed(shown_b), strict=False):
-            ids[name_b] = name_a
-            free_a.discard(name_a)
-            free_b.discard(name_b)
-    second.ids = {node.name: ids.get(node.name) or taken.claim(node.name) for node in second.rows}
+    first, second = (_side_scene(comparison, side) for side in (0, 1))
+    shown_a = {node.name for node in first.rows}
+    partners = {name_b: name_a for name_a, name_b in _partners(comparison).items() if name_a in shown_a}
+    taken = Namespace(shown_a)
+    second.ids = {node.name: partners.get(node.name) or taken.claim(node.name) for node in second.rows}
     return [first, second]
 
 
-def write_page(scenes: Sequence[Scene], folder: Path) -> dict[str, Any]:
-    """Write the scenes' files, and return the `data` of the page's URL."""
+def _partners(comparison: "Comparison") -> dict[str, str]:
+    if hasattr(comparison, "partners"):
+        return dict(comparison.partners())
+    free_a, free_b = ({n.name for n in g.nodes if n.inputs and not n.is_constant} for g in comparison.graphs)
+    partners = {}
+    for a, b in [(each.a, each.b) for each in comparison.differences] + [(x.a, x.b) for x in comparison.pairs]:
+        for x, y in zip([n for n in a if n in free_a][::-1], [n for n in b if n in free_b][::-1], strict=False):
+            partners[x] = y
+            free_a.discard(x)
+            free_b.discard(y)
+    return partners
+
+
+def _side_scene(comparison: "Comparison", side: int) -> Scene:
+    graph = comparison.graphs[side]
+    doubts: dict[str, str] = {}
+    for doubt in comparison.undecided:
+        for name in (doubt.a, doubt.b)[side]:
+            doubts.setdefault(name, doubt.reason)
+    findings = {f"difference {number}": each.message for number, each in enumerate(comparison.differences, 1)}
+    findings |= {f"doubt {number}": each.reason for number, each in enumerate(comparison.undecided, 1)}
+    counts = {"difference": len(comparison.differences), "doubt": len(comparison.undecided)}
+    found = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
+    verdict = f"{_VERDICTS[comparison.verdict]} {'BA'[side]}"
+    if found:
+        verdict += f": {found}"
+    return Scene(
+        measure(graph),
+        label=f"{'AB'[side]}: {graph.title or graph.framework}",
+        graph_id=verdict,
+        marks=comparison.marks()[side],
+        doubts=doubts,
+        verdict={"verdict": verdict, **findings},
+    )
+
+
+def page_data(scenes: Sequence[Scene], store: Callable[[str, str], str]) -> dict[str, Any]:
+    """The `data` of the page's URL. `store(name, text)` puts a file where the server reads it, and gives its path."""
     data: dict[str, Any] = {"models": [], "nodeData": [], "nodeDataTargets": []}
     for index, scene in enumerate(scenes):
-        path = folder / f"graph-{index}.json"
-        write_text(path, json.dumps({"label": scene.label, "graphs": [scene.as_json()]}))
-        data["models"].append({"url": str(path)})
+        collection = {"label": scene.label, "graphs": [scene.as_json()]}
+        data["models"].append({"url": store(f"graph-{index}.json", json.dumps(collection))})
         for name, overlay in scene.overlays():
-            path = folder / f"{name.replace(' ', '_')}-{index}.json"
-            write_text(path, json.dumps(overlay))
-            data["nodeData"].append(str(path))
+            data["nodeData"].append(store(f"{name.replace(' ', '_')}-{index}.json", json.dumps(overlay)))
             data["nodeDataTargets"].append(scene.label)
     if len(scenes) > 1:
         data["sync"] = {"mode": "match_node_id"}
@@ -55,11 +82,11 @@ def write_page(scenes: Sequence[Scene], folder: Path) -> dict[str, Any]:
 
 
 def _pane(scene: Scene, width: float) -> dict[str, Any]:
-    """A pane opens on its first difference."""
+    """A pane opens on its first difference, or else on its first doubt."""
     return {
         "selectedCollectionLabel": scene.label,
-        "selectedGraphId": scene.label,
+        "selectedGraphId": scene.graph_id,
         "widthFraction": width,
-        "selectedNodeId": scene.id_of(next(iter(scene.marks), "")),
+        "selectedNodeId": scene.id_of(next(iter(scene.marks or scene.doubts), "")),
         "deepestExpandedGroupNodeIds": [],
     }

@@ -5,16 +5,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphconv.ir import Graph, Node, Place, Role, Scope, Value, shape_text
+from graphconv.ir import Node, Place, Role, Scope, Value, shape_text
 from graphconv.ir.names import printable
-from graphconv.stats import Figures, Report, Row, measure
+from graphconv.stats import Figures, Report, Row
 from graphconv.stats.figures import total
 
 _FIGURES = {"macs": "MACs", "flops": "FLOPs", "params": "params", "activation_bytes": "activation bytes"}
 _OVERLAYS = ("activation_bytes", "params", "macs")
-_GRADIENT = [{"stop": 0, "bgColor": "#fff7ec"}, {"stop": 0.5, "bgColor": "#fdbb84"}, {"stop": 1, "bgColor": "#d7301f"}]
-_MARKED = {"backgroundColor": "#f4a3a3", "borderColor": "#c5221f"}
-_HOLDS_MARKED = {"backgroundColor": "#fde7e7", "borderColor": "#c5221f"}
+# Costs are blue, since red and amber stand for what a comparison found.
+_GRADIENT = [{"stop": 0, "bgColor": "#f4f8fd"}, {"stop": 0.5, "bgColor": "#9ec3ea"}, {"stop": 1, "bgColor": "#1f5fb0"}]
+# Each style sets its text colour, which would otherwise turn white in dark mode.
+_DIFFERS = {"backgroundColor": "#f4a3a3", "borderColor": "#c5221f", "textColor": "#1f1f1f"}
+_DOUBTFUL = {"backgroundColor": "#fcd575", "borderColor": "#b06000", "textColor": "#1f1f1f"}
+_HOLDS_DIFFERENCE = {**_DIFFERS, "backgroundColor": "#fde7e7"}
+_HOLDS_DOUBT = {**_DOUBTFUL, "backgroundColor": "#fef3d6"}
 _LONGEST_VALUE = 300
 
 
@@ -22,15 +26,21 @@ _LONGEST_VALUE = 300
 class Scene:
     """One net as one pane shows it."""
 
-    graph: Graph
+    report: Report
     label: str
+    graph_id: str
+    """The pane's heading shows the label and this id, so a comparison puts its verdict here."""
     ids: Mapping[str, str] = field(default_factory=dict)
     """Node names to ids, where they differ. Two panes move together between nodes of one id."""
     marks: Mapping[str, str] = field(default_factory=dict)
     """Node names to what differs there."""
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    """Node names to what could not be checked there."""
+    verdict: Mapping[str, str] = field(default_factory=dict)
+    """A comparison's verdict and findings, for the side panel."""
 
     def __post_init__(self) -> None:
-        self.report: Report = measure(self.graph)
+        self._styles = {**dict.fromkeys(self.doubts, _DOUBTFUL), **dict.fromkeys(self.marks, _DIFFERS)}
         self.rows = {row.node: row for row in self.report.rows if self._is_shown(row)}
         self._members: dict[Scope, list[Figures]] = {}
         for node, row in self.rows.items():
@@ -41,25 +51,29 @@ class Scene:
         """Weights and constants are attributes of the ops that read them, unless their cost is no op's."""
         node = row.node
         if node.is_constant or (node.place is Place.SOURCE and node.outputs[0].role is not Role.INPUT):
-            return bool(row.figures.params) or node.name in self.marks
+            return bool(row.figures.params) or node.name in self._styles
         return True
 
     def id_of(self, name: str) -> str:
         return self.ids.get(name, name)
 
     def as_json(self) -> dict[str, Any]:
-        marked = {
-            node.scope[:n] for node in self.rows if node.name in self.marks for n in range(1, len(node.scope) + 1)
-        }
+        marked = dict.fromkeys(self._scopes_around(self.doubts), _HOLDS_DOUBT)
+        marked |= dict.fromkeys(self._scopes_around(self.marks), _HOLDS_DIFFERENCE)
         return {
-            "id": self.label,
+            "id": self.graph_id,
             "nodes": [self._node(row) for row in self.rows.values()],
             "groupNodeAttributes": self._group_attributes(),
             "groupNodeConfigs": [
-                {"namespaceRegex": f"^{re.escape(_namespace(scope))}$", **_HOLDS_MARKED} for scope in sorted(marked)
+                {"namespaceRegex": f"^{re.escape(_namespace(scope))}$", **style} for scope, style in marked.items()
             ],
             "nodeLabelsToHide": [],
         }
+
+    def _scopes_around(self, names: Mapping[str, str]) -> Iterator[Scope]:
+        for node in self.rows:
+            if node.name in names:
+                yield from (node.scope[:depth] for depth in range(1, len(node.scope) + 1))
 
     def overlays(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each overlay's name and node data; the page opens on the last. An unknown figure has no entry."""
@@ -69,11 +83,19 @@ class Scene:
                 for node, row in self.rows.items()
                 if figure not in row.figures.unknown
             }
-            yield _FIGURES[figure], {self.label: {"name": _FIGURES[figure], "results": results, "gradient": _GRADIENT}}
-        if self.marks:
-            results = {self.id_of(name): {"value": 1} for name in self.marks}
-            colours = [{"value": 1, "bgColor": _MARKED["backgroundColor"]}]
-            yield "differences", {self.label: {"name": "differences", "results": results, "thresholds": colours}}
+            yield (
+                _FIGURES[figure],
+                {self.graph_id: {"name": _FIGURES[figure], "results": results, "gradient": _GRADIENT}},
+            )
+        if self._styles:
+            found = {
+                self.id_of(name): {
+                    "value": "differs" if name in self.marks else "doubt",
+                    "bgColor": style["backgroundColor"],
+                }
+                for name, style in self._styles.items()
+            }
+            yield "differences", {self.graph_id: {"name": "differences", "results": found}}
 
     def _label(self, node: Node) -> str:
         """The page dissolves a scope that holds one op, so that op's label has to say the scope."""
@@ -103,12 +125,13 @@ class Scene:
                 {"id": str(port), "attrs": _pairs({"shape": shape_text(value.shape), "dtype": value.dtype or "?"})}
                 for port, value in enumerate(node.outputs)
             ],
-            **({"style": _MARKED} if node.name in self.marks else {}),
+            **({"style": self._styles[node.name]} if node.name in self._styles else {}),
         }
 
     def _attributes(self, row: Row) -> dict[str, Any]:
         node = row.node
-        ours = {"difference": self.marks.get(node.name), "op": node.op, "uncounted": row.uncounted}
+        ours = {"difference": self.marks.get(node.name), "doubt": self.doubts.get(node.name)}
+        ours |= {"op": node.op, "uncounted": row.uncounted}
         hidden = {f"input {port}": _describe(x) for port, x in enumerate(node.inputs) if x.producer not in self.rows}
         figures = _figures(row.figures) if node.place is Place.OP or row.figures.params else {}
         ours = {**{key: value for key, value in ours.items() if value}, **figures, **hidden}
@@ -116,8 +139,9 @@ class Scene:
 
     def _group_attributes(self) -> dict[str, dict[str, str]]:
         groups = {_namespace(scope): _figures(total(figures)) for scope, figures in self._members.items()}
-        notes = {f"note {number}": note for number, note in enumerate(self.graph.notes, 1)}
-        return {**groups, "": {"framework": self.graph.framework, **_figures(self.report.totals), **notes}}
+        graph = self.report.graph
+        notes = {f"note {number}": note for number, note in enumerate(graph.notes, 1)}
+        return {**groups, "": {**self.verdict, "framework": graph.framework, **_figures(self.report.totals), **notes}}
 
 
 def _namespace(scope: Scope) -> str:

@@ -55,6 +55,9 @@ class ModelExplorerServer:
         require_model_explorer()
         self.port = choose_port(self._wanted_port)
         self._folder = Path(tempfile.mkdtemp(prefix="graphconv-"))
+        served = self._folder / client.SERVED_FOLDER
+        served.mkdir()
+        self._views = 0
         # On Colab, Model Explorer would listen on every address. Uploads land in the folder, and go with it.
         environment = {key: value for key, value in os.environ.items() if key != "COLAB_RELEASE_TAG"}
         with (self._folder / "log").open("wb") as log:
@@ -63,7 +66,7 @@ class ModelExplorerServer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
-                env={**environment, "TMPDIR": str(self._folder)},
+                env={**environment, "TMPDIR": str(served)},
                 start_new_session=True,
             )
         open_servers.append(self)
@@ -88,10 +91,11 @@ class ModelExplorerServer:
         self._process.wait()
         self._check_alive()
 
-    def _new_folder(self) -> Path:
-        """A place for one view's files, which lasts as long as the server."""
+    def _new_view(self) -> tuple[Path, str]:
+        """A folder for one view's files, which lasts as long as the server, and the view's short address."""
         self._check_alive()
-        return Path(tempfile.mkdtemp(dir=self._folder))
+        self._views += 1
+        return self._folder / client.SERVED_FOLDER / str(self._views), f"{self.url}view/{self._views}"
 
     def _await_answer(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
