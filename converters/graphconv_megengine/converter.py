@@ -11,6 +11,7 @@ from graphconv.ir import Graph
 
 _DUMP = re.compile(rb"MGB[CS]|mgbtest0|mgb000|.{8}mgv2", re.DOTALL)
 _PICKLE = re.compile(rb"\x80[\2-\5](?!.{6}mgv2)", re.DOTALL)
+_OTHER_LIBRARIES = re.compile(rb"torch|sklearn|joblib|pandas")
 
 
 class MegEngineConverter(Converter):
@@ -19,7 +20,7 @@ class MegEngineConverter(Converter):
     def recognises(self, path: Path, head: bytes) -> bool:
         """A checkpoint of NumPy arrays is claimed too, in order to say that it holds no graph."""
         if _PICKLE.match(head):
-            return b"megengine" in head or (b"numpy" in head and b"torch" not in head)
+            return b"megengine" in head or (b"numpy" in head and not _OTHER_LIBRARIES.search(head))
         return bool(_DUMP.match(head))
 
     def counted_ops(self) -> Mapping[str, bool]:
@@ -60,7 +61,7 @@ class MegEngineConverter(Converter):
     def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
         from graphconv_megengine.build import live
 
-        return live.from_variables(leaves, names, LoadOptions())
+        return live.from_variables(leaves, names, LoadOptions(), model)
 
 
 def _check(options: LoadOptions) -> None:

@@ -295,3 +295,28 @@ def test_a_quantised_batched_product(form, tmp_path):
     net = Q.quantize(net)
     net.eval()
     assert_agrees(graphconv.load(save(net, inputs, tmp_path, form)), inputs, results(net, inputs))
+
+
+@pytest.mark.parametrize("options", [{}, DUMPS["v2"], DUMPS["v1"], DUMPS["unchanged"]])
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+def test_sizes_that_are_computed_in_floats_are_no_parameters(symbolic_shape, options, tmp_path):
+    def body(net, x):
+        x = F.vision.interpolate(net.a(x), scale_factor=2, mode="nearest")
+        x = F.vision.interpolate(x, scale_factor=(1.5, 0.5), align_corners=True)
+        return net.b(F.adaptive_avg_pool2d(F.vision.interpolate(x, (6, 8), align_corners=True), (3, 4)))
+
+    random = np.random.default_rng(0)
+    net, inputs = randomized(Net(body, a=M.Conv2d(8, 3, 1), b=M.Conv2d(3, 1, 1)), random), images(random, side=4)
+    traced = mge.jit.trace(lambda x: net(x), capture_as_const=True, symbolic_shape=symbolic_shape)
+    traced(mge.Tensor(inputs[0]))
+    traced.dump(str(tmp_path / "net.mge"), **options)
+    graph = graphconv.load(tmp_path / "net.mge")
+    assert (totals(graph).params, totals(graph).buffers) == (27 + 4, 0)
+    assert_agrees(graph, inputs, results(net, inputs))
+
+
+@pytest.mark.parametrize("form", ["v2", "v1", "unchanged"])
+def test_a_bias_of_one_element_is_a_parameter_and_a_literal_is_none(form, tmp_path):
+    net = Net(lambda net, x: net.fc(net.up(x) * 3) + 2, up=M.ConvTranspose2d(8, 1, 1), fc=M.Linear(12, 1))
+    random = np.random.default_rng(0)
+    assert totals(graphconv.load(save(randomized(net, random), images(random), tmp_path, form))).params == 9 + 13

@@ -10,7 +10,7 @@ from graphconv.ir import Graph, Role, Scope, TensorType, Value
 from graphconv.ops import Emitter
 from graphconv_megengine.build.inputs import Inputs
 from graphconv_megengine.build.naming import find_scopes, given_name, parse
-from graphconv_megengine.build.roles import Roles, Use, may_be_merged
+from graphconv_megengine.build.roles import Purpose, Purposes, may_be_merged
 from graphconv_megengine.ops import RULES
 from graphconv_megengine.ops.quantization import Scales
 from graphconv_megengine.read.model import Dump, Operator, Var
@@ -58,16 +58,16 @@ class _Translation:
         self._scales = Scales()
         self._values: dict[Hashable, Value] = {}
         self._results = {var for _, var in dump.outputs}
-        self._roles = Roles(dump)
-        self._uses = {
-            (operator, slot): self._roles.use(var, operator, slot)
+        self._purposes = Purposes(dump)
+        self._stored_inputs = {
+            (operator, slot): self._purposes.of(var, operator, slot)
             for operator in dump.operators
             for slot, var in enumerate(operator.inputs)
-            if var.tensor and not var.owner.is_input
+            if var.is_stored
         }
         weights: dict[Operator, list[Var]] = {}
-        for (operator, slot), use in self._uses.items():
-            if use.role is Role.PARAMETER:
+        for (operator, slot), purpose in self._stored_inputs.items():
+            if purpose.role is Role.PARAMETER:
                 weights.setdefault(operator, []).append(operator.inputs[slot])
         self._scopes = find_scopes(dump, weights)
 
@@ -91,7 +91,9 @@ class _Translation:
 
     def _add_operator(self, operator: Operator, trusted: bool) -> None:
         """`trusted` says that the stored shapes hold."""
-        inputs = [self._value(var, self._uses.get((operator, slot))) for slot, var in enumerate(operator.inputs)]
+        inputs = [
+            self._value(var, self._stored_inputs.get((operator, slot))) for slot, var in enumerate(operator.inputs)
+        ]
         # Scratch space and saved statistics are outputs too, which nothing reads.
         ports = [port for port, var in enumerate(operator.outputs) if var.readers or var in self._results]
         ports = list(range(len(operator.outputs))) if operator.type == "Split" else ports
@@ -118,41 +120,43 @@ class _Translation:
         self._scales.pass_on(inputs, [value for value in values if value not in self._scales])
         self._values.update(zip(outputs, values, strict=True))
 
-    def _value(self, var: Var, use: Use | None = None) -> Value:
+    def _value(self, var: Var, purpose: Purpose | None = None) -> Value:
         """A stored tensor is added when first read, once for each layer that it serves."""
         tensor = var.tensor
         if tensor is None or var.owner.is_input:
             return self._values[var]
-        use = use or self._roles.use(var)
-        layer = self._layer(var, use)
-        key = (var, use.role, layer)
+        purpose = purpose or self._purposes.of(var)
+        layer = self._layer(var, purpose)
+        key = (var, purpose.role, layer)
         if key not in self._values:
-            scope, label = self._place(var, use, merged=layer is not None)
+            scope, label = self._place(var, purpose, merged=layer is not None)
             name = ".".join((*(scope or ()), label)) if scope is not None else ""
-            value = self._builder.stored(use.role, name, tensor.type, tensor.data, scope=scope, label=label)
+            value = self._builder.stored(purpose.role, name, tensor.type, tensor.data, scope=scope, label=label)
             self._values[key] = self._scales.note(value, tensor.dtype)
         return self._values[key]
 
-    def _layer(self, var: Var, use: Use) -> Hashable:
+    def _layer(self, var: Var, purpose: Purpose) -> Hashable:
         """What tells apart the tensors that were stored as one because they are equal; None if there is only one."""
-        if use.layer is None or len(var.readers) < 2 or not may_be_merged(var):
+        if purpose.layer is None or len(var.readers) < 2 or not may_be_merged(var):
             return None
-        weights = [each for each in use.layer.inputs[:_MOST_WEIGHTS] if each.tensor and not each.owner.is_input]
+        weights = [each for each in purpose.layer.inputs[:_MOST_WEIGHTS] if each.is_stored]
         # Calls of one layer read the same weights. Untrained norms all do, so only their scopes tell them apart.
-        if use.layer.type.endswith("Norm") and (use.layer.type != "BatchNorm" or len(set(weights)) < len(weights)):
-            return use.label, self._scopes.get(use.layer) or use.layer
-        return use.label, *weights
+        if purpose.layer.type.endswith("Norm") and (
+            purpose.layer.type != "BatchNorm" or len(set(weights)) < len(weights)
+        ):
+            return purpose.label, self._scopes.get(purpose.layer) or purpose.layer
+        return purpose.label, *weights
 
-    def _place(self, var: Var, use: Use, merged: bool) -> tuple[Scope | None, str]:
-        if use.role is Role.CONSTANT:
+    def _place(self, var: Var, purpose: Purpose, merged: bool) -> tuple[Scope | None, str]:
+        if purpose.role is Role.CONSTANT:
             return None, "const"
         name = given_name(var)
-        if merged and use.layer in self._scopes:
-            return self._scopes[use.layer], use.label
+        if merged and purpose.layer in self._scopes:
+            return self._scopes[purpose.layer], purpose.label
         if name and not merged:
             return name
-        reader = use.layer or (var.readers[0][0] if var.readers else var.owner)
-        return self._scopes.get(reader), use.label or "weight"
+        reader = purpose.layer or (var.readers[0][0] if var.readers else var.owner)
+        return self._scopes.get(reader), purpose.label or "weight"
 
 
 def _shown(operator: Operator) -> dict[str, Any]:

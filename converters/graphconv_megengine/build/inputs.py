@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from graphconv.convert import GraphBuilder, LoadOptions
-from graphconv.convert.readers.content import damaged
 from graphconv.errors import ShapeError
 from graphconv.ir import Value, shape_text
 from graphconv_megengine.ops.quantization import Scales
@@ -32,7 +31,7 @@ class Inputs:
             yield
         except ShapeError as error:
             if not self.reshaped:
-                raise damaged(str(error)) from error
+                raise ShapeError(f"the net's shapes do not fit together: {error}") from error
             traced = ", ".join(f"{tensor.name}={shape_text(tensor.shape)}" for tensor in self.traced)
             raise ShapeError(
                 f"{error}; the net was traced with {traced}, and does not allow the given --shape or input"

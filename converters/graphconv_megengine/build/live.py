@@ -2,6 +2,7 @@
 
 import copy
 import io
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -26,6 +27,23 @@ from graphconv_megengine.read.dump import decode
 from graphconv_megengine.read.tensors import DType, Tensor
 
 _AS_IT_IS = {"keep_var_name": 2, "keep_opr_name": True, "no_change_graph": True}
+_IN_USE = threading.RLock()
+
+
+@contextmanager
+def _exclusive_use() -> Iterator[None]:
+    """MegEngine's tracers change global state, and MegEngine computes only in the thread that imported it.
+
+    A trace from another thread would fail halfway, and spoil one that is under way.
+    """
+    with _IN_USE:
+        try:
+            megengine.Tensor(0.0)
+        except RuntimeError as error:
+            raise GraphconvError(
+                "MegEngine does not work in this thread; trace the module in the thread that imported MegEngine"
+            ) from error
+        yield
 
 
 def from_object(thing: Any, options: LoadOptions) -> Graph:
@@ -38,7 +56,7 @@ def from_object(thing: Any, options: LoadOptions) -> Graph:
     return from_variables([thing], [""], options)
 
 
-def from_variables(leaves: Sequence[Any], names: Sequence[str], options: LoadOptions) -> Graph:
+def from_variables(leaves: Sequence[Any], names: Sequence[str], options: LoadOptions, model: Any = None) -> Graph:
     if not all(type(leaf).__name__ == "VarNode" for leaf in leaves):
         raise GraphconvError(
             f"a MegEngine {type(leaves[0]).__name__} does not remember how it was computed; "
@@ -47,9 +65,13 @@ def from_variables(leaves: Sequence[Any], names: Sequence[str], options: LoadOpt
     variables = [getattr(leaf, "var", leaf) for leaf in leaves]  # a Network wraps its vars
     dump = decode(_saved(lambda file: file.write(megbrain_graph.dump_graph(variables, **_AS_IT_IS)[0])))
     dump.outputs = [(name or own, var) for name, (own, var) in zip(names, dump.outputs, strict=True)]
-    return dumps.build(dump, options)
+    graph = dumps.build(dump, options)
+    if model is not None:
+        _record_classes(graph, model)
+    return graph
 
 
+@_exclusive_use()
 def trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
     if not isinstance(module, megengine.module.Module):
         raise GraphconvError(f"a {type(module).__name__} is no module; try graphconv.load")
@@ -66,6 +88,7 @@ def trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
     def for_inputs(specs: Sequence[InputSpec]) -> Graph:
         graph = read(LoadOptions(tuple(specs)))
         graph.mode, graph.title = "train" if module.training else "eval", type(module).__name__
+        _record_classes(graph, module)
         graph.reshaped = lambda types: for_inputs(
             [InputSpec(None, tuple(map(number, each.shape or ()))) for each in types]
         )
@@ -99,7 +122,7 @@ def _by_operator(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         tensor.name = path
     with _explained(f"calling the {type(module).__name__} failed"):
         traced = megengine.jit.trace(lambda *a, **k: twin(*a, **k), symbolic=True, capture_as_const=True)
-        traced(*args, **kwargs)
+        traced(*copy.deepcopy(args), **copy.deepcopy(kwargs))  # the module may assign to its inputs
     content = _dumped(traced)
 
     def read(options: LoadOptions) -> Graph:
@@ -108,6 +131,17 @@ def _by_operator(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         return graph
 
     return read
+
+
+def _record_classes(graph: Graph, root: Any) -> None:
+    """A saved trace knows the classes of built-in layers alone, and a dump knows none."""
+    if not isinstance(root, megengine.module.Module):
+        raise GraphconvError(f"a {type(root).__name__} is no MegEngine module; leave out model=")
+    scopes = {node.scope[:depth] for node in graph.nodes for depth in range(len(node.scope) + 1)}
+    for path, module in root.named_modules():
+        scope = tuple(path.split(".")) if path else ()
+        if scope in scopes and not isinstance(module, TracedModule):
+            graph.classes[scope] = type(module).__name__
 
 
 class _Wrapper(megengine.module.Module):  # type: ignore[misc]

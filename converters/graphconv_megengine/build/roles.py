@@ -1,149 +1,167 @@
-"""Tells parameters from buffers and constants. A dump stores all three alike, so use and name decide."""
+"""Describes a dump to the kit's rule for parameters, buffers and constants, since a dump stores all three alike.
+
+MegEngine stores small equal tensors once, such as the biases of an untrained net. Each read of such a tensor is
+therefore judged by itself.
+"""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
-from graphconv.convert.roles import names_a_buffer
+from graphconv.convert.roles import OpUses, Origin, Roles, StoredTensor, Use
 from graphconv.ir import Role
-from graphconv.ir.dtypes import is_float
 from graphconv_megengine.build.naming import given_name
 from graphconv_megengine.read.model import Dump, Operator, Var
-from graphconv_megengine.read.tensors import Tensor
 
 _MERGED_UP_TO = 28
 """MegEngine stores equal tensors once if they have at most this many elements."""
 
-_CONVOLUTIONS = ["Convolution", "Convolution3D", "Local", "GroupLocal"]
-_CONVOLUTIONS += ["DeformableConvForward", "LocalShareForward", "RegionRestrictedConvolution"]
-_CELL = {1: "weight_ih", 2: "bias_ih", 4: "weight_hh", 5: "bias_hh"}
-# By operator and input, what a stored tensor is called there.
-_PRODUCTS: dict[str, dict[int, str]] = {
-    **{name: {1: "weight"} for name in _CONVOLUTIONS},
-    **{name: {0: "weight"} for name in ("ConvolutionBackwardData", "Convolution3DBackwardData")},
-    **{name: {0: "weight", 1: "weight"} for name in ("MatrixMul", "BatchedMatrixMul", "Dot")},
-    "ConvBiasForward": {1: "weight", 2: "bias"},
-    "BatchConvBiasForward": {1: "weight", 2: "bias"},
-    "RNNCellForward": _CELL,
-    "LSTMCellForward": _CELL,
-    "RNNForward": {2: "weight"},
-    "LSTMForward": {3: "weight"},
-    "MultiHeadAttn": {3: "weight"},
-    "IndexingMultiAxisVec": {0: "weight"},
+_LAYER = (Use.OTHER, Use.WEIGHT, Use.OTHER)
+_CELL = (Use.OTHER, Use.WEIGHT, Use.BIAS, Use.OTHER, Use.WEIGHT, Use.BIAS, Use.OTHER)
+_PRODUCTS = {
+    "Convolution Convolution3D Local GroupLocal DeformableConvForward LocalShareForward": _LAYER,
+    "RegionRestrictedConvolution": _LAYER,
+    "ConvolutionBackwardData Convolution3DBackwardData": (Use.WEIGHT, Use.OTHER, Use.SETTING),
+    "ConvBiasForward BatchConvBiasForward": (Use.OTHER, Use.WEIGHT, Use.BIAS, Use.ADDED),
+    "MatrixMul BatchedMatrixMul Dot": (Use.WEIGHT,),
+    "RNNCellForward LSTMCellForward": _CELL,
+    "RNNForward": (Use.OTHER, Use.OTHER, Use.WEIGHT),
+    "LSTMForward MultiHeadAttn": (Use.OTHER, Use.OTHER, Use.OTHER, Use.WEIGHT, Use.OTHER),
+    "IndexingMultiAxisVec": (Use.TABLE, Use.SETTING),
 }
-_NORMS: dict[str, dict[int, str]] = {
-    **{name: {1: "weight", 2: "bias"} for name in ("LayerNorm", "GroupNorm", "InstanceNorm", "GeneralNorm")},
-    "BatchNorm": {1: "weight", 2: "bias", 3: "running_mean", 4: "running_var"},
+_OTHERS = {
+    "BatchNorm LayerNorm GroupNorm InstanceNorm GeneralNorm": (Use.OTHER, Use.SCALE, Use.SHIFT, Use.STATISTIC),
+    "Reshape Dimshuffle AxisAddRemove Broadcast Subtensor Split TypeCvt RelayoutFormat": (Use.PASSED, Use.SETTING),
+    "Copy Identity Padding FakeQuant": (Use.PASSED, Use.SETTING),
+    "Concat": (Use.PASSED,),
+    "GetVarShape Alloc Eye Linspace UniformRNG GaussianRNG PermutationRNG": (Use.SETTING,),
+    "Resize Resize3D AdaptivePooling WarpPerspective WarpAffine Remap ROIAlign ROIPooling": (Use.OTHER, Use.SETTING),
+    "Reduce TopK MeshIndexing IndexingOneHot CondTake MaskedFill CLIP": (Use.OTHER, Use.SETTING),
+    "SetSubtensor IncrSubtensor IndexingSetMultiAxisVec IndexingIncrMultiAxisVec": (Use.OTHER, Use.OTHER, Use.SETTING),
+    "ADD FUSE_ADD_RELU FUSE_ADD_SIGMOID FUSE_ADD_TANH FUSE_ADD_H_SWISH": (Use.ADDED,),
+    "MUL FUSE_MUL_ADD4": (Use.MULTIPLIED,),
+    "FUSE_MUL_ADD3": (Use.MULTIPLIED, Use.MULTIPLIED, Use.ADDED),
+    "SUB TRUE_DIV": (Use.OTHER, Use.OFFSET),
+    "PRELU": (Use.OTHER, Use.MULTIPLIED),
 }
-_SLOTS = _PRODUCTS | _NORMS
-_KEEP_LAYER = {"Reshape", "Dimshuffle", "AxisAddRemove", "TypeCvt", "ADD"}
-"""What may stand between a product and its bias."""
+_USES = {name: uses for names, uses in (_PRODUCTS | _OTHERS).items() for name in names.split()}
+"""By operator or Elemwise mode, the use of each input. The last one holds for all further inputs."""
+_PRODUCT_TYPES = {name for names in _PRODUCTS for name in names.split()}
+
+_LABELS = {Use.WEIGHT: "weight", Use.TABLE: "weight", Use.SCALE: "weight", Use.BIAS: "bias", Use.SHIFT: "bias"}
+_CELL_LABELS = {1: "weight_ih", 2: "bias_ih", 4: "weight_hh", 5: "bias_hh"}
+_NORM_LABELS = {3: "running_mean", 4: "running_var"}
 
 
-class Use(NamedTuple):
+class Purpose(NamedTuple):
+    """What a stored tensor is to the net."""
+
     role: Role
     label: str = ""
+    """What MegEngine's layers call a tensor that is used in this way."""
     layer: Operator | None = None
     """For a bias or a norm's vector, which may be stored once for several layers: the layer that it serves here."""
-
-
-_LITERAL = Use(Role.CONSTANT)
-
-
-class _End(NamedTuple):
-    """The input at which a stored tensor, or what is made of stored tensors alone, meets the data."""
-
-    reader: Operator
-    slot: int
-
-    @property
-    def label(self) -> str | None:
-        return _SLOTS.get(self.reader.type, {}).get(self.slot)
-
-
-class Roles:
-    def __init__(self, dump: Dump) -> None:
-        self._live: set[Operator] = set()  # depends on the values of an input
-        self._deep: set[Operator] = set()  # comes after a layer
-        self._product_before: dict[Operator, Operator] = {}
-        for operator in dump.operators:
-            self._follow(operator)
-        static = [operator for operator in dump.operators if operator not in self._live]
-        self._has_names = any(var.tensor and given_name(var) for operator in static for var in operator.outputs)
-        self._ends: dict[Operator | Var, _End] = {}
-        for operator in reversed(static):
-            for var in operator.outputs:
-                if ends := [end for edge in var.readers if (end := self._end(*edge))]:
-                    self._ends[operator] = self._ends[var] = max(ends, key=lambda end: end.label is not None)
-
-    def use(self, var: Var, reader: Operator | None = None, slot: int = 0) -> Use:
-        """What the stored `var` is to one reader, or, without one, to the net."""
-        assert var.tensor is not None
-        merged = reader is not None and may_be_merged(var)
-        end = self._end(reader, slot) if reader and merged else self._ends.get(var)
-        name = given_name(var)
-        if end is None or not _could_learn(var.tensor):
-            return Use(Role.BUFFER, name.last) if name and not merged else _LITERAL
-        direct = end.reader.inputs[end.slot] is var
-        use = self._use_at(var.tensor, end, direct)
-        is_shared_number = not direct and math.prod(var.tensor.shape) == 1 and len(var.readers) > 1
-        if use.label or name is None or is_shared_number:
-            return use
-        normalises_input = end.reader.label in ("SUB", "TRUE_DIV") and end.reader not in self._deep
-        return Use(Role.BUFFER if normalises_input or names_a_buffer(name.last) else Role.PARAMETER, name.last)
-
-    def _follow(self, operator: Operator) -> None:
-        sources = [var.owner for var in operator.inputs]
-        if operator.is_input or (operator.type != "GetVarShape" and not self._live.isdisjoint(sources)):
-            self._live.add(operator)
-        for source in sources:
-            if source.type in _SLOTS or source in self._deep:
-                self._deep.add(operator)
-            if source.type in _PRODUCTS:
-                self._product_before.setdefault(operator, source)
-            elif source.label in _KEEP_LAYER and source in self._product_before and not _adds_stored(source):
-                self._product_before.setdefault(operator, self._product_before[source])
-
-    def _end(self, reader: Operator, slot: int) -> _End | None:
-        if reader.type in ("GetVarShape", "Alloc"):  # a shape may be stored as floats
-            return None
-        adds_bias = reader.label == "ADD" and reader in self._product_before  # also to a product with a zero state
-        meets_data = reader.type in _SLOTS or reader in self._live or adds_bias
-        return _End(reader, slot) if meets_data else self._ends.get(reader)
-
-    def _use_at(self, tensor: Tensor, end: _End, direct: bool) -> Use:
-        """Judging by use alone. The label is empty where that settles little."""
-        reader, label, shape = end.reader, end.label, tensor.shape
-        size = math.prod(shape)
-        could_be_literal = shape == (1,)
-        if label and (direct or not could_be_literal):
-            may_merge = reader.type in _NORMS or label.startswith("bias")
-            return Use(Role.BUFFER if "running" in label else Role.PARAMETER, label, reader if may_merge else None)
-        is_vector = size == max(shape, default=1) or shape[:1] + shape[2:-1] == (1, 1, 1)  # or a packed one
-        product = self._product_before.get(reader)
-        is_added = product is not None and is_vector and "ADD" in reader.label and "MUL" not in reader.label
-        if product and is_added and (not could_be_literal or _has_one_output(product)):
-            return Use(Role.PARAMETER, "bias", product)
-        if size > 1 and reader.label == "PRELU":
-            return Use(Role.PARAMETER, "weight", reader)
-        if size > 1 and reader in self._deep and (is_vector or not self._has_names):
-            return Use(Role.PARAMETER)
-        return _LITERAL
 
 
 def may_be_merged(var: Var) -> bool:
     return var.tensor is not None and math.prod(var.tensor.shape) <= _MERGED_UP_TO
 
 
-def _adds_stored(operator: Operator) -> bool:
+class Purposes:
+    def __init__(self, dump: Dump) -> None:
+        variables = [var for operator in dump.operators for var in operator.outputs if var.is_stored]
+        self._has_names = any(map(given_name, variables))
+        stored = {
+            _key(var, reader, slot): self._described(var, reader, slot)
+            for var in variables
+            for reader, slot in var.readers or [(var.owner, 0)]
+        }
+        self._product_before: dict[Operator, Operator] = {}
+        for operator in dump.operators:
+            self._follow_product(operator)
+        self._roles = Roles(stored, [self._uses(operator) for operator in dump.operators if operator.inputs])
+        self._stored = stored
+
+    def of(self, var: Var, reader: Operator | None = None, slot: int = 0) -> Purpose:
+        """What the stored `var` is to one reader, or else to its first."""
+        if reader is None:
+            reader, slot = var.readers[0] if var.readers else (var.owner, 0)
+        key = _key(var, reader, slot)
+        role, name = self._roles.role(key), self._stored[key].name
+        if role is Role.CONSTANT:  # an attribute of a module is its state, even if it is no weight
+            return Purpose(Role.BUFFER, name) if name and not may_be_merged(var) else Purpose(role)
+        user, use = self._roles.readers.get(key, (reader, Use.OTHER))
+        shape = self._stored[key].shape
+        is_vector = math.prod(shape) == max(shape, default=1)
+        if use in (Use.BIAS, Use.ADDED) and _use(user, 0) is Use.ADDED and is_vector and user in self._product_before:
+            return Purpose(role, "bias", self._product_before[user])
+        label = _LABELS.get(use, name)
+        if user is reader and user.type.endswith("CellForward"):
+            label = _CELL_LABELS.get(slot, label)
+        elif use is Use.STATISTIC:
+            label = _NORM_LABELS.get(slot, label)
+        if use in (Use.SCALE, Use.SHIFT, Use.STATISTIC, Use.BIAS):
+            return Purpose(role, label, user)
+        return Purpose(role, "weight", user) if user.label == "PRELU" else Purpose(role, label)
+
+    def _described(self, var: Var, reader: Operator, slot: int) -> StoredTensor:
+        assert var.tensor is not None
+        shape, dtype, name = var.tensor.shape, var.tensor.dtype, given_name(var)
+        if shape[:1] + shape[2:-1] == (1, 1, 1):  # a vector whose channels are packed in blocks
+            shape = (math.prod(shape),)
+        is_quantised = dtype.quantization is not None or dtype.name == "int8"
+        is_shared_number = math.prod(shape) == 1 and len(var.readers) > 1 and reader.label in ("Broadcast", "Concat")
+        if name and not is_shared_number:
+            return StoredTensor(shape, dtype.name, name.last, Origin.STATE, is_quantised)
+        # Where a dump keeps no names at all, a tensor that lacks one may still be the author's.
+        return StoredTensor(shape, dtype.name, "", Origin.UNNAMED if self._has_names else Origin.NAMED, is_quantised)
+
+    def _follow_product(self, operator: Operator) -> None:
+        """Record the product whose result reaches `operator` with nothing but rearrangements and sums between."""
+        for source in (var.owner for var in operator.inputs):
+            if source.type in _PRODUCT_TYPES:
+                self._product_before.setdefault(operator, source)
+            elif source in self._product_before and _keeps_layer(source):
+                self._product_before.setdefault(operator, self._product_before[source])
+
+    def _uses(self, operator: Operator) -> OpUses:
+        inputs = [(_key(var, operator, slot), _use(operator, slot)) for slot, var in enumerate(operator.inputs)]
+        measures = operator.outputs if operator.type == "GetVarShape" else ()
+        return OpUses(operator, inputs, operator.outputs, measures, _features(operator))
+
+
+def _keeps_layer(operator: Operator) -> bool:
     """A layer has one bias. What is added after it belongs to another, such as a norm that could not be folded."""
-    return operator.label == "ADD" and any(var.tensor and not var.owner.is_input for var in operator.inputs)
+    if operator.label == "ADD":
+        return not any(var.is_stored for var in operator.inputs)
+    return operator.type in ("Reshape", "Dimshuffle", "AxisAddRemove", "TypeCvt")
 
 
-def _has_one_output(product: Operator) -> bool:
-    return product.type == "MatrixMul" and any(
-        var.tensor and var.tensor.shape[:1] == (1,) and not var.owner.is_input for var in product.inputs[1:2]
-    )
+def _key(var: Var, reader: Operator, slot: int) -> Hashable:
+    return (reader, slot) if var.is_stored and may_be_merged(var) else var
 
 
-def _could_learn(tensor: Tensor) -> bool:
-    return is_float(tensor.dtype.name) or tensor.dtype.quantization is not None or tensor.dtype.name == "int8"
+def _use(operator: Operator, slot: int) -> Use:
+    uses = _USES.get(operator.label.removeprefix("Q"), (Use.OTHER,))
+    use = uses[min(slot, len(uses) - 1)]
+    tensor = operator.inputs[slot].tensor
+    is_number = tensor is not None and math.prod(tensor.shape) == 1
+    # A number that is spread over a shape fills a missing weight or a first state. It does not become one.
+    return Use.OTHER if use is Use.PASSED and is_number and operator.type in ("Broadcast", "Concat") else use
+
+
+def _features(operator: Operator) -> int | None:
+    """How many channels or columns a product gives, by the shape of its weight."""
+    is_transposed = "BackwardData" in operator.type
+    if operator.type not in _PRODUCT_TYPES or len(operator.inputs) < 2:
+        return None
+    weight = operator.inputs[0 if is_transposed else 1]
+    shape = weight.tensor.shape if weight.tensor else weight.shape or ()
+    if len(shape) < 2:
+        return None
+    if operator.type.endswith("MatrixMul"):
+        return shape[-2] if operator.params.get("transposeB") else shape[-1]
+    if "Convolution" not in operator.type:
+        return None
+    groups, *channels = shape if operator.params.get("sparse") == "GROUP" else (1, *shape)
+    return groups * channels[1 if is_transposed and len(channels) > 1 else 0]

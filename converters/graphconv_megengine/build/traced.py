@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from graphconv.convert import GraphBuilder, LoadOptions
-from graphconv.convert.readers.content import damaged
 from graphconv.convert.readers.pickles import Record, unpickle
 from graphconv.errors import GraphconvError
 from graphconv.ir import Graph, Role, Scope, TensorType, Value, is_static
@@ -34,7 +33,10 @@ def read(content: memoryview, options: LoadOptions, unused: Sequence[Tensor] = (
     try:
         return _Translation().run(_traced_module(unpickle(content)), options, unused)
     except _MALFORMED as error:
-        raise damaged(f"{type(error).__name__}: {str(error)[:80]}") from error
+        raise GraphconvError(
+            f"this traced module is not laid out as MegEngine 1.13 saves one ({type(error).__name__}: {error!s:.80}); "
+            "load it in MegEngine and save it again"
+        ) from error
 
 
 def _traced_module(saved: Any) -> Record:
@@ -44,7 +46,7 @@ def _traced_module(saved: Any) -> Record:
     if found is None:
         holds = "a module that was not traced" if is_module(saved) else "weights or other data"
         raise GraphconvError(
-            f"this MegEngine pickle holds {holds}, but no graph; save the net with "
+            f"this pickle holds {holds}, but no graph; for a MegEngine net, use "
             "megengine.save(megengine.traced_module.trace_module(net, x), ...), or dump it with megengine.jit.trace"
         )
     return found

@@ -51,7 +51,9 @@ def _count_up(emit: Emitter, count: Dim, step: float = 1.0, start: float = 0.0) 
 
 
 def _stretches_corners(x: Value, matrix: Value, sizes: Sequence[Dim]) -> bool:
-    """Whether a warp is how `interpolate(align_corners=True)` is spelled."""
+    """Whether a warp is the one that MegEngine makes of `interpolate(align_corners=True)`."""
+    if matrix.producer and matrix.producer.op == "Broadcast" and matrix.producer.inputs[0].rank == 3:
+        matrix = matrix.producer.inputs[0]  # one matrix serves all samples, however many there are
     if matrix.const is None or matrix.const.dtype == object or matrix.dims[1:] != (3, 3):
         return False
     height, width = ((number(old) - 1) / max(number(new) - 1, 1) for old, new in zip(x.dims[2:], sizes, strict=True))

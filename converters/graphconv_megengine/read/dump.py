@@ -150,7 +150,10 @@ def _output_counts(records: Sequence[_Record], outputs: Sequence[int]) -> list[i
             f"the first dump format does not say how many outputs the operator {unknown} has; "
             "dump the model again with dump_format='FBS_V2' or keep_var_name=2"
         )
-    raise damaged("its operators and vars do not match up")
+    raise GraphconvError(
+        "the first dump format does not say how many outputs each operator has, and the usual counts do not fit; "
+        "dump the model again with dump_format='FBS_V2' or keep_var_name=2"
+    )
 
 
 def _output_count(record: _Record, scratch: int) -> int:
@@ -209,7 +212,7 @@ def _load(raw: memoryview, shape: tuple[int, ...], dtype: str) -> Array:
         return _nibbles(elements(raw, numpy_dtype(dtype) or "u1"), shape)
     if width < 8 or len(raw) * 8 != math.prod(shape) * width:
         raise GraphconvError(
-            f"a {shape_text(shape)} {dtype} tensor is stored in {len(raw):,} bytes, so it is damaged, compressed or "
+            f"a {shape_text(shape)} {dtype} tensor is stored in {len(raw):,} bytes, as when it is compressed or "
             "padded for a device; dump the model again without such options"
         )
     if dtype == "bfloat16":

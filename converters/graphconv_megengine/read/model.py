@@ -18,6 +18,11 @@ class Var:
     readers: list[tuple["Operator", int]] = field(default_factory=list)
     """Each operator that reads it, and as which input."""
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether it is a weight or a constant."""
+        return self.tensor is not None and not self.owner.is_input
+
 
 @dataclass(eq=False, slots=True, repr=False)
 class Operator:

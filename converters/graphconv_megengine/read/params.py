@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from graphconv.convert.readers.content import damaged
 from graphconv.convert.readers.flatbuffers import Table
+from graphconv.errors import GraphconvError
 from graphconv_megengine.read.tensors import DType, Quantization
 
 _Field: TypeAlias = Callable[[Table, int], Any]
@@ -27,13 +27,17 @@ def read_params(tag: int, table: Table | None) -> dict[str, Any]:
         return {}
     if tag == _DTYPE_TAG:
         return {"dtype": read_dtype(table)}
-    return {name: field(table, slot) for slot, (name, field) in enumerate(_PARAMS.get(tag, {}).items())}
+    fields = _PARAMS.get(tag, {})
+    params = {name: field(table, slot) for slot, (name, field) in enumerate(fields.items())}
+    # A field of a later release gets a name that no rule reads, so that it is not ignored.
+    unknown = [slot for slot in table.slots() if slot >= len(fields) and (tag, slot) not in _NO_EFFECT]
+    return params | {f"field_{slot}": "set" for slot in unknown}
 
 
 def _dtype_name(table: Table, slot: int, default: int = 0) -> str:
     code: int = table.scalar(slot, "B", default)
     if code >= len(_DTYPES):
-        raise damaged(f"no element type has the number {code}")
+        raise GraphconvError(f"a tensor has the element type number {code}, which MegEngine 1.13 does not have")
     return _DTYPES[code]
 
 
@@ -102,6 +106,8 @@ _LAYERS = {"num_layers": _uint(1), "bidirectional": _bool(False), "bias": _bool(
 _RANGE = {"qmin": _int(-(2**31)), "qmax": _int(2**31 - 1)}
 _SEED = {"seed": _long()}
 _DTYPE_TAG = 67
+_NO_EFFECT = {(11, 3), (56, 1), (64, 1), (85, 3), (86, 1)}
+"""By tag and slot: a norm's momentum, an assertion's verbosity, two sizes that the shapes tell, and a seed."""
 
 # By union tag, the fields in slot order.
 _PARAMS: dict[int, dict[str, _Field]] = {

@@ -5,7 +5,7 @@ nnabla cannot load such a file again, but the layer's weight fits only the axis 
 
 from collections.abc import Sequence
 
-from graphconv.ir import Value, is_static, product
+from graphconv.ir import Value, product
 from graphconv_nnabla.read.network import Function
 
 SAVE_AGAIN = "If the net has a base_axis other than 1, save it with variable_batch_size=False."
@@ -13,7 +13,7 @@ SAVE_AGAIN = "If the net has a base_axis other than 1, save it with variable_bat
 
 def lost_base_axis(function: Function, inputs: Sequence[Value]) -> int | None:
     """The later axis that the weight fits, if the stored one is 1 and does not fit."""
-    if function.args.get("base_axis") != 1 or len(inputs) < 2 or not all(is_static(x.shape) for x in inputs[:2]):
+    if function.args.get("base_axis") != 1 or len(inputs) < 2 or any(x.shape is None for x in inputs[:2]):
         return None
     x, weight = inputs[:2]
     axis = 1

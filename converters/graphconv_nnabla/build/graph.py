@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from graphconv.convert import GraphBuilder, InputSpec, LoadOptions, in_data_flow_order
-from graphconv.convert.roles import names_a_buffer
 from graphconv.errors import GraphconvError, ShapeError
 from graphconv.ir import Array, Graph, Role, Scope, TensorType, Value, shape_text
 from graphconv.ir.limits import check_tensor
 from graphconv.ops import number
 from graphconv_nnabla.build import naming
 from graphconv_nnabla.build.base_axis import SAVE_AGAIN, lost_base_axis
+from graphconv_nnabla.build.roles import parameter_roles
 from graphconv_nnabla.ops import meaning_of
 from graphconv_nnabla.read import usage
 from graphconv_nnabla.read.loops import unrolled
@@ -161,13 +161,13 @@ class _Build:
             self._values[name] = self._builder.stored(Role.CONSTANT, name, type, data, label=label)
 
     def _add_parameters(self) -> None:
-        state = usage.used_at(self._functions, usage.state_places)
+        roles = parameter_roles(self._parameters, self._functions)
         for name, (scope, label) in naming.parameter_places(self._parameters).items():
             variable, shape = self._parameters[name], self._shape(name)
             data = variable.data or (None if shape is None else self._network.weights(name, shape))
-            role = Role.BUFFER if name in state or names_a_buffer(label) else Role.PARAMETER
             type = TensorType(shape, variable.dtype or "float32")
-            self._values[name] = self._builder.stored(role, name, type, data, scope=scope or None, label=label)
+            self._values[name] = self._builder.stored(roles[name], name, type, data, scope=scope or None, label=label)
+            self._values[name].trainable = variable.trainable
         absent = [name for name in self._parameters if name in self._read and self._values[name].data is None]
         if absent and self._options.weights and len(absent) == len(self._read.intersection(self._parameters)):
             raise GraphconvError(
@@ -203,7 +203,7 @@ class _Build:
 
     def _add_outputs(self) -> None:
         executor = self._network.executor
-        ports = executor.outputs if executor and executor.outputs else self._loose_ends()
+        ports = executor.outputs if executor and executor.outputs else self._unread_results()
         taken = {function.name for function in self._functions}
         for port in ports:
             if port.variable not in self._values:
@@ -212,11 +212,11 @@ class _Build:
             label = port.alias.rstrip("'") if port.variable in taken else port.label
             self._builder.output(self._values[port.variable], label or naming.short_name(port.variable))
 
-    def _loose_ends(self) -> list[Port]:
+    def _unread_results(self) -> list[Port]:
         """What nothing reads, but for the spare results of a function whose others are read, as an LSTM's states."""
         used = (function for function in self._functions if not self._read.isdisjoint(function.outputs))
-        ends = self._written.keys() - self._read - {name for function in used for name in function.outputs}
-        return [Port(name) for name in self._network.variables | self._written if name in ends]
+        unread = self._written.keys() - self._read - {name for function in used for name in function.outputs}
+        return [Port(name) for name in self._network.variables | self._written if name in unread]
 
 
 def _written(functions: Sequence[Function]) -> dict[str, Variable]:

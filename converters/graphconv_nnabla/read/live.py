@@ -4,8 +4,8 @@ nnabla makes a new Python wrapper on each access, so variables and functions are
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -16,8 +16,12 @@ from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Role, Scope
 from graphconv.ir.names import Namespace
 from graphconv_nnabla.read import usage
+from graphconv_nnabla.read.modules import calls_watched, class_names, state_kept
 from graphconv_nnabla.read.network import Executor, Function, Network, Port, Variable
 from graphconv_nnabla.read.signatures import plain_arguments
+
+_TRACING = threading.RLock()
+"""nnabla keeps the current parameter scope in a global variable, so two modules cannot be called at once."""
 
 
 def network_behind(leaves: Sequence[Any], names: Sequence[str], model: Any = None) -> Network:
@@ -25,9 +29,13 @@ def network_behind(leaves: Sequence[Any], names: Sequence[str], model: Any = Non
     for leaf in leaves:
         if not isinstance(leaf, nn.Variable):
             raise GraphconvError(f"a {type(leaf).__name__} is no nnabla.Variable; try graphconv.load")
+    if model is not None and not hasattr(model, "get_parameters"):
+        raise GraphconvError(f"a {type(model).__name__} has no nnabla parameters to name; leave out model=")
     walk = _Walk()
     walk.visit(leaves)
-    return walk.network(list(zip(names, leaves, strict=True)), _parameter_names(model))
+    network = walk.network(list(zip(names, leaves, strict=True)), _parameter_names(model))
+    network.classes = class_names(model) if isinstance(model, nn.Module) else {}
+    return network
 
 
 def traced_network(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Network:
@@ -38,18 +46,22 @@ def traced_network(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     try:
         given = inspect.signature(module.call).bind(*args, **kwargs).arguments
         walk = _Walk(dict(_variables_in(given, "")))
-        with _watched(module, walk), _state_kept(module):
+
+        def visit(values: Any, scope: Scope) -> None:
+            walk.visit([variable for variable, _ in _variables_in(values, "")], scope)
+
+        with _TRACING, calls_watched(module, visit), state_kept(module):
             result = module(*args, **kwargs)
     except Exception as error:
         raise GraphconvError(f"{type(module).__name__} raised {type(error).__name__}: {error}") from error
-    outputs = [
-        (name, variable) for variable, name in _variables_in(result, "" if isinstance(result, dict) else "output")
-    ]
+    prefix = "" if isinstance(result, dict) else "output"
+    outputs = [(name, variable) for variable, name in _variables_in(result, prefix)]
     if not outputs:
         raise GraphconvError(f"{type(module).__name__} returned no nnabla.Variable")
     walk.visit([variable for _, variable in outputs])
     network = walk.network(outputs, _parameter_names(module), module.get_parameters().values())
     network.mode = "train" if module.__dict__.get("training", True) else "eval"
+    network.classes = class_names(module)
     return network
 
 
@@ -76,43 +88,6 @@ def _parameter_names(model: Any) -> dict[Any, str]:
     return {each.data: name for found in (nn.get_parameters(grad_only=False), own) for name, each in found.items()}
 
 
-@contextmanager
-def _watched(root: Any, walk: "_Walk") -> Iterator[None]:
-    """Whenever control passes between modules, the new functions belong to the one that had it."""
-    callers: list[Scope] = [()]
-
-    def watching(call: Callable[..., Any], scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
-        walk.visit([variable for variable, _ in _variables_in((args, kwargs), "")], callers[-1])
-        callers.append(scope)
-        try:
-            result = call(*args, **kwargs)
-        finally:
-            callers.pop()
-        walk.visit([variable for variable, _ in _variables_in(result, "")], scope)
-        return result
-
-    with ExitStack() as undo:
-        found: list[tuple[Any, Scope]] = [(child, (name,)) for name, child in root.submodules.items()]
-        for module, scope in found:
-            if "call" not in vars(module):
-                vars(module)["call"] = partial(watching, module.call, scope)
-                undo.callback(vars(module).pop, "call")
-                found += [(child, (*scope, name)) for name, child in module.submodules.items()]
-        yield
-
-
-@contextmanager
-def _state_kept(module: Any) -> Iterator[None]:
-    """Under `auto_forward`, calling a module also runs it, which moves its running statistics."""
-    parameters = module.get_parameters().values() if nn.get_auto_forward() else ()
-    before = [(each, each.d.copy()) for each in parameters if not each.need_grad]
-    try:
-        yield
-    finally:
-        for parameter, values in before:
-            parameter.d = values
-
-
 def _stored_values(data: Any) -> Array:
     """The elements of an NdArray, without a copy. Only reading is asked for, so a device keeps its own."""
     return np.asarray(data.get_data("r"))
@@ -132,7 +107,13 @@ def _leaf(variable: Any, is_parameter: bool) -> Variable:
         dtype = _dtype_name(data.dtype)
     except RuntimeError:  # one that is filled with a number has no type until it is read
         dtype = None
-    return Variable(variable.shape, is_parameter, (), dtype, partial(_stored_values, data))
+    return Variable(variable.shape, is_parameter, (), dtype, partial(_stored_values, data), variable.need_grad)
+
+
+def _looks_like_a_parameter(variable: Any, is_at_layer: bool) -> bool:
+    """It has values, and shows at least two of three signs."""
+    signs = [variable.need_grad, variable.name, is_at_layer]
+    return bool(variable.data.modification_count) and len(list(filter(None, signs))) >= 2
 
 
 class _Walk:
@@ -189,15 +170,13 @@ class _Walk:
         names = {}
         for key, variable in self._leaves.items():
             data = variable.data
-            has_values = bool(data.modification_count)
-            signs = bool(variable.need_grad) + bool(variable.name) + (key in at_layers)
             if self._inputs and variable in self._inputs:
                 names[key] = space.claim(self._inputs[variable]), Role.INPUT
-            elif data in parameters or (has_values and signs > 1):
+            elif data in parameters or _looks_like_a_parameter(variable, key in at_layers):
                 if data not in parameters:
                     parameters[data] = space.claim(variable.name or "parameter")
                 names[key] = parameters[data], Role.PARAMETER
-            elif key in idle or (has_values and (key in at_layers or self._inputs is not None)):
+            elif key in idle or (data.modification_count and (key in at_layers or self._inputs is not None)):
                 names[key] = space.claim(variable.name or "constant"), Role.CONSTANT
             else:
                 names[key] = space.claim(variable.name or "input"), Role.INPUT

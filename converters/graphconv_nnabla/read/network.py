@@ -26,6 +26,8 @@ class Variable(NamedTuple):
     """Only live variables have one."""
     data: Fetch | None = None
     """The elements of a live leaf, or of a buffer that is filled instead of fed."""
+    trainable: bool = True
+    """False for a live parameter that needs no gradient."""
 
 
 class Function(NamedTuple):
@@ -71,6 +73,8 @@ class Network:
     """Whether the variables' shapes are what nnabla computed. Those of a file may contradict each other."""
     mode: str | None = None
     notes: tuple[str, ...] = ()
+    classes: dict[Scope, str] = field(default_factory=dict)
+    """The class of each live module."""
 
 
 @dataclass

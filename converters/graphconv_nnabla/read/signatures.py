@@ -21,171 +21,204 @@ class Arg(Enum):
     """Whole numbers that a file wraps in a block of their own."""
 
 
-# An argument's name nearly always settles its type. Any name that is not here is a whole number.
-_NAMES_BY_TYPE = {
-    Arg.REAL: "alpha angle aspect_ratio beta brightness clip_norm constant_value contrast contrast_center "
-    "cubic_coeff_a decay decay_rate delta distortion dropout eps epsilon extrapolation_value high iou_threshold low "
-    "max_scale min_scale mu nms noise p padding_value prob quantize_zero_to rate scale score_threshold sigma theta "
-    "thresh val value",
-    Arg.FLAG: "abs add align_corners as_istft_backward as_stft_backward batch_first batch_stat bidirectional "
-    "brightness_each center channel_last contrast_each ema exclusive flatten flip_lr flip_ud fmod half_pixel "
-    "half_pixel_for_nn ignore_border ij_indexing including_pad inplace keep_dims largest narrow_range nms_per_class "
-    "no_bias no_scale normalized one_input_grad only_index output_u reduce replace reverse right share sign sorted "
-    "ste_fine_grained test training transpose_a transpose_b update_running_mean upper with_counts with_index "
-    "with_inverse with_zero x_min_max",
-    Arg.TEXT: "border_mode comm coordinate_transformation_mode direction equation mode nearest_mode nonlinearity "
-    "pad_mode padding_mode repeat_id round_mode selection_algorithm window_type",
-    Arg.INTS: "axes batch_axis inq_iterations pad_width reps shifts size sizes",
-    Arg.REALS: "area_ratios aspect_ratios nonlinearity_args replacements roi scales spatial_scale",
-    Arg.SHAPE: "dilation kernel output_padding output_size pad padding patch patch_step shape shift shift_step stride",
-}
-_TYPES = {name: type for type, names in _NAMES_BY_TYPE.items() for name in names.split()}
+INT, REAL, FLAG, TEXT, INTS, REALS, SHAPE = Arg
 
-_WINDOW = "base_axis pad stride dilation"
-_POOL = "kernel stride ignore_border pad channel_last"
-_STATISTICS = "decay_rate eps batch_stat"
-_AFFINE = "eps no_scale no_bias"
-_INQ = "num_bits inq_iterations selection_algorithm seed"
-_STFT = "window_size stride:int fft_size window_type center pad_mode"
-_COMPARISONS = "Equal NotEqual GreaterEqual Greater LessEqual Less"
+_WINDOW = {"base_axis": INT, "pad": SHAPE, "stride": SHAPE, "dilation": SHAPE}
+_POOL = {"kernel": SHAPE, "stride": SHAPE, "ignore_border": FLAG, "pad": SHAPE, "channel_last": FLAG}
+_STATISTICS = {"decay_rate": REAL, "eps": REAL, "batch_stat": FLAG}
+_AFFINE = {"eps": REAL, "no_scale": FLAG, "no_bias": FLAG}
+_INQ = {"num_bits": INT, "inq_iterations": INTS, "selection_algorithm": TEXT, "seed": INT}
+_STFT = {"window_size": INT, "stride": INT, "fft_size": INT, "window_type": TEXT, "center": FLAG, "pad_mode": TEXT}
 
-# Functions, and the arguments that they share. `name:type` overrules the name's usual type.
-_SIGNATURES = {
-    "Affine PReLU KLMultinomial": "base_axis",
-    "RNN": "num_layers nonlinearity dropout bidirectional training",
-    "LSTM GRU": "num_layers dropout bidirectional training",
-    "Convolution": f"{_WINDOW} group channel_last",
-    "FusedConvolution": f"{_WINDOW} group channel_last {_STATISTICS} nonlinearity nonlinearity_args pad_mode "
-    "constant_value",
-    "DepthwiseConvolution": f"{_WINDOW} multiplier",
-    "Deconvolution": f"{_WINDOW} group channel_last output_padding",
-    "DepthwiseDeconvolution": f"{_WINDOW} divisor",
-    "DeformableConvolution": f"{_WINDOW} group deformable_group channel_last",
+# Functions, and the arguments that they share.
+_SIGNATURES: dict[str, dict[str, Arg]] = {
+    "Affine PReLU KLMultinomial": {"base_axis": INT},
+    "RNN": {"num_layers": INT, "nonlinearity": TEXT, "dropout": REAL, "bidirectional": FLAG, "training": FLAG},
+    "LSTM GRU": {"num_layers": INT, "dropout": REAL, "bidirectional": FLAG, "training": FLAG},
+    "Convolution": {**_WINDOW, "group": INT, "channel_last": FLAG},
+    "FusedConvolution": {
+        **_WINDOW,
+        "group": INT,
+        "channel_last": FLAG,
+        **_STATISTICS,
+        "nonlinearity": TEXT,
+        "nonlinearity_args": REALS,
+        "pad_mode": TEXT,
+        "constant_value": REAL,
+    },
+    "DepthwiseConvolution": {**_WINDOW, "multiplier": INT},
+    "Deconvolution": {**_WINDOW, "group": INT, "channel_last": FLAG, "output_padding": SHAPE},
+    "DepthwiseDeconvolution": {**_WINDOW, "divisor": INT},
+    "DeformableConvolution": {**_WINDOW, "group": INT, "deformable_group": INT, "channel_last": FLAG},
     "MaxPooling SumPooling MaxPoolingBackward": _POOL,
-    "AveragePooling": f"{_POOL} including_pad",
-    "Unpooling": "kernel channel_last",
-    "RoiAlign": "output_size spatial_scale sampling_ratio channel_last",
+    "AveragePooling": {**_POOL, "including_pad": FLAG},
+    "Unpooling": {"kernel": SHAPE, "channel_last": FLAG},
+    "RoiAlign": {"output_size": SHAPE, "spatial_scale": REALS, "sampling_ratio": INT, "channel_last": FLAG},
     # Activations and normalisations
-    "ReLU Add2 BcAdd2 Sub2 Mul2 Div2 Pow2": "inplace",
-    "LeakyReLU": "alpha inplace",
-    "Softmax LogSoftmax CReLU Concatenate Split Stack BroadcastTo ScatterAdd": "axis",
-    "ELU Sign": "alpha",
-    "SELU": "scale alpha",
-    "CELU": "alpha axis",
-    "SoftPlus": "beta",
-    "FusedBatchNormalization": f"axes {_STATISTICS} nonlinearity",
-    "BatchNormalization": f"axes {_STATISTICS} no_scale no_bias",
-    "SyncBatchNormalization": f"comm group:text axes {_STATISTICS}",
-    "GroupNormalization": f"num_groups channel_axis batch_axis {_AFFINE}",
-    "InstanceNormalization": f"channel_axis batch_axis {_AFFINE}",
-    "LayerNormalization": f"batch_axis {_AFFINE}",
-    "TensorNormalization": f"axes {_AFFINE}",
-    "NormNormalization": "p axes eps",
-    "WeightNormalization": "dim eps",
-    "WeightStandardization": "channel_axis eps",
-    "SpectralNorm": "dim itr eps test output_u",
-    "MeanSubtraction": "base_axis update_running_mean",
-    "ClipGradByNorm": "clip_norm axes",
+    "ReLU Add2 BcAdd2 Sub2 Mul2 Div2 Pow2": {"inplace": FLAG},
+    "LeakyReLU": {"alpha": REAL, "inplace": FLAG},
+    "Softmax LogSoftmax CReLU Concatenate Split Stack BroadcastTo ScatterAdd": {"axis": INT},
+    "ELU Sign": {"alpha": REAL},
+    "SELU": {"scale": REAL, "alpha": REAL},
+    "CELU": {"alpha": REAL, "axis": INT},
+    "SoftPlus": {"beta": REAL},
+    "FusedBatchNormalization": {"axes": INTS, **_STATISTICS, "nonlinearity": TEXT},
+    "BatchNormalization": {"axes": INTS, **_STATISTICS, "no_scale": FLAG, "no_bias": FLAG},
+    "SyncBatchNormalization": {"comm": TEXT, "group": TEXT, "axes": INTS, **_STATISTICS},
+    "GroupNormalization": {"num_groups": INT, "channel_axis": INT, "batch_axis": INTS, **_AFFINE},
+    "InstanceNormalization": {"channel_axis": INT, "batch_axis": INTS, **_AFFINE},
+    "LayerNormalization": {"batch_axis": INTS, **_AFFINE},
+    "TensorNormalization": {"axes": INTS, **_AFFINE},
+    "NormNormalization": {"p": REAL, "axes": INTS, "eps": REAL},
+    "WeightNormalization": {"dim": INT, "eps": REAL},
+    "WeightStandardization": {"channel_axis": INT, "eps": REAL},
+    "SpectralNorm": {"dim": INT, "itr": INT, "eps": REAL, "test": FLAG, "output_u": FLAG},
+    "MeanSubtraction": {"base_axis": INT, "update_running_mean": FLAG},
+    "ClipGradByNorm": {"clip_norm": REAL, "axes": INTS},
     # Reductions and arithmetic
-    "Sum Mean Prod": "axes keep_dims",
-    "Max Min": "axes keep_dims with_index only_index",
-    "Norm": "p axes keep_dims",
-    "CumSum CumProd": "axis exclusive reverse",
-    "AddScalar MulScalar PowScalar": "val inplace",
-    "RSubScalar RDivScalar RPowScalar MinimumScalar MaximumScalar ResetNaN ResetInf": "val",
-    " ".join(f"{name}Scalar" for name in _COMPARISONS.split()): "val",
-    "LogicalAndScalar LogicalOrScalar LogicalXorScalar": "val:flag",
-    "SearchSorted": "right",
-    "Constant": "val shape",
-    "Arange": "start:real stop:real step:real",
-    "Linspace": "start:real stop:real num",
-    "BatchMatmul": "transpose_a transpose_b",
-    "Mod2": "fmod",
-    "BitShift": "direction",
-    "Einsum": "equation",
+    "Sum Mean Prod": {"axes": INTS, "keep_dims": FLAG},
+    "Max Min": {"axes": INTS, "keep_dims": FLAG, "with_index": FLAG, "only_index": FLAG},
+    "Norm": {"p": REAL, "axes": INTS, "keep_dims": FLAG},
+    "CumSum CumProd": {"axis": INT, "exclusive": FLAG, "reverse": FLAG},
+    "AddScalar MulScalar PowScalar": {"val": REAL, "inplace": FLAG},
+    "RSubScalar RDivScalar RPowScalar MinimumScalar MaximumScalar ResetNaN ResetInf": {"val": REAL},
+    "EqualScalar NotEqualScalar GreaterEqualScalar GreaterScalar LessEqualScalar LessScalar": {"val": REAL},
+    "LogicalAndScalar LogicalOrScalar LogicalXorScalar": {"val": FLAG},
+    "SearchSorted": {"right": FLAG},
+    "Constant": {"val": REAL, "shape": SHAPE},
+    "Arange": {"start": REAL, "stop": REAL, "step": REAL},
+    "Linspace": {"start": REAL, "stop": REAL, "num": INT},
+    "BatchMatmul": {"transpose_a": FLAG, "transpose_b": FLAG},
+    "Mod2": {"fmod": FLAG},
+    "BitShift": {"direction": TEXT},
+    "Einsum": {"equation": TEXT},
     # Arrays
-    "Slice": "start:ints stop:ints step:ints",
-    "Pad": "pad_width mode constant_value",
-    "Transpose Flip": "axes",
-    "Broadcast OneHot": "shape",
-    "Tile": "reps",
-    "Shift": "shifts border_mode",
-    "Sort": "axis reverse with_index only_index",
-    "Reshape": "shape inplace",
-    "Shape": "start end",
-    "Trilu": "k upper",
-    "EyeLike": "k",
-    "Meshgrid": "ij_indexing",
-    "BatchCholesky": "upper",
-    "Gather": "axis batch_dims",
-    "ScatterNd": "shape:ints add",
-    "BoolFill": "value",
-    "PackPaddedSequence": "batch_first",
-    "PadPackedSequence": "batch_first padding_value total_length",
-    "Unique": "flatten axis sorted with_index with_inverse with_counts",
-    "TopKData": "k abs reduce base_axis largest with_index",
-    "TopKGrad": "k abs base_axis",
+    "Slice": {"start": INTS, "stop": INTS, "step": INTS},
+    "Pad": {"pad_width": INTS, "mode": TEXT, "constant_value": REAL},
+    "Transpose Flip": {"axes": INTS},
+    "Broadcast OneHot": {"shape": SHAPE},
+    "Tile": {"reps": INTS},
+    "Shift": {"shifts": INTS, "border_mode": TEXT},
+    "Sort": {"axis": INT, "reverse": FLAG, "with_index": FLAG, "only_index": FLAG},
+    "Reshape": {"shape": SHAPE, "inplace": FLAG},
+    "Shape": {"start": INT, "end": INT},
+    "Trilu": {"k": INT, "upper": FLAG},
+    "EyeLike": {"k": INT},
+    "Meshgrid": {"ij_indexing": FLAG},
+    "BatchCholesky": {"upper": FLAG},
+    "Gather": {"axis": INT, "batch_dims": INT},
+    "ScatterNd": {"shape": INTS, "add": FLAG},
+    "BoolFill": {"value": REAL},
+    "PackPaddedSequence": {"batch_first": FLAG},
+    "PadPackedSequence": {"batch_first": FLAG, "padding_value": REAL, "total_length": INT},
+    "Unique": {
+        "flatten": FLAG,
+        "axis": INT,
+        "sorted": FLAG,
+        "with_index": FLAG,
+        "with_inverse": FLAG,
+        "with_counts": FLAG,
+    },
+    "TopKData": {"k": INT, "abs": FLAG, "reduce": FLAG, "base_axis": INT, "largest": FLAG, "with_index": FLAG},
+    "TopKGrad": {"k": INT, "abs": FLAG, "base_axis": INT},
     # Signals and geometry
-    "Interpolate": "output_size:ints mode align_corners half_pixel half_pixel_for_nn channel_last",
-    "ONNXResize": "roi scales sizes mode coordinate_transformation_mode cubic_coeff_a exclude_outside "
-    "extrapolation_value nearest_mode",
-    "FFT IFFT": "signal_ndim normalized",
-    "STFT": f"{_STFT} as_istft_backward",
-    "ISTFT": f"{_STFT} as_stft_backward",
-    "AffineGrid": "size align_corners",
-    "WarpByGrid": "mode padding_mode align_corners channel_last",
-    "PatchCorrelation": "patch shift patch_step shift_step padding",
-    "NmsDetection2d": "thresh nms nms_per_class",
-    "ONNXNonMaxSuppression": "center_point_box max_output_boxes_per_class iou_threshold score_threshold",
+    "Interpolate": {
+        "output_size": INTS,
+        "mode": TEXT,
+        "align_corners": FLAG,
+        "half_pixel": FLAG,
+        "half_pixel_for_nn": FLAG,
+        "channel_last": FLAG,
+    },
+    "ONNXResize": {
+        "roi": REALS,
+        "scales": REALS,
+        "sizes": INTS,
+        "mode": TEXT,
+        "coordinate_transformation_mode": TEXT,
+        "cubic_coeff_a": REAL,
+        "exclude_outside": INT,
+        "extrapolation_value": REAL,
+        "nearest_mode": TEXT,
+    },
+    "FFT IFFT": {"signal_ndim": INT, "normalized": FLAG},
+    "STFT": {**_STFT, "as_istft_backward": FLAG},
+    "ISTFT": {**_STFT, "as_stft_backward": FLAG},
+    "AffineGrid": {"size": INTS, "align_corners": FLAG},
+    "WarpByGrid": {"mode": TEXT, "padding_mode": TEXT, "align_corners": FLAG, "channel_last": FLAG},
+    "PatchCorrelation": {"patch": SHAPE, "shift": SHAPE, "patch_step": SHAPE, "shift_step": SHAPE, "padding": SHAPE},
+    "NmsDetection2d": {"thresh": REAL, "nms": REAL, "nms_per_class": FLAG},
+    "ONNXNonMaxSuppression": {
+        "center_point_box": INT,
+        "max_output_boxes_per_class": INT,
+        "iou_threshold": REAL,
+        "score_threshold": REAL,
+    },
     # Noise
-    "Dropout": "p seed",
-    "Rand": "low high shape seed",
-    "Randint": "low:int high:int shape seed",
-    "Randn": "mu sigma shape seed",
-    "RandBinomial": "n p shape seed",
-    "RandBeta": "alpha beta shape seed",
-    "RandGamma": "k:real theta shape seed",
-    "RandomChoice": "shape replace seed",
-    "RandomCrop": "shape base_axis seed",
-    "RandomFlip": "axes base_axis seed",
-    "RandomShift": "shifts border_mode constant_value base_axis seed",
-    "RandomErase": "prob area_ratios aspect_ratios replacements n share inplace base_axis seed channel_last "
-    "ste_fine_grained",
-    "ImageAugmentation": "shape pad min_scale max_scale angle aspect_ratio distortion flip_lr flip_ud brightness "
-    "brightness_each contrast contrast_center contrast_each noise seed",
-    "VATNoise": "base_axis eps",
+    "Dropout": {"p": REAL, "seed": INT},
+    "Rand": {"low": REAL, "high": REAL, "shape": SHAPE, "seed": INT},
+    "Randint": {"low": INT, "high": INT, "shape": SHAPE, "seed": INT},
+    "Randn": {"mu": REAL, "sigma": REAL, "shape": SHAPE, "seed": INT},
+    "RandBinomial": {"n": INT, "p": REAL, "shape": SHAPE, "seed": INT},
+    "RandBeta": {"alpha": REAL, "beta": REAL, "shape": SHAPE, "seed": INT},
+    "RandGamma": {"k": REAL, "theta": REAL, "shape": SHAPE, "seed": INT},
+    "RandomChoice": {"shape": SHAPE, "replace": FLAG, "seed": INT},
+    "RandomCrop": {"shape": SHAPE, "base_axis": INT, "seed": INT},
+    "RandomFlip": {"axes": INTS, "base_axis": INT, "seed": INT},
+    "RandomShift": {"shifts": INTS, "border_mode": TEXT, "constant_value": REAL, "base_axis": INT, "seed": INT},
+    "RandomErase": {
+        "prob": REAL,
+        "area_ratios": REALS,
+        "aspect_ratios": REALS,
+        "replacements": REALS,
+        "n": INT,
+        "share": FLAG,
+        "inplace": FLAG,
+        "base_axis": INT,
+        "seed": INT,
+        "channel_last": FLAG,
+        "ste_fine_grained": FLAG,
+    },
+    "ImageAugmentation": {
+        "shape": SHAPE,
+        "pad": SHAPE,
+        "min_scale": REAL,
+        "max_scale": REAL,
+        "angle": REAL,
+        "aspect_ratio": REAL,
+        "distortion": REAL,
+        "flip_lr": FLAG,
+        "flip_ud": FLAG,
+        "brightness": REAL,
+        "brightness_each": FLAG,
+        "contrast": REAL,
+        "contrast_center": REAL,
+        "contrast_each": FLAG,
+        "noise": REAL,
+        "seed": INT,
+    },
+    "VATNoise": {"base_axis": INT, "eps": REAL},
     # Losses
-    "SoftmaxCrossEntropy CategoricalCrossEntropy ConfusionMatrix": "axis",
-    "HuberLoss": "delta",
-    "EpsilonInsensitiveLoss": "epsilon",
-    "TopNError": "axis n",
-    "Sink": "one_input_grad",
+    "SoftmaxCrossEntropy CategoricalCrossEntropy ConfusionMatrix": {"axis": INT},
+    "HuberLoss": {"delta": REAL},
+    "EpsilonInsensitiveLoss": {"epsilon": REAL},
+    "TopNError": {"axis": INT, "n": INT},
+    "Sink": {"one_input_grad": FLAG},
     # Quantisation
-    "BinaryConnectAffine BinaryWeightAffine": "base_axis quantize_zero_to",
-    "BinaryConnectConvolution BinaryWeightConvolution": f"{_WINDOW} group quantize_zero_to",
-    "INQAffine": f"base_axis {_INQ}",
-    "INQConvolution": f"{_WINDOW} group {_INQ}",
-    "FixedPointQuantize": "sign n delta ste_fine_grained",
-    "MinMaxQuantize": "decay x_min_max ema ste_fine_grained eps",
-    "Pow2Quantize": "sign with_zero n m ste_fine_grained",
-    "Prune": "rate",
-    "QuantizeLinear": "round_mode narrow_range dtype",
+    "BinaryConnectAffine BinaryWeightAffine": {"base_axis": INT, "quantize_zero_to": REAL},
+    "BinaryConnectConvolution BinaryWeightConvolution": {**_WINDOW, "group": INT, "quantize_zero_to": REAL},
+    "INQAffine": {"base_axis": INT, **_INQ},
+    "INQConvolution": {**_WINDOW, "group": INT, **_INQ},
+    "FixedPointQuantize": {"sign": FLAG, "n": INT, "delta": REAL, "ste_fine_grained": FLAG},
+    "MinMaxQuantize": {"decay": REAL, "x_min_max": FLAG, "ema": FLAG, "ste_fine_grained": FLAG, "eps": REAL},
+    "Pow2Quantize": {"sign": FLAG, "with_zero": FLAG, "n": INT, "m": INT, "ste_fine_grained": FLAG},
+    "Prune": {"rate": REAL},
+    "QuantizeLinear": {"round_mode": TEXT, "narrow_range": FLAG, "dtype": INT},
     # Loops
-    "RepeatStart RepeatEnd": "repeat_id times",
-    "RecurrentInput RecurrentOutput Delay": "repeat_id length axis",
+    "RepeatStart RepeatEnd": {"repeat_id": TEXT, "times": INT},
+    "RecurrentInput RecurrentOutput Delay": {"repeat_id": TEXT, "length": INT, "axis": INT},
 }
-
-
-def _typed(word: str) -> tuple[str, Arg]:
-    name, _, type = word.partition(":")
-    return name, Arg[type.upper()] if type else _TYPES.get(name, Arg.INT)
-
-
-SIGNATURES: dict[str, dict[str, Arg]] = {
-    function: dict(map(_typed, words.split()))
-    for functions, words in _SIGNATURES.items()
-    for function in functions.split()
-}
+SIGNATURES = {function: arguments for functions, arguments in _SIGNATURES.items() for function in functions.split()}
 
 
 def short(number: float) -> float:

@@ -71,6 +71,10 @@ class Table:
         self._buffer, self._at = buffer, at
         self._fields = buffer.vtable(at - buffer.unpack("<i", at)[0])
 
+    def slots(self) -> list[int]:
+        """The slots of the fields that are present. Writers leave out a field that has its default value."""
+        return [slot for slot, offset in enumerate(self._fields) if offset]
+
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
         at = self._place(slot)
         return self._buffer.unpack(f"<{code}", at)[0] if at else default

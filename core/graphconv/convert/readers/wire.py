@@ -65,3 +65,18 @@ def fields(data: Buffer, at: int, end: int) -> Iterator[tuple[int, int, int, int
         if at > end or key < 8:
             raise _damaged(min(at, end))
         yield key >> 3, wire_type, value, at
+
+
+def encode_varint(value: int) -> bytes:
+    """The bytes of a number, for a converter that writes a few fields. A negative one takes ten."""
+    value &= 2**64 - 1
+    encoded = bytearray()
+    while value >= 0x80:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*encoded, value])
+
+
+def encode_key(number: int, wire_type: int) -> bytes:
+    """The bytes with which a field begins."""
+    return encode_varint(number << 3 | wire_type)

@@ -1,0 +1,29 @@
+"""Describes a network to the kit's rule for parameters and buffers. nnabla calls all stored state a parameter."""
+
+from collections.abc import Mapping, Sequence
+
+from graphconv.convert.roles import OpUses, Origin, Roles, StoredTensor, Use
+from graphconv.ir import Role
+from graphconv_nnabla.read import usage
+from graphconv_nnabla.read.network import Function, Variable
+
+
+def parameter_roles(parameters: Mapping[str, Variable], functions: Sequence[Function]) -> dict[str, Role]:
+    """State that is no weight is a buffer, even if it only configures a function. `functions` are in data-flow order."""
+    stored = {name: StoredTensor(each.shape or (), "float32", name, Origin.STATE) for name, each in parameters.items()}
+    ops = [
+        OpUses(index, list(zip(function.inputs, _uses(function), strict=True)), function.outputs)
+        for index, function in enumerate(functions)
+    ]
+    roles = Roles(stored, ops)
+    return {name: Role.PARAMETER if roles.role(name) is Role.PARAMETER else Role.BUFFER for name in stored}
+
+
+def _uses(function: Function) -> list[Use]:
+    uses = dict.fromkeys(usage.weight_places(function), Use.TABLE if function.type == "Embed" else Use.WEIGHT)
+    uses.update(dict.fromkeys(usage.state_places(function), Use.STATISTIC))
+    uses.update(dict.fromkeys(usage.index_places(function), Use.SETTING))
+    if function.type in ("Sub2", "Div2"):
+        uses[1] = Use.OFFSET
+    default = Use.PASSED if function.type in usage.REARRANGING else Use.OTHER
+    return [uses.get(place, default) for place in range(len(function.inputs))]
