@@ -7,7 +7,7 @@ from typing import Any
 
 from graphconv.convert import Converter, LoadOptions
 from graphconv.errors import GraphconvError
-from graphconv.ir import Graph
+from graphconv.ir import Array, Graph
 
 _DUMP = re.compile(rb"MGB[CS]|mgbtest0|mgb000|.{8}mgv2", re.DOTALL)
 _PICKLE = re.compile(rb"\x80[\2-\5](?!.{6}mgv2)", re.DOTALL)
@@ -16,6 +16,7 @@ _OTHER_LIBRARIES = re.compile(rb"torch|sklearn|joblib|pandas")
 
 class MegEngineConverter(Converter):
     packages = ("megengine",)
+    weights_suffixes = (".pkl", ".pickle")
 
     def recognises(self, path: Path, head: bytes) -> bool:
         """A checkpoint of NumPy arrays is claimed too, in order to say that it holds no graph."""
@@ -62,6 +63,11 @@ class MegEngineConverter(Converter):
         from graphconv_megengine.build import live
 
         return live.from_variables(leaves, names, LoadOptions(), model)
+
+    def write_weights(self, path: Path, arrays: Mapping[str, Array]) -> None:
+        from graphconv_megengine.write import write_state_dict
+
+        write_state_dict(path, arrays)
 
 
 def _check(options: LoadOptions) -> None:

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from graphconv.convert import Converter, LoadOptions
-from graphconv.errors import import_extra
-from graphconv.ir import Graph
+from graphconv.errors import GraphconvError, import_extra
+from graphconv.ir import Array, Graph
 from graphconv_nnabla.read.formats import format_of
 
 
 class NnablaConverter(Converter):
     packages = ("nnabla",)
+    weights_suffixes = (".h5", ".protobuf")
 
     def recognises(self, path: Path, head: bytes) -> bool:
         return format_of(path, head) is not None
@@ -50,3 +51,12 @@ class NnablaConverter(Converter):
         from graphconv_nnabla.read.live import network_behind
 
         return build(network_behind(leaves, names, model), LoadOptions())
+
+    def write_weights(self, path: Path, arrays: Mapping[str, Array]) -> None:
+        """The suffix chooses the format, as it does when nnabla loads the file."""
+        from graphconv_nnabla.write import write_hdf5, write_protobuf
+
+        writers = {".h5": write_hdf5, ".protobuf": write_protobuf}
+        if path.suffix not in writers:
+            raise GraphconvError(f"nnabla reads weights from .h5 and .protobuf files, so it could not read {path.name}")
+        writers[path.suffix](path, arrays)

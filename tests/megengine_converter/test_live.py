@@ -1,12 +1,15 @@
 """Modules, traced modules, traced functions, networks and VarNodes, straight from MegEngine."""
 
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import graphconv
 from graphconv import GraphconvError
+from graphconv_megengine.converter import MegEngineConverter
 from tests.megengine_converter.native import F, M, Net, assert_agrees, mge, randomized, results, trace_module
 from tests.support import TWIN_NAMES, TWINS, expected, require, twin_io
 
@@ -132,3 +135,44 @@ def test_what_holds_no_graph_is_refused_with_the_way_out():
         graphconv.load(M.ReLU())
     with pytest.raises(GraphconvError, match="pass a VarNode"):
         graphconv.load(mge.Tensor(ROWS) + 1)
+
+
+def test_a_trace_from_another_thread_is_refused_and_spoils_none_that_is_under_way():
+    with ThreadPoolExecutor(1) as pool:
+        other = []
+        net = Net(lambda net, x: other.append(pool.submit(graphconv.trace, M.ReLU(), ROWS)) or time.sleep(0.1) or x * 2)
+        graph = graphconv.trace(net, ROWS)
+        with pytest.raises(GraphconvError, match="thread that imported MegEngine"):
+            other[0].result()
+    assert_agrees(graph, [ROWS], [ROWS * 2])
+
+
+@pytest.mark.parametrize("as_operators", [False, True])
+def test_a_module_that_assigns_to_its_input_leaves_the_callers_tensor_alone(as_operators):
+    def body(net, x):
+        x[0] = 7
+        return net.parts[0](x)
+
+    x = mge.Tensor(ROWS)
+    graph = graphconv.trace(Net(body, parts=[M.Linear(5, 2), F.relu if as_operators else M.ReLU()]), x)
+    np.testing.assert_equal(x.numpy(), ROWS)
+    assert graph.classes["parts", "0"] == "Linear"
+
+
+def test_scopes_know_their_classes(twins):
+    wanted = {tuple(path.split(".")): type(module).__name__ for path, module in twins["resnet"].named_modules() if path}
+    live = graphconv.trace(twins["resnet"], twin_io("resnet")[0][0]).classes
+    saved = graphconv.load(TWINS / "resnet/megengine.tm").classes
+    for scope in [("layer1", "0", "conv1"), ("bn1",)]:
+        assert live[scope] == saved[scope] == wanted[scope]
+    assert live["layer1", "0"] == wanted["layer1", "0"]
+
+
+def test_megengine_loads_the_state_dict_that_we_write(tmp_path):
+    source, target = (M.Sequential(M.Linear(5, 4), M.BatchNorm1d(4)) for _ in range(2))
+    arrays = randomized(source, np.random.default_rng(0)).state_dict()
+    arrays["0.weight"] = np.asfortranarray(arrays["0.weight"], np.float64)
+    MegEngineConverter().write_weights(tmp_path / "weights.pkl", arrays)
+    target.load_state_dict(mge.load(str(tmp_path / "weights.pkl")))
+    target.eval()
+    np.testing.assert_equal(results(target, [ROWS]), results(source, [ROWS]))

@@ -1,6 +1,8 @@
 """Live variables, modules and nnabla's own graph definitions."""
 
 import runpy
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import graphconv
 from graphconv import TBGraphWriter
+from graphconv_nnabla.converter import NnablaConverter
 from tests.nnabla_converter.nets import EXTRAS, ops, results, shapes
 from tests.support import TWIN_NAMES, TWINS, expected, require, twin_io
 
@@ -220,3 +223,57 @@ def test_a_recorded_graph_definition_is_read_and_not_changed(tmp_path):
         for thing in (recorded, recorded.default_graph()):
             np.testing.assert_allclose(results(writer.from_graph_def(thing), x.d)[0], y.d, atol=1e-4)
     assert {each.shape[0] for each in recorded.default_graph().variables.values()} == {2}
+
+
+def test_a_first_call_that_raises_leaves_no_parameters_and_no_wrappers():
+    model = Model()
+    with pytest.raises(graphconv.GraphconvError, match="Model raised"):
+        graphconv.trace(model, image(), scale=np.ones((5, 5)))
+    assert (dict(model.get_parameters()), "call" in vars(model.block)) == ({}, False)
+
+
+def test_traces_from_several_threads_give_one_graph_and_leave_nothing_behind():
+    class Slow(Block):
+        def call(self, x):
+            time.sleep(0.01)
+            return self.first(F.tanh(x))
+
+    model = Model()
+    model.block = Slow()
+    wanted = names(graphconv.trace(model, image()))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: names(graphconv.trace(model, image())), range(4))) == [wanted] * 4
+    assert "call" not in vars(model.block)
+    assert not nn.get_parameters()
+
+
+def test_scopes_know_their_classes_and_parameters_whether_they_are_frozen():
+    graph = graphconv.trace(Model(), image())
+    assert (graph.classes[("block",)], graph.classes["block", "first"]) == ("Block", "Unit")
+    y = PF.affine(PF.affine(nn.Variable((1, 2)), 2, with_bias=False, fix_parameters=True, name="a"), 2, name="b")
+    frozen = [node.name for node in graphconv.load(y).nodes if not node.outputs[0].trainable]
+    assert frozen == ["a/W"]
+
+
+def test_stored_indices_and_what_standardises_the_input_are_no_parameters():
+    def stored(name, values):
+        return nn.parameter.get_parameter_or_create(name, values.shape, values, need_grad=False)
+
+    x = (nn.Variable((1, 4)) - stored("centre", np.ones((1, 4)))) / stored("spread", np.ones((1, 4)))
+    y = F.gather(PF.affine(x, 3) * stored("gain", np.ones((1, 3))), stored("order", np.array([2, 0])), axis=1)
+    totals = graphconv.measure(graphconv.load(y)).totals
+    assert (totals.params, totals.buffers) == (12 + 3 + 3, 4 + 4 + 2)
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".protobuf"])
+def test_nnabla_loads_the_weights_that_we_write(suffix, tmp_path):
+    random = np.random.default_rng(0)
+    arrays = {"z/conv/W": random.random((200, 3, 1, 1)).T, "层/bn/mean": np.ones((1, 3), "f2"), "slope": np.array(0.5)}
+    NnablaConverter().write_weights(tmp_path / f"weights{suffix}", arrays)
+    nn.load_parameters(str(tmp_path / f"weights{suffix}"))
+    loaded = nn.get_parameters(grad_only=False)
+    assert [(name, each.need_grad) for name, each in loaded.items()] == list(
+        zip(arrays, [True, False, True], strict=True)
+    )
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(loaded[name].d.astype("f4"), array.astype("f4"), strict=True)

@@ -73,6 +73,7 @@ class _Translation:
         self._stored: dict[Record, Value] = {}
         self._followed: set[Record] = set()
         self._work = 0
+        self._classes: dict[Scope, str] = {}
         self._reshaped = False
 
     def run(self, root: Record, options: LoadOptions, unused: Sequence[Tensor]) -> Graph:
@@ -87,7 +88,9 @@ class _Translation:
             self._tensor(record, tuple(part for part in path if part != WRAPPED))
         for tensor in unused:
             self._add_stored(tensor, Role.PARAMETER, tuple(tensor.name.split(".")))
-        return self._builder.finish()
+        graph = self._builder.finish()
+        graph.classes.update(self._classes)
+        return graph
 
     def _follow(self, graph: Record, arguments: Sequence[Any], scope: Scope, depth: int) -> list[Any]:
         """A graph that is followed twice holds only the shapes of its first call."""
@@ -169,10 +172,9 @@ class _Translation:
         else:
             args, kwargs = self._arguments(expression, inputs)
             if args and isinstance(module := args[0], _Module):
-                call, scope = (
-                    calls.of_layer(expression, module.record, self._layer(module), args[1:], kwargs),
-                    module.path,
-                )
+                call = calls.of_layer(expression, module.record, self._layer(module), args[1:], kwargs)
+                scope = module.path
+                self._classes[scope] = call.op
             else:
                 call = calls.of_function(expression, args, kwargs)
         operands = call.operands()

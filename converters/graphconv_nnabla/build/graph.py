@@ -77,6 +77,7 @@ class _Build:
                 raise ShapeError(f"{error}. {SAVE_AGAIN}") from error
         self._add_outputs()
         graph = self._builder.finish()
+        graph.classes.update(self._network.classes)
         graph.mode = self._network.mode
         graph.open_batch = self._has_open_batch() and not self._given_batch
         if graph.open_batch:

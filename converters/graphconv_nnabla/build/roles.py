@@ -9,7 +9,7 @@ from graphconv_nnabla.read.network import Function, Variable
 
 
 def parameter_roles(parameters: Mapping[str, Variable], functions: Sequence[Function]) -> dict[str, Role]:
-    """State that is no weight is a buffer, even if it only configures a function. `functions` are in data-flow order."""
+    """State that is no weight is a buffer, even if it only holds indices. `functions` are in data-flow order."""
     stored = {name: StoredTensor(each.shape or (), "float32", name, Origin.STATE) for name, each in parameters.items()}
     ops = [
         OpUses(index, list(zip(function.inputs, _uses(function), strict=True)), function.outputs)

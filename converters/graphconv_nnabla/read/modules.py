@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from graphconv.ir import Scope
 
 
@@ -53,7 +55,7 @@ def state_kept(root: Any) -> Iterator[None]:
     call raises: parameters that were made for a wrong input would make the next call fail too.
     """
     statistics = [each.data for each in root.get_parameters().values() if not each.need_grad]
-    before = [(data, data.modification_count, data.get_data("r").copy()) for data in statistics]
+    before = [(data, data.get_data("r").copy()) for data in statistics]
     scopes = [(scope, dict(scope)) for module, _ in _modules(root) for scope in _nested(module.parameter_scope)]
     try:
         yield
@@ -63,8 +65,8 @@ def state_kept(root: Any) -> Iterator[None]:
             scope.update(content)
         raise
     finally:
-        for data, modification_count, values in before:
-            if data.modification_count != modification_count:
+        for data, values in before:
+            if not np.array_equal(data.get_data("r"), values):
                 data.data = values
 
 
