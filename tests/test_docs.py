@@ -19,7 +19,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def test_the_readmes_first_command(tmp_path):
     arguments = shlex.split(re.search(r"\.venv/bin/graphconv (.*)", PAGES[0].read_text("utf-8"))[1])
     result = graphconv_command(ROOT / arguments[0], *arguments[1:], cwd=tmp_path)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert "tensorboard --logdir runs" in result.stderr
     assert "layer2" in result.stdout
     assert list(tmp_path.glob("runs/*/*tfevents*"))
 

@@ -16,6 +16,18 @@ class UnknownError(GraphconvError):
     """A rule lacks a fact that it needs. The op is still drawn, and the message says why it is uncounted."""
 
 
+class NeedsShapesError(GraphconvError):
+    """The source does not say what inputs it takes, and the user has not either."""
+
+
+class OtherPathError(GraphconvError):
+    """These inputs send a traced module along another path than the one that its graph holds."""
+
+
+class FaultWarning(RuntimeWarning):
+    """A rule of graphconv's own has a bug. The op is left uncounted, and the tests turn this into an error."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module that comes with an optional extra, or say which extra that is."""
     try:

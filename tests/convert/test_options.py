@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from graphconv import GraphconvError
-from graphconv.convert import InputSpec, wire
+from graphconv.convert import InputSpec
 from graphconv.convert.options import bind_inputs, parse_shape, shape_specs
+from graphconv.convert.readers import wire
 from graphconv.running import array_specs
 
 

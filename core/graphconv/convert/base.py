@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from graphconv.convert.options import LoadOptions
 from graphconv.errors import GraphconvError
-from graphconv.ir import Graph
+from graphconv.ir import Array, Graph
 
 
 class Converter:
@@ -18,6 +18,8 @@ class Converter:
 
     packages: ClassVar[tuple[str, ...]] = ()
     """The top-level packages whose objects it converts."""
+    weights_suffixes: ClassVar[tuple[str, ...]] = ()
+    """The suffixes of the weights files that `write_weights` writes."""
 
     def recognises(self, path: Path, head: bytes) -> bool:
         """Whether the content is this framework's, readable or not. `head` is the file's first 4 KiB."""
@@ -51,3 +53,7 @@ class Converter:
     def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
         """Walk back from computed variables, one output name each. `model`, if not None, lends its names."""
         raise GraphconvError(f"a {type(leaves[0]).__name__} is no variable; try graphconv.load")
+
+    def write_weights(self, path: Path, arrays: Mapping[str, Array]) -> None:
+        """Write arrays, by their names in a net of this framework, as the weights file that `path`'s suffix names."""
+        raise GraphconvError(f"graphconv cannot write weights as {path.suffix or path.name}; use .safetensors or .npz")

@@ -20,7 +20,8 @@ class InputSpec(NamedTuple):
     """What the user said of one input."""
 
     name: str | None
-    shape: tuple[int, ...]
+    shape: tuple[Any, ...]
+    """Whole numbers, and symbols where graphconv itself opens a dimension."""
     dtype: str | None = None
     array: Array | None = None
     """Its values. An array's name is only a hint, whereas a shape's name must be that of an input."""
@@ -35,6 +36,14 @@ class LoadOptions:
     train: bool = False
     class_args: str | None = None
     """Arguments for a class or factory, as typed on the command line."""
+    keep_open: bool = False
+    """Leave the batch size and the other open dimensions as symbols."""
+
+    def refuse(self, *options: str, why: str) -> None:
+        """Raise if the user gave one of these options, which this source has no use for."""
+        for option in options:
+            if getattr(self, option):
+                raise GraphconvError(f"{why}; leave --{option} out")
 
     def bind(self, names: Sequence[str]) -> list[InputSpec | None]:
         """What was said of each of a net's inputs: by name where the names match, else in order."""

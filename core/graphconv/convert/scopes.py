@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 
 from graphconv.ir import Node, Place, Role, Scope, Value
-from graphconv.ops import KINDS
+from graphconv.ops import Trait, has_trait
 
 
 def common_scope(a: Scope, b: Scope) -> Scope:
@@ -87,7 +87,7 @@ def _sources(node: Node) -> list[Node]:
 
 
 def _is_activation_or_merge(node: Node) -> bool:
-    return bool(node.steps) and all(KINDS[step.kind].elementwise or step.kind == "concat" for step in node.steps)
+    return bool(node.steps) and all(has_trait(step, Trait.ELEMENTWISE) or step.kind == "concat" for step in node.steps)
 
 
 def dissolve_reused(nodes: Sequence[Node]) -> None:

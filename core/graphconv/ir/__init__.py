@@ -4,6 +4,7 @@ from graphconv.ir.attributes import Attributes
 from graphconv.ir.dims import Shape, conflict, is_static, known, most_specific, product, shape_text
 from graphconv.ir.dtypes import Array
 from graphconv.ir.graph import (
+    Branch,
     Exactness,
     Graph,
     Node,
@@ -17,7 +18,7 @@ from graphconv.ir.graph import (
     TensorType,
     Value,
 )
-from graphconv.ir.programs import Index, all_steps, flatten
+from graphconv.ir.programs import Index, all_steps, flatten, sizes_read
 from graphconv.ir.symbols import (
     UNKNOWN,
     Dim,
@@ -36,6 +37,7 @@ __all__ = [
     "UNKNOWN",
     "Array",
     "Attributes",
+    "Branch",
     "Dim",
     "Exactness",
     "Graph",
@@ -64,6 +66,7 @@ __all__ = [
     "most_specific",
     "product",
     "shape_text",
+    "sizes_read",
     "substitute",
     "symbol",
     "unknown",

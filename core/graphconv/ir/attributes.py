@@ -5,6 +5,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from graphconv.ir.symbols import Symbol
+
 
 class Attributes(dict[str, Any]):
     """A dict that cannot change and can be hashed, so that equal steps can be found by their attributes."""
@@ -30,3 +32,14 @@ def frozen(attribute: Any) -> Any:
     if isinstance(attribute, np.generic):
         attribute = attribute.item()
     return math.nan if isinstance(attribute, float) and math.isnan(attribute) else attribute
+
+
+def symbols_in(attribute: Any) -> list[Symbol]:
+    """The symbols in an attribute, or in a whole mapping of them."""
+    if isinstance(attribute, Symbol):
+        return [attribute]
+    if isinstance(attribute, dict):
+        attribute = tuple(attribute.values())
+    if type(attribute) is not tuple:
+        return []
+    return [found for each in attribute if type(each) in (tuple, Symbol) for found in symbols_in(each)]

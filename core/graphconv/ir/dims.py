@@ -41,6 +41,13 @@ def _vagueness(dim: Dim) -> int:
     return 3 if dim is UNKNOWN else 2
 
 
+def common_shape(a: Shape | None, b: Shape | None) -> Shape | None:
+    """What holds of a tensor that has one of two shapes."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(x if x == y else UNKNOWN for x, y in zip(a, b, strict=True))
+
+
 def with_distinct_unknowns(shape: Shape | None) -> Shape | None:
     """`shape` with a new unknown size in the place of each UNKNOWN, so that no two of them pass for equal."""
     if shape is None or Symbol not in map(type, shape):

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from graphconv.errors import GraphconvError, UnknownError
@@ -75,6 +76,8 @@ class Value:
     """Its place among the outputs of its producer."""
     trainable: bool = True
     """False for a parameter that is frozen."""
+    stored_bytes: int | None = None
+    """What a sparse or packed weight really takes up, if its shape and dtype do not say."""
 
     def __repr__(self) -> str:
         return f"<{self.role.value} {self.name or self.source_name} {shape_text(self.shape)} {self.dtype}>"
@@ -100,6 +103,8 @@ class Value:
 
     @property
     def nbytes(self) -> Dim:
+        if self.stored_bytes is not None:
+            return self.stored_bytes
         width = bits(self.dtype)
         return UNKNOWN if width is None else (self.size * width + 7) // 8
 
@@ -196,6 +201,22 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.op} {self.name or self.label}>"
 
+    @property
+    def runs(self) -> bool:
+        """Whether its steps give its values, exactly or nearly."""
+        return self.exactness is Exactness.EXACT or self.exactness is Exactness.APPROXIMATE
+
+
+class Branch(NamedTuple):
+    """While a module was traced, its Python code read the elements of a tensor, as `if x.any():` does.
+
+    The graph holds only for inputs on which the tensor has the same elements.
+    """
+
+    value: Value
+    seen: Array
+    location: tuple[str, int] | None = None
+
 
 Runner: TypeAlias = Callable[["Graph", Sequence[Array]], Iterator[tuple[Node, list[Array]]]]
 """Takes one array per input, and yields each op and output node with its values, in graph order."""
@@ -215,6 +236,14 @@ class Source:
     """Reads the same net with its batch size and other open dimensions left as symbols."""
     read_as_run: Callable[[Sequence[Array]], Graph] | None = None
     """Gives the graph of a run on these inputs: its sizes, branches and trip counts are those that the data chose."""
+    trace_again: Callable[[Sequence[Array]], Graph] | None = None
+    """Traces the same live module on other arrays, one per input."""
+    branches: Sequence[Branch] = ()
+    """Where the traced module's code looked at the data, in order."""
+    path: Path | None = None
+    """The file that the net was read from."""
+    files: tuple[Path, ...] = ()
+    """Every file that the graph reads: the model, its weights and its side files."""
 
 
 @dataclass(eq=False, repr=False)

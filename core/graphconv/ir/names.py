@@ -47,8 +47,8 @@ class Namespace:
         return name
 
 
-def assign_names(nodes: Sequence[Node], authored: Collection[Node]) -> None:
-    """Settle each node's scope, label and name.
+def assign_names(nodes: Sequence[Node], authored: Collection[Node]) -> dict[Scope, Scope]:
+    """Give each node its final scope, label and name, and return what became of each scope.
 
     Where two want one name, a scope comes first, then an input or output, then a node that its author named.
     """
@@ -68,6 +68,7 @@ def assign_names(nodes: Sequence[Node], authored: Collection[Node]) -> None:
     prefixes = {scope: "".join(f"{segment}/" for segment in scope) for scope in scopes.values()}
     for node in nodes:
         node.name = prefixes[node.scope] + node.label
+    return scopes
 
 
 def _claim_scope(scope: Scope, scopes: dict[Scope, Scope], spaces: defaultdict[Scope, Namespace]) -> None:

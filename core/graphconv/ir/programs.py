@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from graphconv.ir.attributes import Attributes
+from graphconv.ir.attributes import Attributes, symbols_in
 from graphconv.ir.graph import Exactness, Graph, Node, Place, Program, Step, Value
+from graphconv.ir.symbols import UNKNOWN, Symbol, is_unknown, variables
 
 
 def flatten(graph: Graph, *, approximate: bool = False) -> Program:
@@ -27,10 +28,11 @@ def steps_of(nodes: Iterable[Node]) -> list[Step]:
     """The steps that give the values of `nodes`, with an `opaque` step for each node whose own do not."""
     steps: list[Step] = []
     for node in nodes:
-        if node.exactness is Exactness.EXACT or node.exactness is Exactness.APPROXIMATE:
+        if node.runs:
             steps += node.steps
+            steps += _side_output_steps(node)
         else:
-            steps.append(_opaque_step(node))
+            steps.append(_opaque_step(node, node.outputs))
     return steps
 
 
@@ -42,13 +44,26 @@ def all_steps(program: Program) -> Iterator[Step]:
         yield step
 
 
+def sizes_read(step: Step) -> set[Symbol]:
+    """The unknown sizes in a step's attributes and constants.
+
+    No edge leads from the step that first gives such a size, yet that step must run before this one.
+    """
+    symbols = symbols_in(step.attrs)
+    for value in step.reads:
+        if value.const is not None and value.const.dtype == object:
+            symbols += symbols_in(tuple(value.const.flat))
+    sizes = {size for dim in symbols for size in variables(dim) if is_unknown(size) and dim is not UNKNOWN}
+    return sizes.union(*(sizes_read(inner) for region in step.regions for inner in region.steps))
+
+
 def _exact_steps(steps: Sequence[Step]) -> list[Step]:
     result = []
     for step in steps:
         (node,) = step.nodes
         if node.exactness is Exactness.APPROXIMATE:
             if step is node.steps[-1]:
-                result.append(_opaque_step(node))
+                result.append(_opaque_step(node, node.outputs))
         elif step.regions:
             regions = tuple(replace(region, steps=_exact_steps(region.steps)) for region in step.regions)
             result.append(replace(step, regions=regions))
@@ -57,13 +72,20 @@ def _exact_steps(steps: Sequence[Step]) -> list[Step]:
     return result
 
 
-def _opaque_step(node: Node) -> Step:
+def _side_output_steps(node: Node) -> list[Step]:
+    if node.steps and node.outputs == node.steps[-1].outputs:
+        return []
+    made = {value for step in node.steps for value in step.outputs}
+    return [_opaque_step(node, (value,), f"output {value.port} of ") for value in node.outputs if value not in made]
+
+
+def _opaque_step(node: Node, outputs: tuple[Value, ...], prefix: str = "") -> Step:
     settings = ", ".join(f"{name}={value}" for name, value in sorted(node.attrs.items()))
     what = f"{node.op} with {settings}" if settings else node.op
-    attrs = Attributes(what=what, types=tuple(value.type for value in node.outputs), macs=0, flops=0)
+    attrs = Attributes(what=prefix + what, types=tuple(value.type for value in outputs), macs=0, flops=0)
     # An op with a body reads that body's results in the picture, but they exist only within the body.
     inputs = tuple(value for value in node.inputs if _is_visible(value, node))
-    return Step("opaque", inputs, node.outputs, attrs, nodes=(node,))
+    return Step("opaque", inputs, outputs, attrs, nodes=(node,))
 
 
 def _is_visible(value: Value, reader: Node) -> bool:

@@ -1,10 +1,12 @@
 """What one node costs: counted, free, or unknown with a reason. Never a silent zero."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from graphconv.errors import UnknownError
-from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Symbol, Value, known
-from graphconv.ops.kind import KINDS, open_reason
+from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Step, Symbol, Value, known
+from graphconv.ops.kind import KINDS, Cost, Trait, has_trait
+from graphconv.ops.shapes import open_reason
 
 
 class NodeCost(NamedTuple):
@@ -19,20 +21,26 @@ def node_cost(node: Node) -> NodeCost:
         return NodeCost(0, 0)
     if node.uncounted:
         return NodeCost(None, None, node.uncounted)
-    macs: Dim = 0
-    flops: Dim = 0
-    for step in node.steps:
-        rule = KINDS[step.kind].cost
-        if rule is None or (step.outputs and step.outputs[0].role is Role.CONSTANT):
-            continue
-        try:
-            cost = rule(step.outputs[0] if step.outputs else None, *step.inputs, **step.attrs)
-        except UnknownError as error:
-            return NodeCost(None, None, str(error))
-        macs += cost.macs
-        flops += 2 * cost.macs + cost.other
-    macs, flops = macs * node.repeats, flops * node.repeats
+    try:
+        once = steps_cost(node.steps)
+    except UnknownError as error:
+        return NodeCost(None, None, str(error))
+    macs, flops = once.macs * node.repeats, (2 * once.macs + once.other) * node.repeats
     return NodeCost(known(macs), known(flops), _reason(node) if isinstance(flops, Symbol) else None)
+
+
+def steps_cost(steps: Iterable[Step]) -> Cost:
+    """The cost of running each step once. Arithmetic on constants alone is free."""
+    macs: Dim = 0
+    other: Dim = 0
+    for step in steps:
+        rule = KINDS[step.kind].cost
+        first_output = step.outputs[0] if step.outputs else None
+        if rule is not None and (first_output is None or first_output.role is not Role.CONSTANT):
+            cost = rule(first_output, *step.inputs, **step.attrs)
+            macs += cost.macs
+            other += cost.other
+    return Cost(macs, other)
 
 
 def _reason(node: Node) -> str:
@@ -44,7 +52,7 @@ def _reason(node: Node) -> str:
 
 def is_view(node: Node) -> bool:
     """Whether the node only shows its input's memory another way."""
-    return bool(node.steps) and all(KINDS[step.kind].view for step in node.steps)
+    return bool(node.steps) and all(has_trait(step, Trait.VIEW) for step in node.steps)
 
 
 def owners(graph: Graph) -> dict[Value, Node]:
@@ -68,7 +76,7 @@ def owners(graph: Graph) -> dict[Value, Node]:
 
 
 def _prepares(node: Node) -> bool:
-    return bool(node.steps) and all(KINDS[step.kind].view or step.kind in ("cast", "dequantize") for step in node.steps)
+    return bool(node.steps) and all(has_trait(step, Trait.VIEW | Trait.CONVERTS) for step in node.steps)
 
 
 def node_params(graph: Graph) -> dict[Node, int]:

@@ -1,39 +1,98 @@
 """Works out small constants while a graph is built, which is what resolves shape arithmetic."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from graphconv.ir import Array, Role, Step, Symbol, Value, is_static, is_unknown, product
+from graphconv.errors import GraphconvError
+from graphconv.ir import (
+    Array,
+    Dim,
+    Role,
+    Step,
+    Symbol,
+    Value,
+    at_least,
+    is_static,
+    is_unknown,
+    maximum,
+    minimum,
+    product,
+)
+from graphconv.ir.attributes import symbols_in
 from graphconv.ir.dtypes import cast, is_integer
-from graphconv.ops.kind import KINDS, number
+from graphconv.ops.kind import KINDS, Trait
+from graphconv.ops.shapes import number
 
 FOLD_LIMIT = 1024
 """The most elements of a constant that are read or computed while a graph is built."""
 
 
-def _equal(a: Array, b: Array) -> Array:
-    """An open dimension is never negative, and exporters test for -1."""
-    if not any(x.dtype != object and (x < 0).all() for x in (a, b)):
-        raise TypeError("open dimensions cannot be compared")
-    return np.asarray(a == b)
+class _UndecidedError(Exception):
+    """The result depends on what the open dimensions turn out to be."""
+
+
+def _less(a: Dim, b: Dim) -> bool:
+    if not (at_least(b, a + 1) or at_least(a, b)):
+        raise _UndecidedError
+    return at_least(b, a + 1)
+
+
+def _equal(a: Dim, b: Dim) -> bool:
+    """A dimension is never negative, and exporters test for -1. It may well be 0, as an empty cache is."""
+    if a != b and not (at_least(a, b + 2) or at_least(b, a + 2) or -1 in (a, b)):
+        raise _UndecidedError
+    return a == b
+
+
+def _trunc_div(a: Dim, b: Dim) -> Dim:
+    """Sizes are not negative where nets divide them, unless the expression itself says so."""
+    is_negative = at_least(-1, a) != at_least(-1, b)
+    return -(-a // b) if is_negative else a // b
 
 
 def _cast(x: Array, to: str) -> Array:
     if not is_integer(to):
-        raise TypeError("an open dimension is a whole number")
+        raise _UndecidedError
     return x
 
 
-_ON_SYMBOLS: dict[str, Callable[..., Any] | None] = {
-    **dict.fromkeys(("identity", "reshape", "expand", "slice", "concat", "gather", "where", "transpose")),
-    **dict.fromkeys(("add", "sub", "mul", "neg", "floor_div", "reduce")),
-    "trunc_div": np.floor_divide,
+def _on_each(function: Callable[[Dim, Dim], Any], a: Array, b: Array) -> Any:
+    return np.frompyfunc(function, 2, 1)(a, b)
+
+
+def _reduce(x: Array, mode: str, **along: Any) -> Any:
+    if mode not in ("sum", "prod"):
+        raise _UndecidedError
+    return getattr(np, mode)(x, axis=along["axes"], keepdims=along["keepdims"])
+
+
+_ON_PAIRS_OF_DIMS: dict[str, Callable[[Dim, Dim], Any]] = {
+    "add": lambda a, b: a + b,
+    "sub": lambda a, b: a - b,
+    "mul": lambda a, b: a * b,
+    "floor_div": lambda a, b: a // b,
+    "trunc_div": _trunc_div,
+    "mod": lambda a, b: a % b,
+    "min": minimum,
+    "max": maximum,
     "equal": _equal,
-    "cast": _cast,
+    "not_equal": lambda a, b: not _equal(a, b),
+    "less": _less,
+    "greater": lambda a, b: _less(b, a),
+    "less_equal": lambda a, b: not _less(b, a),
+    "greater_equal": lambda a, b: not _less(a, b),
 }
-"""The kinds that also work on shapes with open dimensions; None where the usual rule does."""
+_ON_SYMBOLS: dict[str, Callable[..., Any]] = {
+    **{kind: partial(_on_each, function) for kind, function in _ON_PAIRS_OF_DIMS.items()},
+    "neg": np.negative,
+    "where": np.where,
+    "cast": _cast,
+    "reduce": _reduce,
+}
+"""The rules for whole numbers among which there are symbols. Kinds that only move data need none."""
 
 
 def is_small(value: Value) -> bool:
@@ -48,14 +107,13 @@ def fold(step: Step) -> None:
         if source is not None and source.shape is not None:
             _store(step.outputs[0], np.array(source.shape, object))
         return
-    inputs = []
-    for value in filter(None, step.inputs):
-        if value.const is None and value.role is not Role.CONSTANT:
+    for value in step.inputs:
+        if value is not None and value.const is None and value.role is not Role.CONSTANT:
             return
-        inputs.append(value)
     if not KINDS[step.kind].folds:
         return
-    if all(x.role is Role.CONSTANT for x in inputs):
+    inputs = [value for value in step.inputs if value is not None]
+    if all(x.role is Role.CONSTANT for x in inputs) and not any(map(is_unknown, symbols_in(step.attrs))):
         for output in step.outputs:
             output.role = Role.CONSTANT
     if all(x.const is not None for x in inputs) and all(map(is_small, step.outputs)):
@@ -65,23 +123,34 @@ def fold(step: Step) -> None:
 
 def _compute(step: Step) -> tuple[Any, ...]:
     arrays = [None if value is None else value.const for value in step.inputs]
-    rule = KINDS[step.kind].run
-    if any(array is not None and array.dtype == object for array in arrays):
-        rule = (_ON_SYMBOLS[step.kind] or rule) if step.kind in _ON_SYMBOLS else None
+    rule = _rule_for(step, has_symbols=any(array is not None and array.dtype == object for array in arrays))
     if rule is None:
         return ()
     try:
         with np.errstate(all="ignore"):
             result = rule(*arrays, **step.attrs)
-    except (TypeError, ValueError, IndexError, ArithmeticError):  # the value stays unknown, and its readers say so
+    # NumPy refuses constants that make no sense, such as an index out of range. Whoever needs the value says so.
+    except (_UndecidedError, GraphconvError, TypeError, ValueError, IndexError, ArithmeticError):
         return ()
     return result if isinstance(result, tuple) else (result,)
 
 
+def _rule_for(step: Step, has_symbols: bool) -> Callable[..., Any] | None:
+    kind = KINDS[step.kind]
+    if step.kind == "fill" and isinstance(step.attrs["value"], Symbol):
+        return lambda shape, value, dtype: np.full(shape, value, object)
+    if symbols_in(step.attrs):
+        return None
+    if not has_symbols or Trait.MOVES_DATA in kind.traits:
+        return kind.run
+    is_whole = all(value is None or is_integer(value.dtype) or value.dtype == "bool" for value in step.inputs)
+    return _ON_SYMBOLS.get(step.kind) if is_whole else None
+
+
 def _store(value: Value, array: Array) -> None:
-    items = array.ravel().tolist() if array.dtype == object else []
-    symbols = [item for item in items if isinstance(item, Symbol)]
-    if any(isinstance(item, int) and not -(2**63) <= item < 2**63 for item in items):
+    elements = array.ravel().tolist() if array.dtype == object else []
+    symbols = [element for element in elements if isinstance(element, Symbol)]
+    if any(isinstance(element, int) and not -(2**63) <= element < 2**63 for element in elements):
         return
     with np.errstate(all="ignore"):
         value.const = array if symbols else cast(array, value.dtype)

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Flag, auto
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from graphconv.errors import ShapeError, UnknownError
-from graphconv.ir import UNKNOWN, Dim, Shape, Symbol, TensorType, Value, conflict, most_specific, shape_text
+from graphconv.ir import Dim, Step, TensorType, Value
+from graphconv.ops.schema import REQUIRED, Attribute, StepError
+from graphconv.ops.shapes import axis_of, broadcast, number, open_reason, replaced, require_equal  # noqa: F401
 
 
 class Cost(NamedTuple):
@@ -14,25 +17,107 @@ class Cost(NamedTuple):
     """The arithmetic besides the multiply-accumulates."""
 
 
-@dataclass(frozen=True, slots=True)
+class Trait(Flag):
+    """What other code may rely on, without knowing the kind by name."""
+
+    NONE = 0
+    VIEW = auto()
+    """Its output is its first input's memory, seen another way."""
+    MOVES_DATA = auto()
+    """Each element of its output is an element of an input, or padding."""
+    ELEMENTWISE = auto()
+    """Each element of its output depends on the same element of each input, after broadcasting."""
+    COMMUTATIVE = auto()
+    """Its two inputs can change places."""
+    ACTIVATION = auto()
+    """It is an activation function."""
+    COMPARISON = auto()
+    """It compares its two inputs."""
+    CONVERTS = auto()
+    """It gives its first input's numbers in another dtype."""
+    PRODUCT = auto()
+    """It has MACs."""
+    WINDOW = auto()
+    """A window slides over the axes after batch and channels."""
+    NORMALISATION = auto()
+    RANDOM = auto()
+    """The native op draws random numbers, so two runs of it differ."""
+    CONTROL = auto()
+    """It runs regions."""
+    OPAQUE = auto()
+    """Nothing is known of its values."""
+
+
+_NEVER_FOLDED = Trait.PRODUCT | Trait.WINDOW | Trait.RANDOM | Trait.CONTROL | Trait.OPAQUE
+
+
+@dataclass(frozen=True)
 class Kind:
-    """The rules of one canonical op. Each takes the op's inputs by position and its attributes by keyword."""
+    """One canonical op: its schema and its rules.
+
+    Each rule takes the op's inputs by position and its attributes by keyword. All but `run` may look at the shapes
+    and dtypes of the inputs alone, since their results are remembered by those.
+    """
 
     name: str
+    summary: str
+    inputs: Sequence[str]
+    """Their names. `bias?` may be None or left out, and `*parts` stands for any number."""
     shape: Callable[..., TensorType | list[TensorType]]
-    """Values to the type of each output."""
-    cost: Callable[..., Cost] | None
-    """The first output, then the Values, to a Cost. None for a kind that only moves data."""
+    """Takes Values, and gives the type of each output."""
     run: Callable[..., Any] | None
-    """Arrays to an array, or to a tuple of them. None for a kind that is counted but cannot be run."""
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    settle: Callable[..., dict[str, Any]] | None = None
-    """Values and attributes to the attributes in their one normal spelling."""
-    view: bool = False
-    """Its output is its first input's memory, seen another way."""
-    elementwise: bool = False
-    folds: bool = True
-    """On constants it gives a constant. Not so for what is random, has MACs, or may be far more work than output."""
+    """Takes arrays, and gives an array or a tuple of them."""
+    cost: Callable[..., Cost] | None = None
+    """Takes the first output and then the Values. A kind that does no arithmetic has none."""
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    normalise: Callable[..., dict[str, Any]] | None = None
+    """Takes Values, and gives the attributes in their one normal spelling."""
+    shorthands: Mapping[str, Any] = field(default_factory=dict)
+    """Further keywords, with their defaults, that `normalise` turns into attributes."""
+    regions: Sequence[str] = ()
+    """The names of its regions, which `shape` and `run` get as the keyword `regions`."""
+    traits: Trait = Trait.NONE
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        given = {name: each.default for name, each in self.attributes.items() if each.default is not REQUIRED}
+        return {**given, **self.shorthands}
+
+    @cached_property
+    def folds(self) -> bool:
+        """Whether it gives a constant on constants. What is random, or may be far more work than output, does not."""
+        return not self.traits & _NEVER_FOLDED
+
+    @cached_property
+    def view(self) -> bool:
+        return Trait.VIEW in self.traits
+
+    @cached_property
+    def elementwise(self) -> bool:
+        return Trait.ELEMENTWISE in self.traits
+
+    def check_inputs(self, inputs: Sequence[Value | None]) -> None:
+        names = list(self.inputs)
+        if names and names[-1].startswith("*"):
+            names += [names[-1]] * (len(inputs) - len(names))
+        if len(inputs) > len(names):
+            raise StepError(f"{self.name} takes the inputs ({', '.join(self.inputs)}), but got {len(inputs)}")
+        for place, name in enumerate(names):
+            if not name.endswith("?") and (place >= len(inputs) or inputs[place] is None):
+                raise StepError(f"{self.name} lacks its input {name}")
+
+    def check_names(self, attrs: Mapping[str, Any]) -> None:
+        for name in attrs:
+            if name not in self.attributes and name not in self.shorthands:
+                raise StepError(f"{self.name} has no attribute {name}; it has: {', '.join(self.attributes) or 'none'}")
+        for name in self.attributes:
+            if name not in attrs:
+                raise StepError(f"{self.name} lacks its attribute {name}")
+
+    def check_values(self, attrs: Mapping[str, Any]) -> None:
+        for name, attribute in self.attributes.items():
+            if not attribute.accepts(attrs[name]):
+                raise StepError(f"the {name} of {self.name} must be {attribute.description}, not {attrs[name]!r}")
 
 
 KINDS: dict[str, Kind] = {}
@@ -44,9 +129,20 @@ def define(*kinds: Kind) -> None:
             raise ValueError(f"the kind {kind.name} is defined twice")
 
 
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        raise StepError(f"there is no kind named {name}")
+    return KINDS[name]
+
+
+def has_trait(step: Step, traits: Trait) -> bool:
+    """Whether the step's kind has any of `traits`."""
+    return bool(KINDS[step.kind].traits.value & traits.value)
+
+
 def same_type(x: Value, *_: Value | None, **__: Any) -> TensorType:
     """The shape rule of a kind whose output is like its first input."""
-    return TensorType(x.shape, x.dtype)
+    return x.type
 
 
 def per_output(flops: int) -> Callable[..., Cost]:
@@ -61,53 +157,3 @@ def per_input(flops: int) -> Callable[..., Cost]:
 
 def bias_flops(out: Value, bias: Value | None) -> Dim:
     return 0 if bias is None else out.size
-
-
-def require_equal(a: Dim, b: Dim, what: str) -> None:
-    if conflict(a, b):
-        raise ShapeError(f"{what}: {a} against {b}")
-
-
-def number(dim: Dim) -> int:
-    """A dimension, for a rule that cannot do with a symbol."""
-    if isinstance(dim, Symbol):
-        raise UnknownError(open_reason(dim))
-    return dim
-
-
-def open_reason(dim: Symbol) -> str:
-    if dim.names:
-        return f"the dimension {dim.names[0]} is open: bind it with --shape"
-    return "a size is not known before the net runs"
-
-
-def axis_of(axis: int, rank: int) -> int:
-    """`axis`, counted from the front."""
-    if not -max(rank, 1) <= axis < max(rank, 1):
-        raise ShapeError(f"a tensor of rank {rank} has no axis {axis}")
-    return axis % max(rank, 1)
-
-
-def replaced(shape: Shape, axis: int, *dims: Dim) -> Shape:
-    """`shape` with `dims` in the place of one axis."""
-    return (*shape[:axis], *dims, *shape[axis + 1 :])
-
-
-def broadcast(shapes: Sequence[Shape]) -> Shape:
-    """NumPy's broadcasting, with open dimensions."""
-    result = shapes[0]
-    for shape in shapes[1:]:
-        if shape == result or not shape:
-            continue
-        rank = max(len(result), len(shape))
-        pairs = list(zip(*((1,) * (rank - len(s)) + s for s in (result, shape)), strict=True))
-        if any(conflict(a, b) and 1 not in (a, b) for a, b in pairs):
-            raise ShapeError(f"the shapes {shape_text(result)} and {shape_text(shape)} do not broadcast")
-        result = tuple(_broadcast_dim(a, b) for a, b in pairs)
-    return result
-
-
-def _broadcast_dim(a: Dim, b: Dim) -> Dim:
-    if a == 1 or b == 1:
-        return b if a == 1 else a
-    return UNKNOWN if a != b and isinstance(a, Symbol) and isinstance(b, Symbol) else most_specific(a, b)

@@ -44,5 +44,5 @@ def softplus(x: Array, beta: float = 1.0) -> Array:
 
 
 def softmax(x: Array, axis: int) -> Array:
-    powers = np.exp(x - x.max(axis, keepdims=True))
+    powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return np.asarray(powers / powers.sum(axis, keepdims=True))

@@ -1,10 +1,4 @@
-"""One layer of a recurrent net, in one direction.
-
-Inputs: x [steps, batch, in], the weights for x [gates * hidden, in] and for the state [gates * hidden, out], then
-optionally their two biases, the first h [batch, out], the first c [batch, hidden] and an LSTM's projection
-[out, hidden]. Gates are in PyTorch's order: i, f, g, o for an LSTM and r, z, n for a GRU.
-Outputs: every h [steps, batch, out], the last h and the last c (zeros unless the cell is an LSTM).
-"""
+"""Recurrent layers: LSTM, GRU and the plain RNN."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,7 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphconv.ir import Array, TensorType, Value, product
-from graphconv.ops.kind import Cost, Kind, define, require_equal
+from graphconv.ops.kind import Cost, Kind, Trait, define
+from graphconv.ops.schema import (
+    FLAG,
+    one_of,
+)
+from graphconv.ops.shapes import require_equal
 from graphconv.ops.special import sigmoid
 
 
@@ -48,11 +47,13 @@ _CELLS = {
 }
 
 
-def _five(optional: tuple[Any, ...]) -> tuple[Any, ...]:
+def _all_optional(optional: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The five optional inputs, with None for those that were left off the end."""
     return optional + (None,) * (5 - len(optional))
 
 
 def _type(x: Value, w: Value, r: Value, *_: Value | None, cell: str, reverse: bool) -> list[TensorType]:
+    require_equal(x.rank, 3, "the rank of a recurrent layer's input is wrong")
     steps, batch, features = x.dims
     require_equal(features, w.dims[1], "the input's features do not fit the weight")
     shapes = [(steps, batch, r.dims[1]), (batch, r.dims[1]), (batch, r.dims[0] // _CELLS[cell].gates)]
@@ -60,14 +61,14 @@ def _type(x: Value, w: Value, r: Value, *_: Value | None, cell: str, reverse: bo
 
 
 def _cost(_out: Value, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, reverse: bool) -> Cost:
-    w_bias, r_bias, _, _, projection = (0 if value is None else value.size for value in _five(optional))
+    w_bias, r_bias, _, _, projection = (0 if value is None else value.size for value in _all_optional(optional))
     rows = product(x.dims[:2])
     pointwise = r.dims[0] // _CELLS[cell].gates * _CELLS[cell].flops
     return Cost(rows * (w.size + r.size + projection), rows * (pointwise + w_bias + r_bias))
 
 
 def _run(x: Array, w: Array, r: Array, *optional: Array | None, cell: str, reverse: bool) -> tuple[Array, ...]:
-    w_bias, r_bias, h, c, projection = _five(optional)
+    w_bias, r_bias, h, c, projection = _all_optional(optional)
     h = np.zeros((x.shape[1], r.shape[1]), x.dtype) if h is None else h
     c = np.zeros((x.shape[1], len(r) // _CELLS[cell].gates), x.dtype) if c is None else c
     order = slice(None, None, -1 if reverse else 1)
@@ -79,4 +80,18 @@ def _run(x: Array, w: Array, r: Array, *optional: Array | None, cell: str, rever
     return np.stack(states[order]), h, c
 
 
-define(Kind("recurrent", _type, _cost, _run, {"reverse": False}, folds=False))
+define(
+    Kind(
+        "recurrent",
+        "One recurrent layer in one direction. `x` is [steps, batch, in], `w` is [gates * hidden, in], `r` is "
+        "[gates * hidden, out], `h` is [batch, out], `c` is [batch, hidden] and an LSTM's projection is [out, hidden]. "
+        "Gates are in PyTorch's order: i, f, g, o for an LSTM, and r, z, n for a GRU. "
+        "The outputs are every h, the last h and the last c, which is zeros unless the cell is an LSTM.",
+        inputs=["x", "w", "r", "w_bias?", "r_bias?", "h?", "c?", "projection?"],
+        attributes={"cell": one_of(*_CELLS), "reverse": FLAG.defaulting_to(False)},
+        shape=_type,
+        cost=_cost,
+        run=_run,
+        traits=Trait.PRODUCT,
+    )
+)

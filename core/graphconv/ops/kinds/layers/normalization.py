@@ -5,8 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from graphconv.errors import ShapeError
 from graphconv.ir import Array, TensorType, Value
-from graphconv.ops.kind import Cost, Kind, broadcast, define, require_equal, same_type
+from graphconv.ops.kind import Cost, Kind, Trait, define, same_type
+from graphconv.ops.schema import (
+    AXES,
+    DIM,
+    FLAG,
+    INTEGER,
+    NUMBER,
+)
+from graphconv.ops.shapes import broadcast, require_equal
 
 _STANDARDISE_FLOPS = 5
 """Per element: the mean, its subtraction, the square, the variance and the division."""
@@ -14,7 +23,8 @@ _STANDARDISE_FLOPS = 5
 
 def _affine_cost(flops: int) -> Callable[..., Cost]:
     def cost(out: Value, _x: Value, scale: Value | None = None, bias: Value | None = None, **_: Any) -> Cost:
-        return Cost(0, out.size * (flops + (scale is not None) + (bias is not None)))
+        affine_flops = sum(value is not None for value in (scale, bias))
+        return Cost(0, out.size * (flops + affine_flops))
 
     return cost
 
@@ -36,6 +46,8 @@ def _per_channel(x: Array, vectors: Sequence[Array | None], count: int) -> list[
 
 def _channel_type(x: Value, *vectors: Value | None, **_: Any) -> TensorType:
     """Channels are axis 1, and every other input is a vector over them."""
+    if x.shape is not None and x.rank < 2:
+        raise ShapeError(f"a tensor of rank {x.rank} has no channels to normalise")
     for vector in vectors:
         if vector is not None and x.shape is not None:
             require_equal(x.dims[1], vector.size, "the input's channels do not fit the normalisation")
@@ -43,21 +55,20 @@ def _channel_type(x: Value, *vectors: Value | None, **_: Any) -> TensorType:
 
 
 def _layer_type(x: Value, *affine: Value | None, **_: Any) -> TensorType:
-    """The scale and the bias broadcast against the input."""
     return TensorType(broadcast([x.dims, *(value.dims for value in affine if value is not None)]), x.dtype)
 
 
 def _batch_norm(x: Array, *vectors: Array | None, epsilon: float, training: bool) -> Array:
-    """After the bias come the mean and the variance, which go unused while training."""
     scale, bias, mean, variance = _per_channel(x, vectors, 4)
     if training:
         return _affine(_standardise(x, (0, *range(2, x.ndim)), epsilon), scale, bias)
-    return _affine(x - mean, _affine(1 / np.sqrt(variance + epsilon), scale, None), bias)
+    factor = _affine(1 / np.sqrt(variance + epsilon), scale, None)
+    return _affine(x - mean, factor, bias)
 
 
 def _batch_norm_cost(out: Value, *_: Value | None, epsilon: float, training: bool) -> Cost:
     """With stored statistics it is one scale and one shift."""
-    return Cost(0, out.size * (2 + _STANDARDISE_FLOPS * training))
+    return Cost(0, out.size * (2 + _STANDARDISE_FLOPS if training else 2))
 
 
 def _layer_norm(x: Array, scale: Array | None = None, bias: Array | None = None, *, axes: Any, epsilon: float) -> Array:
@@ -69,7 +80,6 @@ def _rms_norm(x: Array, scale: Array | None = None, bias: Array | None = None, *
 
 
 def _group_norm(x: Array, *vectors: Array | None, groups: int, epsilon: float) -> Array:
-    """Instance normalisation has one group per channel."""
     y = _standardise(x.reshape(len(x), groups, -1), (2,), epsilon).reshape(x.shape)
     return _affine(y, *_per_channel(x, vectors, 2))
 
@@ -81,17 +91,62 @@ def _lrn(x: Array, size: int, alpha: float, beta: float, bias: float) -> Any:
     return x / (bias + alpha / size * total) ** beta
 
 
-_EPSILON = {"epsilon": 1e-5}
+_AFFINE = ["x", "scale?", "bias?"]
+_EPSILON = NUMBER.defaulting_to(1e-5)
 define(
-    Kind("batch_norm", _channel_type, _batch_norm_cost, _batch_norm, {**_EPSILON, "training": False}),
-    Kind("layer_norm", _layer_type, _affine_cost(_STANDARDISE_FLOPS), _layer_norm, _EPSILON),
-    Kind("rms_norm", _layer_type, _affine_cost(3), _rms_norm, _EPSILON),
-    Kind("group_norm", _channel_type, _affine_cost(_STANDARDISE_FLOPS), _group_norm, _EPSILON),
+    Kind(
+        "batch_norm",
+        "Standardises each channel of axis 1, by the stored statistics or, while training, by those of the batch.",
+        inputs=[*_AFFINE, "mean?", "variance?"],
+        attributes={"epsilon": _EPSILON, "training": FLAG.defaulting_to(False)},
+        shape=_channel_type,
+        cost=_batch_norm_cost,
+        run=_batch_norm,
+        traits=Trait.NORMALISATION,
+    ),
+    Kind(
+        "layer_norm",
+        "Standardises over some axes. The scale and the bias broadcast against `x`.",
+        inputs=_AFFINE,
+        attributes={"axes": AXES, "epsilon": _EPSILON},
+        shape=_layer_type,
+        cost=_affine_cost(_STANDARDISE_FLOPS),
+        run=_layer_norm,
+        traits=Trait.NORMALISATION,
+    ),
+    Kind(
+        "rms_norm",
+        "Divides by the root mean square over some axes. The scale and the bias broadcast against `x`.",
+        inputs=_AFFINE,
+        attributes={"axes": AXES, "epsilon": _EPSILON},
+        shape=_layer_type,
+        cost=_affine_cost(3),
+        run=_rms_norm,
+        traits=Trait.NORMALISATION,
+    ),
+    Kind(
+        "group_norm",
+        "Standardises each group of channels in each sample. Instance normalisation has one group per channel.",
+        inputs=_AFFINE,
+        attributes={"groups": DIM, "epsilon": _EPSILON},
+        shape=_channel_type,
+        cost=_affine_cost(_STANDARDISE_FLOPS),
+        run=_group_norm,
+        traits=Trait.NORMALISATION,
+    ),
     Kind(
         "lrn",
-        same_type,
-        lambda out, _x, size, **_: Cost(0, out.size * (size + 4)),
-        _lrn,
-        {"alpha": 1e-4, "beta": 0.75, "bias": 1.0},
+        "Local response normalisation over `size` neighbouring channels, as ONNX defines it.",
+        inputs=["x"],
+        attributes={
+            "size": INTEGER,
+            "alpha": NUMBER.defaulting_to(1e-4),
+            "beta": NUMBER.defaulting_to(0.75),
+            "bias": NUMBER.defaulting_to(1.0),
+        },
+        shape=same_type,
+        cost=lambda out, _x, size, **_: Cost(0, out.size * (size + 4)),
+        run=_lrn,
+        traits=Trait.NORMALISATION,
     ),
 )

@@ -4,17 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from graphconv.errors import ShapeError
 from graphconv.ir import Array, TensorType, Value, product
 from graphconv.ir.dtypes import promote
-from graphconv.ops.kind import Cost, Kind, bias_flops, define, number, require_equal
+from graphconv.ops.kind import Cost, Kind, Trait, bias_flops, define
+from graphconv.ops.schema import (
+    COUNT,
+    INTEGERS,
+)
+from graphconv.ops.shapes import number, require_equal
 from graphconv.ops.windows import (
-    WINDOW_DEFAULTS,
+    WINDOW_ATTRIBUTES,
     Ints,
     Pads,
+    normalise_window,
     padded,
     per_axis,
     positions,
-    settle_window,
     span,
     taps,
     windows,
@@ -29,12 +35,15 @@ def _with_bias(y: Array, bias: Array | None) -> Array:
     return y if bias is None else y + bias.reshape(-1, *[1] * (y.ndim - 2))
 
 
-def _settle_conv(x: Value, weight: Value, bias: Value | None = None, *, groups: int, **window: Any) -> dict[str, Any]:
-    return {**settle_window(x, _kernel(weight), **window), "groups": groups}
+def _normalise_conv(
+    x: Value, weight: Value, bias: Value | None = None, *, groups: int, **window: Any
+) -> dict[str, Any]:
+    if groups < 1:
+        raise ShapeError(f"a convolution cannot have {groups} groups")
+    return {**normalise_window(x, _kernel(weight), **window), "groups": groups}
 
 
 def _conv_type(x: Value, weight: Value, bias: Value | None = None, *, groups: int, **window: Any) -> TensorType:
-    """The weight is [out, in / groups, *kernel], and the bias [out]."""
     require_equal(x.dims[1], weight.dims[1] * groups, "the input's channels do not fit the weight")
     sizes = positions(x.dims[2:], _kernel(weight), **window)
     return TensorType((x.dims[0], weight.dims[0], *sizes), promote(x.dtype, weight.dtype))
@@ -52,20 +61,21 @@ def _columns(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints)
 
 def _conv(x: Array, weight: Array, bias: Array | None = None, *, groups: int, **window: Any) -> Array:
     filters = weight.reshape(groups, len(weight) // groups, -1)
-    samples = []
-    for sample in np.split(x, len(x)):  # one at a time, since the columns are many times the input
-        columns = _columns(sample, weight.shape[2:], **window)
-        y = filters @ columns.reshape(groups, filters.shape[2], -1)
-        samples.append(y.reshape(len(weight), *columns.shape[3:]))
-    return _with_bias(np.stack(samples), bias)
+    sizes = [number(size) for size in positions(x.shape[2:], weight.shape[2:], **window)]
+    y = np.empty((len(x), len(weight), *sizes), np.result_type(x, weight))
+    for sample in range(len(x)):  # one at a time, since the columns are many times the input
+        columns = _columns(x[sample : sample + 1], weight.shape[2:], **window).reshape(groups, filters.shape[2], -1)
+        np.matmul(filters, columns, out=y[sample].reshape(*filters.shape[:2], -1))
+    return _with_bias(y, bias)
 
 
-def _settle_transposed(x: Value, weight: Value, *_: Value | None, output_padding: Any, **rest: Any) -> dict[str, Any]:
-    return {**_settle_conv(x, weight, **rest), "output_padding": per_axis(output_padding, weight.rank - 2)}
+def _normalise_transposed(
+    x: Value, weight: Value, *_: Value | None, output_padding: Any, **rest: Any
+) -> dict[str, Any]:
+    return {**_normalise_conv(x, weight, **rest), "output_padding": per_axis(output_padding, weight.rank - 2)}
 
 
 def _transposed_type(x: Value, weight: Value, bias: Value | None = None, *, groups: int, **window: Any) -> TensorType:
-    """The weight is [in, out / groups, *kernel]. Pads are cut off the output, and `output_padding` extends it."""
     require_equal(x.dims[1], weight.dims[0], "the input's channels do not fit the weight")
     per_side = (window[key] for key in ("strides", "pads", "dilations", "output_padding"))
     sizes = (
@@ -88,7 +98,8 @@ def _overlap_add(columns: Array, kernel: Ints, strides: Ints, pads: Pads, dilati
     result = np.zeros((*columns.shape[:2], *sizes), columns.dtype)
     for tap, index in enumerate(taps(counts, kernel, strides, dilations)):
         result[index] += columns[:, :, tap]
-    kept = [slice(low, size - high) for size, (low, high) in zip(sizes, pads, strict=True)]
+    result = padded(result, [(max(-low, 0), max(-high, 0)) for low, high in pads])
+    kept = [slice(max(low, 0), -high if high > 0 else None) for low, high in pads]
     return result[(slice(None), slice(None), *kept)]
 
 
@@ -105,26 +116,44 @@ def _unfold_type(x: Value, kernel: Ints, **window: Any) -> TensorType:
     return TensorType((*x.dims[:2], product(kernel), *positions(x.dims[2:], kernel, **window)), x.dtype)
 
 
-_CONV_DEFAULTS = {**WINDOW_DEFAULTS, "groups": 1}
+def _normalise_unfold(x: Value, kernel: Ints, **window: Any) -> dict[str, Any]:
+    return {"kernel": kernel, **normalise_window(x, kernel, **window)}
+
+
+_CONV_ATTRIBUTES = {**WINDOW_ATTRIBUTES, "groups": COUNT.defaulting_to(1)}
 define(
-    Kind("conv", _conv_type, _conv_cost, _conv, _CONV_DEFAULTS, _settle_conv, folds=False),
+    Kind(
+        "conv",
+        "A convolution. The weight is [out, in / groups, *kernel], and the bias [out]. One number is the stride, "
+        "pad or dilation of all axes, and `pads` may also be 'same_upper' or 'same_lower'.",
+        inputs=["x", "weight", "bias?"],
+        attributes=_CONV_ATTRIBUTES,
+        normalise=_normalise_conv,
+        shape=_conv_type,
+        cost=_conv_cost,
+        run=_conv,
+        traits=Trait.PRODUCT | Trait.WINDOW,
+    ),
     Kind(
         "conv_transpose",
-        _transposed_type,
-        _transposed_cost,
-        _transposed,
-        {**_CONV_DEFAULTS, "output_padding": 0},
-        _settle_transposed,
-        folds=False,
+        "A transposed convolution. The weight is [in, out / groups, *kernel]. "
+        "The pads are cut off the output, and `output_padding` extends it.",
+        inputs=["x", "weight", "bias?"],
+        attributes={**_CONV_ATTRIBUTES, "output_padding": INTEGERS.defaulting_to(0)},
+        normalise=_normalise_transposed,
+        shape=_transposed_type,
+        cost=_transposed_cost,
+        run=_transposed,
+        traits=Trait.PRODUCT | Trait.WINDOW,
     ),
-    # Each window's elements, side by side: [batch, channels, window elements, *output positions].
     Kind(
         "unfold",
-        _unfold_type,
-        None,
-        _columns,
-        WINDOW_DEFAULTS,
-        lambda x, kernel, **window: {"kernel": kernel, **settle_window(x, kernel, **window)},
-        folds=False,
+        "The elements of each window, side by side: [batch, channels, window elements, *output positions].",
+        inputs=["x"],
+        attributes={"kernel": INTEGERS, **WINDOW_ATTRIBUTES},
+        normalise=_normalise_unfold,
+        shape=_unfold_type,
+        run=_columns,
+        traits=Trait.WINDOW | Trait.MOVES_DATA,
     ),
 )

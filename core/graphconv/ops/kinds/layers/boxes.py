@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from graphconv.ir import Array, Shape, TensorType, Value
-from graphconv.ops.kind import Cost, Kind, define, per_output, require_equal
+from graphconv.ops.kind import Cost, Kind, define, per_output
+from graphconv.ops.schema import (
+    NUMBER,
+    SHAPE,
+    one_of,
+)
+from graphconv.ops.shapes import require_equal
 
 _OVERLAP_FLOPS = 12
 
 
 def _roi_pool_type(x: Value, rois: Value, sizes: Shape, **_: Any) -> TensorType:
-    """Each row of `rois` is the index of a sample, then a box."""
     require_equal(rois.dims[1], 5, "a region is a sample index and four coordinates")
     return TensorType((rois.dims[0], x.dims[1], *sizes), x.dtype)
 
@@ -26,7 +31,6 @@ def _bins(first: int, last: int, count: int) -> list[slice]:
 
 
 def _roi_pool(x: Array, rois: Array, sizes: Sequence[int], scale: float, mode: str) -> Array:
-    """Fast R-CNN's pooling: corners are rounded to pixels, and an empty bin gives 0. `mode` is max or mean."""
     result = np.zeros((len(rois), x.shape[1], *sizes), x.dtype)
     for pooled, (sample, *box) in zip(result, rois, strict=True):
         x1, y1, x2, y2 = (int(math.copysign(abs(corner * scale) + 0.5, corner)) for corner in box)
@@ -39,8 +43,12 @@ def _roi_pool(x: Array, rois: Array, sizes: Sequence[int], scale: float, mode: s
     return result
 
 
+def _suppression_cost(out: Value, boxes: Value, threshold: float) -> Cost:
+    """Each pair of boxes is looked at once."""
+    return Cost(0, out.size * boxes.dims[-2] * (_OVERLAP_FLOPS // 2))
+
+
 def _suppress(boxes: Array, threshold: float) -> Array:
-    """Boxes are [..., count, 4], best first. One is kept unless an earlier kept one overlaps it by more."""
     low, high = boxes[..., :2], boxes[..., 2:]
     areas = (high - low).prod(-1)
     kept = np.ones(areas.shape, bool)
@@ -53,11 +61,28 @@ def _suppress(boxes: Array, threshold: float) -> Array:
 
 
 define(
-    Kind("roi_pool", _roi_pool_type, per_output(1), _roi_pool, {"scale": 1.0, "mode": "max"}),
+    Kind(
+        "roi_pool",
+        "Fast R-CNN's pooling. Each row of `rois` is the index of a sample, then a box. "
+        "Corners are rounded to pixels, and an empty bin gives 0.",
+        inputs=["x", "rois"],
+        attributes={
+            "sizes": SHAPE,
+            "scale": NUMBER.defaulting_to(1.0),
+            "mode": one_of("max", "mean").defaulting_to("max"),
+        },
+        shape=_roi_pool_type,
+        cost=per_output(1),
+        run=_roi_pool,
+    ),
     Kind(
         "nms",
-        lambda boxes, threshold: TensorType(boxes.dims[:-1], "bool"),
-        lambda out, boxes, threshold: Cost(0, out.size * boxes.dims[-2] * (_OVERLAP_FLOPS // 2)),  # each pair once
-        _suppress,
+        "Which boxes to keep. They are [..., count, 4], best first. "
+        "One is kept unless an earlier kept one overlaps it by more than the threshold.",
+        inputs=["boxes"],
+        attributes={"threshold": NUMBER},
+        shape=lambda boxes, threshold: TensorType(boxes.dims[:-1], "bool"),
+        cost=_suppression_cost,
+        run=_suppress,
     ),
 )

@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from graphconv.ir import Array, TensorType
-from graphconv.ir.dtypes import bits, is_integer
-from graphconv.ops.kind import Kind, define, per_output
+from graphconv.ir.dtypes import bits, is_integer, round_to
+from graphconv.ops.kind import Kind, Trait, define, per_output
+from graphconv.ops.schema import (
+    DTYPE,
+    one_of,
+)
 
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "even": np.rint,
@@ -16,9 +20,8 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 
 
 def _quantize(x: Array, scale: Array, zero: Array | None = None, *, to: str, rounding: str) -> Any:
-    """`rounding` says where halves go: to the even neighbour, or away from zero."""
     if not is_integer(to):
-        return x / scale
+        return round_to(x / scale, to, saturate=True)
     levels = 2 ** (bits(to) or 0)
     lowest = 0 if to.startswith("u") else -levels // 2
     return np.clip(_ROUNDINGS[rounding](x / scale) + (0 if zero is None else zero), lowest, lowest + levels - 1)
@@ -31,17 +34,22 @@ def _dequantize(x: Array, scale: Array, zero: Array | None = None) -> Any:
 define(
     Kind(
         "quantize",
-        lambda x, *_, to, rounding: TensorType(x.shape, to),
-        per_output(2),
-        _quantize,
-        {"rounding": "even"},
-        elementwise=True,
+        "`round(x / scale) + zero`, kept within the dtype `to`. `rounding` says where halves go: "
+        "to the even neighbour, or away from zero.",
+        inputs=["x", "scale", "zero?"],
+        attributes={"to": DTYPE, "rounding": one_of(*_ROUNDINGS).defaulting_to("even")},
+        shape=lambda x, *_, to, rounding: TensorType(x.shape, to),
+        cost=per_output(2),
+        run=_quantize,
+        traits=Trait.ELEMENTWISE,
     ),
     Kind(
         "dequantize",
-        lambda x, scale, *_: TensorType(x.shape, scale.dtype),
-        per_output(2),
-        _dequantize,
-        elementwise=True,
+        "`(x - zero) * scale`",
+        inputs=["x", "scale", "zero?"],
+        shape=lambda x, scale, *_: TensorType(x.shape, scale.dtype),
+        cost=per_output(2),
+        run=_dequantize,
+        traits=Trait.ELEMENTWISE | Trait.CONVERTS,
     ),
 )

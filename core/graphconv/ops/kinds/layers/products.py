@@ -10,13 +10,18 @@ import numpy as np
 from graphconv.errors import ShapeError
 from graphconv.ir import Array, Dim, TensorType, Value, product
 from graphconv.ir.dtypes import promote
-from graphconv.ops.kind import Cost, Kind, bias_flops, broadcast, define, number, require_equal
-from graphconv.ops.kinds.reduction import SOFTMAX_FLOPS
+from graphconv.ops.kind import Cost, Kind, Trait, bias_flops, define
+from graphconv.ops.kinds.tensors.reduction import SOFTMAX_FLOPS
+from graphconv.ops.schema import (
+    FLAG,
+    NUMBER,
+    TEXT,
+)
+from graphconv.ops.shapes import broadcast, number, require_equal
 from graphconv.ops.special import softmax
 
 
 def _matmul_type(a: Value, b: Value) -> TensorType:
-    """NumPy's matmul: leading axes broadcast, and a vector loses its axis."""
     if not a.rank or not b.rank:
         raise ShapeError("a matrix product cannot take a scalar")
     require_equal(a.dims[-1], b.dims[-min(b.rank, 2)], "the inner sizes of a matrix product differ")
@@ -31,15 +36,20 @@ def _matmul_cost(out: Value, a: Value, b: Value) -> Cost:
 
 def _matmul(a: Array, b: Array) -> Any:
     if a.ndim > 2 and b.ndim == 2:  # one large product instead of a stack of small ones
-        return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+        return (a.reshape(math.prod(a.shape[:-1]), a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
     return a @ b
 
 
 def _linear_type(x: Value, weight: Value, bias: Value | None = None) -> TensorType:
-    """The weight is [out, in], and the bias [out]."""
+    if not x.rank:
+        raise ShapeError("a linear layer cannot take a scalar")
     require_equal(weight.rank, 2, "the rank of a linear layer's weight is wrong")
     require_equal(x.dims[-1], weight.dims[1], "the input's features do not fit the weight")
     return TensorType((*x.dims[:-1], weight.dims[0]), promote(x.dtype, weight.dtype))
+
+
+def _linear_cost(out: Value, x: Value, weight: Value, bias: Value | None = None) -> Cost:
+    return Cost(out.size * weight.dims[1], bias_flops(out, bias))
 
 
 def _linear(x: Array, weight: Array, bias: Array | None = None) -> Any:
@@ -47,8 +57,8 @@ def _linear(x: Array, weight: Array, bias: Array | None = None) -> Any:
     return result if bias is None else result + bias
 
 
-def _settle_einsum(*operands: Value, equation: str) -> dict[str, Any]:
-    """Spell out the ellipsis and the output."""
+def _normalise_einsum(*operands: Value, equation: str) -> dict[str, Any]:
+    """Write out the ellipsis and the output."""
     left, arrow, output = "".join(equation.split()).partition("->")
     terms = left.split(",")
     require_equal(len(terms), len(operands), f"the operands do not fit the equation {equation}")
@@ -95,12 +105,13 @@ def _einsum_cost(_out: Value, *operands: Value, equation: str) -> Cost:
     return Cost(macs, other)
 
 
-def _settle_attention(q: Value, *_: Value | None, scale: float | None, causal: bool) -> dict[str, Any]:
+def _normalise_attention(q: Value, *_: Value | None, scale: float | None, causal: bool) -> dict[str, Any]:
     return {"scale": 1 / math.sqrt(number(q.dims[-1])) if scale is None else scale, "causal": bool(causal)}
 
 
 def _attention_type(q: Value, k: Value, v: Value, mask: Value | None = None, **_: Any) -> TensorType:
-    """All are [..., heads, length, size]. Keys and values may have fewer heads, each shared by several queries."""
+    if min(q.rank, k.rank, v.rank) < 2:
+        raise ShapeError("queries, keys and values must each have a length and a size")
     require_equal(q.dims[-1], k.dims[-1], "queries and keys differ in size")
     require_equal(k.dims[-2], v.dims[-2], "keys and values differ in length")
     batch = broadcast([q.dims[:-3], k.dims[:-3]])
@@ -110,11 +121,11 @@ def _attention_type(q: Value, k: Value, v: Value, mask: Value | None = None, **_
 
 def _attention_cost(out: Value, q: Value, k: Value, v: Value, mask: Value | None = None, **_: Any) -> Cost:
     scores = product(out.dims[:-1]) * k.dims[-2]
-    return Cost(scores * (q.dims[-1] + v.dims[-1]), scores * (1 + SOFTMAX_FLOPS + (mask is not None)))
+    scale_and_mask_flops = 1 if mask is None else 2
+    return Cost(scores * (q.dims[-1] + v.dims[-1]), scores * (scale_and_mask_flops + SOFTMAX_FLOPS))
 
 
 def _attention(q: Array, k: Array, v: Array, mask: Array | None = None, *, scale: float, causal: bool) -> Any:
-    """A boolean mask keeps what is true, any other is added. The causal mask starts at the top left."""
     if q.ndim > 2 and k.ndim > 2 and 1 < k.shape[-3] < q.shape[-3]:
         k, v = (np.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))
     scores = (q * scale) @ k.swapaxes(-1, -2)
@@ -126,29 +137,47 @@ def _attention(q: Array, k: Array, v: Array, mask: Array | None = None, *, scale
 
 
 define(
-    Kind("matmul", _matmul_type, _matmul_cost, _matmul, folds=False),
+    Kind(
+        "matmul",
+        "NumPy's matrix product: leading axes broadcast, and a vector loses its axis.",
+        inputs=["a", "b"],
+        shape=_matmul_type,
+        cost=_matmul_cost,
+        run=_matmul,
+        traits=Trait.PRODUCT,
+    ),
     Kind(
         "linear",
-        _linear_type,
-        lambda out, _x, weight, bias=None: Cost(out.size * weight.dims[1], bias_flops(out, bias)),
-        _linear,
-        folds=False,
+        "`x @ weight.T + bias`. The weight is [out, in], and the bias [out].",
+        inputs=["x", "weight", "bias?"],
+        shape=_linear_type,
+        cost=_linear_cost,
+        run=_linear,
+        traits=Trait.PRODUCT,
     ),
     Kind(
         "einsum",
-        _einsum_type,
-        _einsum_cost,
-        lambda *operands, equation: np.einsum(equation, *operands, optimize=True),
-        settle=_settle_einsum,
-        folds=False,
+        "A sum of products in Einstein's notation.",
+        inputs=["*operands"],
+        attributes={"equation": TEXT},
+        normalise=_normalise_einsum,
+        shape=_einsum_type,
+        cost=_einsum_cost,
+        run=lambda *operands, equation: np.einsum(equation, *operands, optimize=True),
+        traits=Trait.PRODUCT,
     ),
     Kind(
         "attention",
-        _attention_type,
-        _attention_cost,
-        _attention,
-        {"scale": None, "causal": False},
-        _settle_attention,
-        folds=False,
+        "`softmax(scale * q @ k.T + mask) @ v`, where all are [..., heads, length, size]. Keys and values may have "
+        "fewer heads, each shared by several queries. A boolean mask keeps what is true, and any other is added. "
+        "The causal mask starts at the top left. A row that is wholly masked gives zeros. "
+        "The scale is `1 / sqrt(size)` by default.",
+        inputs=["q", "k", "v", "mask?"],
+        attributes={"scale": NUMBER.defaulting_to(None), "causal": FLAG.defaulting_to(False)},
+        normalise=_normalise_attention,
+        shape=_attention_type,
+        cost=_attention_cost,
+        run=_attention,
+        traits=Trait.PRODUCT,
     ),
 )

@@ -6,13 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.ir import Array, Shape, TensorType, Value
-from graphconv.ops.kind import Cost, Kind, define, require_equal
+from graphconv.ir import Array, Dim, Shape, Symbol, TensorType, Value
+from graphconv.ops.kind import Cost, Kind, define
+from graphconv.ops.schema import (
+    FLAG,
+    NUMBER,
+    NUMBERS,
+    SHAPE,
+    one_of,
+    optional,
+)
+from graphconv.ops.shapes import require_equal
 
 # Where output position i lies in the input, from the two lengths and the scale.
 _COORDINATES: dict[str, Callable[[Array, int, int, float], Array]] = {
     "half_pixel": lambda i, old, new, scale: (i + 0.5) / scale - 0.5,
-    "pytorch_half_pixel": lambda i, old, new, scale: ((i + 0.5) / scale - 0.5) * (new > 1),
+    "pytorch_half_pixel": lambda i, old, new, scale: (i + 0.5) / scale - 0.5 if new > 1 else np.zeros(new),
     "half_pixel_symmetric": lambda i, old, new, scale: (i + 0.5 - new / 2) / scale + old / 2 - 0.5,
     "tf_half_pixel_for_nn": lambda i, old, new, scale: (i + 0.5) / scale,
     "align_corners": lambda i, old, new, scale: i * (old - 1) / max(new - 1, 1),
@@ -39,13 +48,22 @@ def _mixing(at: Array, mode: str, cubic_a: float) -> list[tuple[Array, Array]]:
     return result
 
 
-def _settle_resize(x: Value, sizes: Shape, scales: Sequence[float] | None, **how: Any) -> dict[str, Any]:
-    """`sizes` covers every axis. `scales` is kept only where it is not just the ratio of the sizes."""
+def _normalise_resize(x: Value, sizes: Shape, scales: Sequence[float] | None, **how: Any) -> dict[str, Any]:
+    """What has no effect becomes None."""
     require_equal(x.rank, len(sizes), "there must be one size per axis")
-    if scales and all(isinstance(n, int) and n * s == size for n, s, size in zip(x.dims, scales, sizes, strict=True)):
+    if scales and all(map(_is_ratio, scales, x.dims, sizes)):
         scales = None
-    unused = {"rounding": how["mode"] != "nearest", "cubic_a": how["mode"] != "cubic"}
-    return {"sizes": sizes, "scales": scales, **{key: None if unused.get(key) else v for key, v in how.items()}}
+    if how["mode"] != "nearest":
+        how["rounding"] = None
+    if how["mode"] != "cubic":
+        how["cubic_a"] = None
+    return {"sizes": sizes, "scales": scales, **how}
+
+
+def _is_ratio(scale: float, old: Dim, new: Dim) -> bool:
+    if isinstance(old, Symbol):
+        return float(scale).is_integer() and old * int(scale) == new
+    return old * scale == new
 
 
 def _resize_cost(out: Value, x: Value, mode: str, **_: Any) -> Cost:
@@ -83,7 +101,6 @@ def _into_range(at: Array, length: int, padding: str, align_corners: bool) -> Ar
 
 
 def _grid_sample(x: Array, grid: Array, mode: str, padding: str, align_corners: bool) -> Array:
-    """The grid is [batch, *output positions, axes], last axis first, from -1 to 1. Pads: zeros, border, reflection."""
     per_axis = []
     for length, unit in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True):
         at = (unit + 1) / 2 * (length - 1) if align_corners else ((unit + 1) * length - 1) / 2
@@ -98,20 +115,38 @@ def _grid_sample(x: Array, grid: Array, mode: str, padding: str, align_corners: 
     return np.moveaxis(np.asarray(total), -1, 1)
 
 
+_MODE = one_of(*_TAPS)
 define(
     Kind(
         "resize",
-        lambda x, sizes, **_: TensorType(sizes, x.dtype),
-        _resize_cost,
-        _resize,
-        {"scales": None, "mode": "nearest", "coordinates": "half_pixel", "rounding": "floor", "cubic_a": -0.75},
-        _settle_resize,
+        "`x` at other sizes, one for each axis, as ONNX's Resize defines it. "
+        "`scales` is kept only where it is not just the ratio of the sizes.",
+        inputs=["x"],
+        attributes={
+            "sizes": SHAPE,
+            "scales": optional(NUMBERS),
+            "mode": _MODE.defaulting_to("nearest"),
+            "coordinates": one_of(*_COORDINATES).defaulting_to("half_pixel"),
+            "rounding": optional(one_of(*_ROUNDINGS)).defaulting_to("floor"),
+            "cubic_a": optional(NUMBER).defaulting_to(-0.75),
+        },
+        normalise=_normalise_resize,
+        shape=lambda x, sizes, **_: TensorType(sizes, x.dtype),
+        cost=_resize_cost,
+        run=_resize,
     ),
     Kind(
         "grid_sample",
-        lambda x, grid, **_: TensorType(x.dims[:2] + grid.dims[1:-1], x.dtype),
-        lambda out, x, _grid, mode, **_: Cost(0, out.size * 2 * _TAPS[mode] ** (x.rank - 2)),
-        _grid_sample,
-        {"mode": "linear", "padding": "zeros", "align_corners": False},
+        "`x` at the points of a grid, which is [batch, *output positions, axes]. "
+        "A point has the last axis first, and runs from -1 to 1.",
+        inputs=["x", "grid"],
+        attributes={
+            "mode": _MODE.defaulting_to("linear"),
+            "padding": one_of("zeros", "border", "reflection").defaulting_to("zeros"),
+            "align_corners": FLAG.defaulting_to(False),
+        },
+        shape=lambda x, grid, **_: TensorType(x.dims[:2] + grid.dims[1:-1], x.dtype),
+        cost=lambda out, x, _grid, mode, **_: Cost(0, out.size * 2 * _TAPS[mode] ** (x.rank - 2)),
+        run=_grid_sample,
     ),
 )

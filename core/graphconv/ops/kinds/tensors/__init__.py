@@ -1,0 +1,1 @@
+"""The kinds that any array library has: arithmetic, rearranging, indexing and reducing."""
