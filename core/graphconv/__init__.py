@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from graphconv.compare import diff
     from graphconv.explorer import view
     from graphconv.ir import Graph
-    from graphconv.loading import load, trace
-    from graphconv.running import run
+    from graphconv.loading import load, run, trace
     from graphconv.stats import measure
     from graphconv.tensorboard.node_defs import to_node_defs
     from graphconv.tensorboard.writer import TBGraphWriter
@@ -38,7 +37,7 @@ _HOMES = {
     "diff": "compare",
     "load": "loading",
     "measure": "stats",
-    "run": "running",
+    "run": "loading",
     "to_node_defs": "tensorboard.node_defs",
     "trace": "loading",
     "view": "explorer",

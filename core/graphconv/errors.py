@@ -20,6 +20,14 @@ class NeedsShapesError(GraphconvError):
     """The source does not say what inputs it takes, and the user has not either."""
 
 
+class UnusedOptionError(GraphconvError):
+    """The source has no use for a loading option. Of two models, the other one may have."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class OtherPathError(GraphconvError):
     """These inputs send a traced module along another path than the one that its graph holds."""
 

@@ -3,9 +3,8 @@ import pytest
 
 from graphconv import GraphconvError
 from graphconv.convert import InputSpec
-from graphconv.convert.options import bind_inputs, parse_shape, shape_specs
+from graphconv.convert.options import array_specs, bind_inputs, parse_shape, shape_specs
 from graphconv.convert.readers import wire
-from graphconv.running import array_specs
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,15 @@ from graphconv.convert.ordering import in_data_flow_order
 from graphconv.convert.roles import OpUses, Origin, Reader, Roles, StoredTensor, Use, names_a_buffer
 from graphconv.convert.scopes import common_scope
 from graphconv.convert.table import Lowering, NativeAttributes, OpTable, Results, Rule, apply_rule
-from graphconv.errors import GraphconvError, NeedsShapesError, OtherPathError, ShapeError, UnknownError, import_extra
+from graphconv.errors import (
+    GraphconvError,
+    NeedsShapesError,
+    OtherPathError,
+    ShapeError,
+    UnknownError,
+    UnusedOptionError,
+    import_extra,
+)
 from graphconv.files import read_arrays
 from graphconv.ir import (
     UNKNOWN,
@@ -117,6 +125,7 @@ __all__ = [
     "Symbol",
     "TensorType",
     "UnknownError",
+    "UnusedOptionError",
     "Use",
     "Value",
     "apply_rule",

@@ -18,11 +18,21 @@ class Converter:
 
     packages: ClassVar[tuple[str, ...]] = ()
     """The top-level packages whose objects it converts."""
+    takes_cache: ClassVar[bool] = False
+    """Whether it reads `LoadOptions.cache`. For any other converter, graphconv refuses that option."""
     weights_suffixes: ClassVar[tuple[str, ...]] = ()
     """The suffixes of the weights files that `write_weights` writes."""
 
     def recognises(self, path: Path, head: bytes) -> bool:
         """Whether the content is this framework's, readable or not. `head` is the file's first 4 KiB."""
+        return False
+
+    def recognises_folder(self, path: Path) -> bool:
+        """Whether a folder holds a model of this framework. `read` then gets the folder."""
+        return False
+
+    def traces_functions(self) -> bool:
+        """Whether to trace a plain function whose arguments belong to no framework."""
         return False
 
     def recognises_reference(self, text: str) -> bool:

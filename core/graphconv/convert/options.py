@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphconv.errors import GraphconvError
+import numpy as np
+
+from graphconv.errors import GraphconvError, UnusedOptionError
 from graphconv.ir import Array
 from graphconv.ir.dtypes import bits
 from graphconv.ir.names import clean_segment
@@ -24,7 +26,9 @@ class InputSpec(NamedTuple):
     """Whole numbers, and symbols where graphconv itself opens a dimension."""
     dtype: str | None = None
     array: Array | None = None
-    """Its values. An array's name is only a hint, whereas a shape's name must be that of an input."""
+    """Its values, if they were given."""
+    name_is_hint: bool = False
+    """If no input has this name, it goes to the next input in order. So it is with the name of an array, too."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +40,28 @@ class LoadOptions:
     train: bool = False
     class_args: str | None = None
     """Arguments for a class or factory, as typed on the command line."""
+    cache: int | None = None
+    """Build a language model as one decoding step after this many cached tokens."""
     keep_open: bool = False
     """Leave the batch size and the other open dimensions as symbols."""
 
     def refuse(self, *options: str, why: str) -> None:
         """Raise if the user gave one of these options, which this source has no use for."""
         for option in options:
-            if getattr(self, option):
-                raise GraphconvError(f"{why}; leave --{option} out")
+            if not self.lacks(option):
+                raise UnusedOptionError(f"{why}; leave --{option} out", option)
+
+    def choose_network(self, names: Sequence[str], default: str | None = None) -> str:
+        """The one of a file's networks that the user named, or else `default`, or else the first."""
+        if self.network and self.network not in names:
+            raise UnusedOptionError(f"there is no network {self.network}; there are: {', '.join(names)}", "network")
+        return self.network or default or names[0]
+
+    def lacks(self, option: str) -> bool:
+        return bool(getattr(self, option) == getattr(LoadOptions, option))
+
+    def without(self, option: str) -> "LoadOptions":
+        return replace(self, **{option: getattr(LoadOptions, option)})
 
     def bind(self, names: Sequence[str]) -> list[InputSpec | None]:
         """What was said of each of a net's inputs: by name where the names match, else in order."""
@@ -60,7 +78,7 @@ def bind_inputs(specs: Sequence[InputSpec], names: Sequence[str]) -> list[InputS
             if bound[places[spec.name]] is not None:
                 raise GraphconvError(f"the input {spec.name} is given twice")
             bound[places[spec.name]] = spec
-        elif spec.name and spec.array is None:
+        elif spec.name and spec.array is None and not spec.name_is_hint:
             raise GraphconvError(f"the net has no input named {spec.name}; its inputs are: {listed}")
         else:
             in_order.append(spec)
@@ -108,6 +126,16 @@ def _shape_spec(shape: Any) -> InputSpec:
 
 def _plain(dim: Any) -> Any:
     return int(dim) if isinstance(dim, Integral) else dim
+
+
+def array_specs(inputs: Any) -> tuple[InputSpec, ...]:
+    """An array, a list of arrays or a mapping of them, as what was said of each input."""
+    if isinstance(inputs, Mapping):
+        named = list(inputs.items())
+    else:
+        named = [(None, each) for each in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+    arrays = [(name, np.asarray(each.detach().cpu() if hasattr(each, "detach") else each)) for name, each in named]
+    return tuple(InputSpec(name, array.shape, array.dtype.name, array) for name, array in arrays)
 
 
 def merge_specs(shapes: Sequence[InputSpec], arrays: Sequence[InputSpec]) -> tuple[InputSpec, ...]:

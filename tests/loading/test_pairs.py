@@ -7,7 +7,7 @@ import pytest
 import graphconv
 from graphconv.convert import LoadOptions
 from graphconv.convert.options import shape_specs
-from graphconv.pairing import load_pair
+from graphconv.loading import load_pair
 from tests.support import TWINS
 
 LENET, NONE = TWINS / "lenet", LoadOptions()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import graphconv
-from graphconv.convert import GraphBuilder
-from graphconv.running import execute, seeded_inputs
+from graphconv.convert import GraphBuilder, seeded_inputs
+from graphconv.loading import execute
 from tests.graphs import apply, chain, weight
 from tests.support import TWINS, twin_io
 
