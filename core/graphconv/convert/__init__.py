@@ -36,6 +36,7 @@ from graphconv.ir import (
     Scope,
     Shape,
     Source,
+    Step,
     Symbol,
     TensorType,
     Value,
@@ -68,7 +69,19 @@ from graphconv.ir.limits import (
     check_tensor,
 )
 from graphconv.ir.names import Namespace
-from graphconv.ops import Cost, Emitter, axis_of, broadcast, evaluate, items, literal, number, replaced, steps_cost
+from graphconv.ops import (
+    Cost,
+    Emitter,
+    axis_of,
+    broadcast,
+    evaluate,
+    items,
+    literal,
+    number,
+    replaced,
+    run_program,
+    steps_cost,
+)
 from graphconv.ops.folding import FOLD_LIMIT
 from graphconv.ops.seeded import seeded_inputs
 from graphconv.ops.windows import normalise_window, per_axis, positions, span
@@ -121,6 +134,7 @@ __all__ = [
     "Shape",
     "ShapeError",
     "Source",
+    "Step",
     "StoredTensor",
     "Symbol",
     "TensorType",
@@ -167,6 +181,7 @@ __all__ = [
     "read_head",
     "real_dtype",
     "replaced",
+    "run_program",
     "seeded_inputs",
     "shape_text",
     "span",

@@ -98,7 +98,7 @@ def _kept_open(name: str, declared: TensorType, spec: InputSpec | None) -> Tenso
     dtype = declared.dtype or (spec.dtype if spec else None)
     if declared.shape is None:
         return TensorType(spec.shape if spec else None, dtype)
-    shape = []
+    shape: list[Dim] = []
     for axis, dim in enumerate(declared.shape):
         if dim is UNKNOWN:
             is_batch = axis == 0 and len(declared.shape) > 1
