@@ -1,0 +1,35 @@
+"""Named rewrites of steps into steps, which `compare` and `export` share.
+
+    result = canonical(flatten(graph))    # or readable(...)
+    result.program                        # the same net in another spelling
+    result.inexact                        # each use of a pass that may have changed a value
+
+A pass never changes the graph that the program came from, and never reads a weight.
+"""
+
+from graphconv.passes.constants import Derived, derivation, is_constant, recompute, scalar, sources
+from graphconv.passes.engine import Applied, Pass, Rewriter, Rewritten, rewrite, rewrites
+from graphconv.passes.notation import describe
+from graphconv.passes.pipelines import UNGUARDED, canonical, readable
+from graphconv.passes.ranges import bounds, keeps_values
+
+__all__ = [
+    "UNGUARDED",
+    "Applied",
+    "Derived",
+    "Pass",
+    "Rewriter",
+    "Rewritten",
+    "bounds",
+    "canonical",
+    "derivation",
+    "describe",
+    "is_constant",
+    "keeps_values",
+    "readable",
+    "recompute",
+    "rewrite",
+    "rewrites",
+    "scalar",
+    "sources",
+]

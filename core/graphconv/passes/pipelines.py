@@ -1,0 +1,156 @@
+"""Which passes run for `compare` and for `export`, and in what order.
+
+A pipeline is a list of stages, and a stage is one walk over the program. Within a stage, the first pass that answers
+for a step wins. A pass and its reverse, such as `bias_into_layer` and `split_bias`, never share a stage.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from graphconv.ir import Array, Program, Value
+from graphconv.passes.engine import Pass, Rewritten, rewrite
+from graphconv.passes.rules import (
+    activations,
+    arithmetic,
+    attention,
+    cleanup,
+    layers,
+    norms,
+    rearranging,
+    spelling,
+    windows,
+)
+from graphconv.passes.trainable import with_trainable_weights
+
+_CLEAN = (
+    cleanup.drop_no_op,
+    rearranging.merge_views,
+    cleanup.drop_neutral_operand,
+    cleanup.fold_constants,
+    cleanup.drop_empty_parts,
+    cleanup.choose_known_side,
+    cleanup.inline_known_branch,
+    cleanup.merge_casts,
+    cleanup.drop_index_cast,
+    cleanup.drop_double_negation,
+    cleanup.drop_expand,
+    cleanup.tile_as_expand,
+    cleanup.index_as_gather,
+    cleanup.gather_as_slice,
+    cleanup.shorten_top_k,
+    cleanup.drop_zero_state,
+    norms.drop_neutral_affine,
+    arithmetic.bound_as_clip,
+    arithmetic.merge_clips,
+    arithmetic.drop_type_limits,
+    arithmetic.prelu_as_leaky_relu,
+    arithmetic.sum_as_mean,
+    arithmetic.merge_reductions,
+)
+
+_RECOGNISE = (
+    activations.name_activation,
+    activations.name_gated_silu,
+    activations.name_prelu,
+    arithmetic.clipped_line_as_hardsigmoid,
+    arithmetic.scaled_clip_as_hardsigmoid,
+    norms.name_norm,
+    norms.name_softmax,
+    norms.name_log_softmax,
+    attention.fill_as_added_mask,
+    windows.pad_into_window,
+)
+
+_LAYERS = (
+    layers.matmul_as_linear,
+    rearranging.sink_row_merge,
+    layers.bias_into_layer,
+    layers.bias_across_sum,
+)
+
+_CANONICAL = (
+    (
+        *_CLEAN,
+        cleanup.drop_idle_dropout,
+        rearranging.sink_transpose,
+        *_RECOGNISE,
+        spelling.einsum_as_matmul,
+        spelling.vector_as_matrix,
+        layers.left_matmul_as_linear,
+        *_LAYERS,
+        layers.unpack_projection,
+    ),
+    (
+        *_CLEAN,
+        arithmetic.drop_idle_clip,
+        arithmetic.relu_as_clip,
+        arithmetic.spell_as_power,
+        arithmetic.merge_scales,
+        arithmetic.scale_after_product,
+        attention.spell_attention,
+        attention.drop_idle_nan_guard,
+        layers.merge_recurrent_biases,
+        spelling.computed_linear_as_matmul,
+        spelling.split_bias,
+        spelling.split_affine,
+        spelling.split_group_norm,
+        spelling.split_training_batch_norm,
+        spelling.split_reduction,
+        windows.global_pool_as_reduction,
+        windows.adaptive_pool_as_window,
+        windows.drop_window_slack,
+        windows.conv_as_linear,
+        windows.drop_unit_axes,
+        windows.plain_nearest,
+    ),
+)
+
+_READABLE = (
+    (*_CLEAN, arithmetic.name_relu, rearranging.sink_transpose),
+    (*_CLEAN, arithmetic.name_relu, *_RECOGNISE, *_LAYERS),
+    (
+        *_CLEAN,
+        rearranging.order_into_weight,
+        arithmetic.reshape_into_reduction,
+        norms.name_group_norm,
+        norms.affine_into_norm,
+        attention.name_attention,
+        attention.simplify_mask,
+    ),
+)
+
+UNGUARDED = (
+    activations.name_overflowing_activation,
+    norms.name_overflowing_softmax,
+    norms.log_of_softmax,
+    attention.finite_fill_as_added_mask,
+    attention.drop_nan_guard,
+)
+"""Inexact passes for spellings that differ only where a float overflows or a row of scores is masked whole."""
+
+
+def canonical(
+    program: Program,
+    fixed: Mapping[Value, Array] | None = None,
+    *,
+    also: Sequence[Pass] = (),
+    skip: Collection[str] = (),
+) -> Rewritten:
+    """The spelling that faithful ports of a net share, in small steps, so that a difference has one place.
+
+    `fixed` turns values into constants. `also` adds passes to each stage, and `skip` leaves passes out by name.
+    """
+    return rewrite(program, _chosen(_CANONICAL, also, skip), fixed)
+
+
+def readable(program: Program, *, skip: Collection[str] = ()) -> Rewritten:
+    """The spelling that a person would write: whole layers, few rearrangements, and weights that still train."""
+    result = rewrite(program, _chosen(_READABLE, (), skip))
+    result.program = with_trainable_weights(result.program)
+    return result
+
+
+def _chosen(stages: Sequence[Sequence[Pass]], also: Sequence[Pass], skip: Collection[str]) -> list[list[Pass]]:
+    unknown = set(skip) - {each.name for stage in (*stages, also) for each in stage}
+    if unknown:
+        raise ValueError(f"there is no pass called {', '.join(sorted(unknown))} to skip")
+    return [[each for each in (*stage, *also) if each.name not in skip] for stage in stages]

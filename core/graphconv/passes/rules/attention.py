@@ -1,0 +1,191 @@
+"""Passes for attention and its masks.
+
+The `attention` kind gives zeros for a query whose keys are all masked with minus infinity, where a bare softmax gives
+NaN. So the two are exactly equal only if no such row can occur, or if the softmax has a guard that turns NaN into 0.
+"""
+
+import math
+
+import numpy as np
+
+from graphconv.ir import Step, Value
+from graphconv.ops import literal
+from graphconv.passes.constants import literal_array, scalar
+from graphconv.passes.engine import Replacement, Rewriter, rewrites
+from graphconv.passes.matching import both_orders, filler, unscaled
+from graphconv.passes.ranges import bounds
+from graphconv.passes.rules.arithmetic import without_scale
+
+_ABSORBING = -1e30
+"""In floats, a score plus a number as low as this is that number."""
+_MASKING = -9e3
+"""The highest number that nets use to mask a score."""
+_MOST_MASKS = 3
+
+
+def _filled_scores(rw: Rewriter, value: Value, highest: float) -> Value | None:
+    """`where(keep, scores, low)` as `scores + where(keep, 0, low)`, if `low` is at most `highest`."""
+    step = rw.made_by(value, "where")
+    if step is None:
+        return None
+    condition, if_true, if_false = step.reads
+    for scores, fill in ((if_true, if_false), (if_false, if_true)):
+        low = filler(rw, fill)
+        if low is None or not low <= highest or scores.type != value.type:
+            continue
+        own_nodes, rw.nodes = rw.nodes, step.nodes
+        zero, lowest = literal(0, value.dtype), literal(low, value.dtype)
+        mask = rw("where", condition, *((zero, lowest) if scores is if_true else (lowest, zero)))
+        masked = rw("add", scores, mask)
+        rw.nodes = own_nodes
+        return masked
+    return None
+
+
+@rewrites("softmax")
+def fill_as_added_mask(rw: Rewriter, step: Step, x: Value) -> Replacement:
+    """Before a softmax, filling scores with minus infinity or the lowest float is adding it."""
+    masked = _filled_scores(rw, x, _ABSORBING)
+    return masked and rw.again(step, masked)
+
+
+@rewrites("softmax", exact=False)
+def finite_fill_as_added_mask(rw: Rewriter, step: Step, x: Value) -> Replacement:
+    """The same for a fill such as -10,000. The two differ on a row that is masked whole."""
+    masked = _filled_scores(rw, x, _MASKING)
+    if masked is None:
+        return None
+    result = rw.again(step, masked)
+    rw.absorb_back_to(*(value for value in rw.steps[rw.place(x)].reads))
+    return result
+
+
+def _may_blank_a_row(rw: Rewriter, mask: Value) -> bool:
+    """Whether a mask may leave out every key of some query."""
+    array = literal_array(mask)
+    if array is None:
+        return mask.dtype == "bool" or bounds(rw, mask)[0] == -math.inf
+    left_out = ~array if array.dtype == bool else np.isneginf(array)
+    return bool(np.atleast_1d(left_out).all(-1).any())
+
+
+def _scores(rw: Rewriter, value: Value) -> tuple[Step, float, list[Value]] | None:
+    """The product, the scale and the added masks that `value` is made of."""
+    candidates: list[tuple[Value, list[Value]]] = [(value, [])]
+    for candidate, masks in candidates:
+        bare, scale = unscaled(rw, candidate)
+        product = rw.made_by(bare, "matmul")
+        if product and bare.shape == value.shape:
+            return product, scale, masks
+        addition = rw.made_by(candidate, "add")
+        if addition and len(masks) < _MOST_MASKS:
+            candidates += [(scores, [mask, *masks]) for scores, mask in both_orders(addition)]
+    return None
+
+
+def _guarded_softmax(rw: Rewriter, guard: Step | None) -> Step | None:
+    """The softmax `p` in `where(isnan(p), 0, p)`."""
+    if guard is None:
+        return None
+    condition, zero, weights = guard.reads
+    test = rw.made_by(condition, "isnan")
+    return rw.made_by(weights, "softmax") if test and test.reads == [weights] and filler(rw, zero) == 0 else None
+
+
+@rewrites("where")
+def drop_idle_nan_guard(rw: Rewriter, step: Step, condition: Value, zero: Value, weights: Value) -> Replacement:
+    """Exporters guard attention's softmax against rows that are masked whole, even where there can be none."""
+    softmax = _guarded_softmax(rw, step)
+    found = softmax and softmax.attrs["axis"] == weights.rank - 1 and _scores(rw, softmax.reads[0])
+    return weights if found and not _may_blank(rw, found[2]) else None
+
+
+def _may_blank(rw: Rewriter, masks: list[Value]) -> bool:
+    if len(masks) == 1:
+        return _may_blank_a_row(rw, masks[0])
+    return any(bounds(rw, mask)[0] == -math.inf for mask in masks)
+
+
+@rewrites("where", exact=False)
+def drop_nan_guard(rw: Rewriter, step: Step, condition: Value, zero: Value, weights: Value) -> Replacement:
+    """Without the guard, a row that is masked whole gives NaN instead of zeros."""
+    softmax = _guarded_softmax(rw, step)
+    if softmax is None:
+        return None
+    rw.absorb(softmax)
+    return weights
+
+
+@rewrites("matmul")
+def name_attention(rw: Rewriter, step: Step, weights: Value, values: Value) -> Replacement:
+    """`softmax(queries @ keys.T * scale + mask) @ values`, wherever the scale stands."""
+    guarded = _guarded_softmax(rw, rw.made_by(weights, "where"))
+    softmax = guarded or rw.made_by(weights, "softmax")
+    if softmax is None or softmax.attrs["axis"] != weights.rank - 1 or not rw.is_private(weights):
+        return None
+    found = _scores(rw, softmax.reads[0])
+    if found is None or (not guarded and _may_blank(rw, found[2])):
+        return None
+    product, scale, masks = found
+    operands = [*product.reads, values]
+    if weights.rank < 3 or any(x.rank != weights.rank or x.dims[:-2] != weights.dims[:-2] for x in operands):
+        return None
+    if any(x.dtype != values.dtype for x in (*operands, *masks)):
+        return None
+    queries, query_scale = without_scale(rw, product.reads[0])
+    keys, key_scale = without_scale(rw, product.reads[1])
+    keys = rw.move_axis(keys, -1, -2)
+    mask = masks[0] if masks else None
+    for other in masks[1:]:
+        mask = rw("add", mask, other)
+    rw.absorb_back_to(*operands, *masks)
+    return rw("attention", queries, keys, values, mask, scale=scale * query_scale * key_scale)
+
+
+@rewrites("attention")
+def simplify_mask(rw: Rewriter, step: Step, q: Value, k: Value, v: Value, mask: Value | None = None) -> Replacement:
+    """A mask of 0 and minus infinity is a boolean one. A constant one may be no mask, or the causal one."""
+    if mask is None:
+        return None
+    choice = rw.made_by(mask, "where")
+    if choice and choice.reads[0].type == (mask.shape, "bool"):
+        condition, *sides = choice.reads
+        fills = [scalar(side) for side in sides]
+        if fills in ([0, -math.inf], [-math.inf, 0]):
+            return rw.again(step, q, k, v, condition if fills[0] == 0 else rw("not", condition))
+    array = literal_array(mask)
+    if array is None or (array.dtype != bool and not ((array == 0) | np.isneginf(array)).all()):
+        return None
+    kept = array if array.dtype == bool else array == 0
+    if kept.all():
+        return rw.again(step, q, k, v)
+    if kept.shape[-2:] == (q.dims[-2], k.dims[-2]) and (kept == np.tri(*kept.shape[-2:], dtype=bool)).all():
+        return rw.again(step, q, k, v, causal=True)
+    return None
+
+
+@rewrites("attention")
+def spell_attention(rw: Rewriter, step: Step, q: Value, k: Value, v: Value, mask: Value | None = None) -> Replacement:
+    """Attention as its two products and its softmax, so that a difference in one of them can be named."""
+    if min(q.rank, k.rank) > 2 and k.dims[-3] not in (1, q.dims[-3]) and q.dims[-3] != 1:
+        k, v = (_shared_heads(rw, x, q) for x in (k, v))
+    scores = rw("mul", rw("matmul", q, rw.move_axis(k, -1, -2)), float(step.attrs["scale"]))
+    masks = [] if mask is None else [mask]
+    if step.attrs["causal"]:
+        ones = rw("fill", shape=scores.dims[-2:], value=True, dtype="bool")
+        masks.insert(0, rw("trilu", ones, upper=False))
+    for each in masks:
+        if each.dtype == "bool":
+            each = rw("where", each, literal(0, scores.dtype), literal(-math.inf, scores.dtype))
+        scores = rw("add", scores, each)
+    weights = rw("softmax", scores, axis=-1)
+    if mask is not None:
+        weights = rw("where", rw("isnan", weights), 0.0, weights)
+    return rw("matmul", weights, v)
+
+
+def _shared_heads(rw: Rewriter, x: Value, queries: Value) -> Value:
+    *batch, own, length, size = x.dims
+    heads = queries.dims[-3]
+    copies = rw("expand", rw.unsqueeze(x, [-3]), shape=(*batch, own, heads // own, length, size))
+    return rw.reshape(copies, (*batch, heads, length, size))

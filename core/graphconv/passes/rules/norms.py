@@ -1,0 +1,222 @@
+"""Recognises normalisations and softmax that are spelled out in reductions and arithmetic."""
+
+from typing import NamedTuple
+
+from graphconv.ir import Step, Value, product
+from graphconv.passes.constants import literal_array
+from graphconv.passes.engine import Replacement, Rewriter, rewrites
+from graphconv.passes.matching import Reduction, both_orders, plain_reduction, power, unshifted, with_constant
+
+
+class _Spread(NamedTuple):
+    """The mean square of `source` over `axes`, about its mean or about zero."""
+
+    source: Value
+    axes: tuple[int, ...]
+    is_variance: bool
+
+
+def _minus_own(rw: Rewriter, value: Value, mode: str) -> Reduction | None:
+    """Match `x - mean(x)` or `x - max(x)`."""
+    step = rw.made_by(value, "sub")
+    found = step and plain_reduction(rw, step.reads[1], mode)
+    return found if step and found and found.source is step.reads[0] else None
+
+
+def _squared(rw: Rewriter, value: Value) -> Value | None:
+    base, exponent = power(rw, value)
+    return base if exponent == 2 else None
+
+
+def _spread(rw: Rewriter, value: Value) -> _Spread | None:
+    if variance := plain_reduction(rw, value, "var"):
+        return _Spread(variance.source, variance.axes, True)
+    if difference := rw.made_by(value, "sub"):  # The mean of the squares, less the square of the mean.
+        squares = _spread(rw, difference.reads[0]) if not rw.made_by(difference.reads[0], "sub") else None
+        base = _squared(rw, difference.reads[1])
+        mean = base and plain_reduction(rw, base, "mean")
+        if squares and mean and not squares.is_variance and (mean.source, mean.axes) == squares[:2]:
+            return _Spread(mean.source, mean.axes, True)
+        return None
+    mean = plain_reduction(rw, value, "mean")
+    x = mean and _squared(rw, mean.source)
+    return _Spread(x, mean.axes, False) if mean and x else None
+
+
+def _standardised(rw: Rewriter, top: Value, inside_root: Value) -> Value | None:
+    """`top / sqrt(inside_root)` as one normalisation."""
+    mean_square, epsilon = unshifted(rw, inside_root)
+    spread = _spread(rw, mean_square)
+    if spread is None or not spread.axes or epsilon < 0:
+        return None
+    centred = _minus_own(rw, top, "mean")
+    if centred and centred.axes == spread.axes and spread.source is (centred.source if spread.is_variance else top):
+        kind, x = "layer_norm", centred.source
+    elif spread.source is top and not spread.is_variance:
+        kind, x = "rms_norm", top
+    else:
+        return None
+    rw.absorb_back_to(x)
+    return rw(kind, x, axes=spread.axes, epsilon=epsilon)
+
+
+@rewrites("div", "mul")
+def name_norm(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacement:
+    """`x / sqrt(mean(x ** 2) + epsilon)` is an RMS norm, and a layer norm if the mean is taken off first."""
+    orders, wanted = ([(first, second)], 0.5) if step.kind == "div" else (both_orders(step), -0.5)
+    for top, root in orders:
+        inside, exponent = power(rw, root)
+        if exponent != wanted:
+            continue
+        if result := _standardised(rw, top, inside):
+            return result
+        # The learned scale may come before the division: `scale * (x - mean) / deviation`.
+        scaled = rw.made_by(top, "mul")
+        found = scaled and with_constant(scaled)
+        if found and (result := _standardised(rw, found[0], inside)):
+            return rw("mul", result, found[1])
+    return None
+
+
+def _normalised_powers(rw: Rewriter, powers: Value, total: Value) -> tuple[Value, int] | None:
+    """`x` and the axis, if the two are `exp(x)` and its sum along one axis."""
+    exp, found = rw.made_by(powers, "exp"), plain_reduction(rw, total, "sum")
+    if exp is None or found is None or found.source is not powers or len(found.axes) != 1:
+        return None
+    return exp.reads[0], found.axes[0]
+
+
+def _before_shift(rw: Rewriter, value: Value, axis: int) -> Value | None:
+    """`x`, if `value` is `x - max(x)` along `axis`."""
+    shifted = _minus_own(rw, value, "max")
+    return shifted.source if shifted and shifted.axes == (axis,) else None
+
+
+@rewrites("div")
+def name_softmax(rw: Rewriter, step: Step, powers: Value, total: Value) -> Replacement:
+    """`exp(y) / sum(exp(y))`, where `y` is `x - max(x)`."""
+    found = _normalised_powers(rw, powers, total)
+    x = found and _before_shift(rw, *found)
+    if not found or not x:
+        return None
+    rw.absorb_back_to(x)
+    return rw("softmax", x, axis=found[1])
+
+
+@rewrites("div", exact=False)
+def name_overflowing_softmax(rw: Rewriter, step: Step, powers: Value, total: Value) -> Replacement:
+    """`exp(x) / sum(exp(x))` is softmax, but overflows where softmax does not."""
+    found = _normalised_powers(rw, powers, total)
+    if found is None:
+        return None
+    rw.absorb_back_to(found[0])
+    return rw("softmax", found[0], axis=found[1])
+
+
+@rewrites("sub")
+def name_log_softmax(rw: Rewriter, step: Step, y: Value, offset: Value) -> Replacement:
+    """`x - logsumexp(x)`, or `y - log(sum(exp(y)))` where `y` is `x - max(x)`."""
+    whole = plain_reduction(rw, offset, "logsumexp")
+    if whole and whole.source is y and len(whole.axes) == 1:
+        rw.absorb_back_to(y)
+        return rw("log_softmax", y, axis=whole.axes[0])
+    log = rw.made_by(offset, "log")
+    total = log and plain_reduction(rw, log.reads[0], "sum")
+    found = log and total and _normalised_powers(rw, total.source, log.reads[0])
+    x = found and found[0] is y and _before_shift(rw, *found)
+    if not found or not x:
+        return None
+    rw.absorb_back_to(x)
+    return rw("log_softmax", x, axis=found[1])
+
+
+@rewrites("log", exact=False)
+def log_of_softmax(rw: Rewriter, step: Step, x: Value) -> Replacement:
+    """`log(softmax(x))` is `log_softmax(x)`, but gives minus infinity where a probability underflows."""
+    softmax = rw.made_by(x, "softmax")
+    if softmax is None:
+        return None
+    rw.absorb(softmax)
+    return rw("log_softmax", *softmax.inputs, **softmax.attrs)
+
+
+@rewrites("reshape")
+def name_group_norm(rw: Rewriter, step: Step, y: Value) -> Replacement:
+    """A tensor that is reshaped to `[batch, groups, ...]`, normalised over the rest, and reshaped back."""
+    norm = rw.made_by(y, "layer_norm", "group_norm")
+    split = norm and rw.made_by(norm.reads[0], "reshape")
+    if not norm or not split or len(norm.reads) > 1 or y.rank < 3:
+        return None
+    (x,), groups = split.reads, y.dims[1]
+    if norm.kind == "group_norm":
+        is_per_group = norm.attrs["groups"] == groups
+    else:
+        is_per_group = {*norm.attrs["axes"], *_unit_axes(y)} - {0, 1} == set(range(2, y.rank)) and not (
+            {0, 1} & set(norm.attrs["axes"])
+        )
+    if not is_per_group or x.shape != step.outputs[0].shape or x.rank < 2 or x.dims[0] != y.dims[0]:
+        return None
+    if not isinstance(groups, int) or x.dims[1] % groups != 0:
+        return None
+    rw.absorb(norm, split)
+    return rw("group_norm", x, groups=groups, epsilon=norm.attrs["epsilon"])
+
+
+def _unit_axes(value: Value) -> list[int]:
+    return [axis for axis, dim in enumerate(value.dims) if dim == 1]
+
+
+def _norm_vector(rw: Rewriter, norm: Step, constant: Value) -> Value | None:
+    """`constant` in the shape that `norm` wants for its scale and bias, if it varies along just the right axes."""
+    x = norm.reads[0]
+    axes = (1,) if norm.kind == "group_norm" else norm.attrs["axes"]
+    shape = (1,) * (x.rank - constant.rank) + constant.dims
+    if shape != tuple(dim if axis in axes else 1 for axis, dim in enumerate(x.dims)) or constant.dtype != x.dtype:
+        return None
+    return rw.reshape(constant, (product(shape),) if norm.kind == "group_norm" else shape[min(axes) :])
+
+
+@rewrites("mul", "add")
+def affine_into_norm(rw: Rewriter, step: Step, *_: Value) -> Replacement:
+    """The learned scale and shift after a normalisation belong to it."""
+    found = with_constant(step)
+    norm = found and rw.made_by(found[0], "layer_norm", "rms_norm", "group_norm")
+    if not found or not norm or not rw.is_private(found[0]):
+        return None
+    x, scale, bias = (*norm.inputs, None, None)[:3]
+    if bias is not None or (step.kind == "mul" and scale is not None):
+        return None
+    if step.kind == "add" and norm.kind == "rms_norm":
+        return None
+    rw.absorb(norm)
+    vector = _norm_vector(rw, norm, found[1])
+    if vector is not None:
+        return rw.again(norm, x, vector) if step.kind == "mul" else rw.again(norm, x, scale, vector)
+    return _instance_norm(rw, norm, step, found[1]) if scale is None else None
+
+
+def _instance_norm(rw: Rewriter, norm: Step, affine: Step, constant: Value) -> Value | None:
+    """A layer norm over the axes after the channels, with a scale for each channel, is an instance norm."""
+    x = norm.reads[0]
+    if norm.kind != "layer_norm" or x.rank < 3 or norm.attrs["axes"] != tuple(range(2, x.rank)):
+        return None
+    channels = x.dims[1]
+    if not isinstance(channels, int) or (1,) * (x.rank - constant.rank) + constant.dims != _by_channel(x):
+        return None
+    return rw(affine.kind, rw("group_norm", x, groups=channels, epsilon=norm.attrs["epsilon"]), constant)
+
+
+def _by_channel(x: Value) -> tuple[object, ...]:
+    return (1, x.dims[1], *[1] * (x.rank - 2))
+
+
+@rewrites("layer_norm", "rms_norm", "group_norm")
+def drop_neutral_affine(rw: Rewriter, step: Step, x: Value, *affine: Value | None) -> Replacement:
+    """A literal scale of ones, or a literal bias of zeros, is none."""
+    kept = [None if _is_all(value, neutral) else value for value, neutral in zip(affine, (1, 0), strict=False)]
+    return rw(step.kind, x, *kept, **step.attrs) if kept != list(affine) else None
+
+
+def _is_all(value: Value | None, number: float) -> bool:
+    array = literal_array(value)
+    return array is not None and bool((array == number).all())
