@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from graphconv import registry
+from graphconv.loading import registry
 
 PAGE = Path(__file__).with_name("ops.md")
 FRAMEWORKS = {

@@ -69,9 +69,10 @@ def test_each_whole_python_example(code):
     exec(code, {})
 
 
-def test_the_op_tables_are_current():
-    maker = runpy.run_path(str(ROOT / "docs/make_op_tables.py"))
-    assert maker["PAGE"].read_text("utf-8") == maker["page"](), "run `python docs/make_op_tables.py`"
+@pytest.mark.parametrize("script", ["docs/make_op_tables.py", "docs/make_kind_table.py"])
+def test_the_generated_pages_are_current(script):
+    maker = runpy.run_path(str(ROOT / script))
+    assert maker["PAGE"].read_text("utf-8") == maker["page"](), f"run `python {script}`"
 
 
 @pytest.mark.needs("hatchling", "pip")

@@ -1,31 +1,62 @@
-"""Reads a made-up format: `layers WIDTH`, then one `NAME OP [WIDTH]` per line."""
+"""Reads a made-up format: `layers WIDTH`, then one `NAME OP [ATTRIBUTE=NUMBER ...]` per line."""
 
-from functools import partial
+from graphconv.convert import (
+    Converter,
+    GraphBuilder,
+    GraphconvError,
+    InputBinding,
+    OpTable,
+    Role,
+    TensorType,
+    symbol,
+)
 
-from graphconv.convert import Converter, GraphBuilder
-from graphconv.ir import Role, TensorType
+OPS = OpTable()
 
-MEANINGS = {
-    "dense": lambda emit, inputs: emit("linear", *inputs),
-    "relu": lambda emit, inputs: emit("relu", *inputs),
-}
+
+@OPS.rule("dense")
+def _dense(emit, x, weight, *, attrs):
+    attrs.ignore("width")  # the weight's shape says the same
+    return emit("linear", x, weight)
+
+
+@OPS.rule("relu")
+def _relu(emit, x, *, slope=0):
+    return emit("leaky_relu", x, alpha=slope) if slope else emit("relu", x)
+
+
+def parse(text):
+    """The input's width, and each layer's name, op and attributes."""
+    (_, width), *lines = map(str.split, text.strip().splitlines())
+    layers = []
+    for name, op, *settings in lines:
+        pairs = (setting.split("=") for setting in settings)
+        layers.append((name, op, {key: float(number) for key, number in pairs}))
+    return int(width), layers
 
 
 class LayersConverter(Converter):
     def recognises(self, path, head):
         return head.startswith(b"layers ")
 
+    def counted_ops(self):
+        return OPS.coverage()
+
     def read(self, path, options):
-        (_, width), *layers = map(str.split, path.read_text("utf-8").splitlines())
-        (given,) = options.bind(["x"])
+        options.refuse("weights", "network", "train", "class_args", why="a layers file holds one net and no weights")
+        try:
+            width, layers = parse(path.read_text("utf-8"))
+        except ValueError as error:
+            raise GraphconvError(f"a line is not in the form NAME OP [ATTRIBUTE=NUMBER ...]: {error}") from error
         builder = GraphBuilder("layers")
-        x = builder.input("x", given.shape if given else (1, int(width)), "float32")
-        for name, op, *width in layers:
+        (x,) = builder.inputs(InputBinding([("x", TensorType((symbol("batch"), width), "float32"))], options))
+        for name, op, attrs in layers:
             inputs = [x]
-            if op == "dense":
-                weight = TensorType((int(width[0]), x.dims[-1]), "float32")
-                inputs.append(builder.stored(Role.PARAMETER, "weight", weight, None, scope=(name,)))
-            meaning = partial(MEANINGS[op], inputs=inputs) if op in MEANINGS else None
-            (x,) = builder.op(op, inputs, meaning, scope=(name,))
+            if "width" in attrs:
+                weight = TensorType((int(attrs["width"]), x.dims[-1]), "float32")
+                inputs.append(
+                    builder.stored(Role.PARAMETER, f"{name}.weight", weight, None, scope=(name,), label="weight")
+                )
+            (x,) = builder.op(op, inputs, OPS.lowering(op, inputs, attrs), attrs=attrs, scope=(name,))
         builder.output(x)
         return builder.finish()
