@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from graphconv.convert import Converter, LoadOptions
-from graphconv.errors import GraphconvError
-from graphconv.ir import Graph
+from graphconv.convert import Converter, Graph, GraphconvError, LoadOptions
 
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _NAME = rb"[\x00-\x7f][ -~]*"
@@ -30,10 +28,10 @@ class OnnxConverter(Converter):
         return str(getattr(getattr(thing, "DESCRIPTOR", None), "full_name", "")).startswith("onnx.")
 
     def counted_ops(self) -> Mapping[str, bool]:
-        from graphconv_onnx.build.control import FLOWS
-        from graphconv_onnx.ops import RULES
+        from graphconv_onnx.build.translation import FLOWS
+        from graphconv_onnx.ops import OPS
 
-        return dict.fromkeys(sorted(("Constant", *FLOWS, *RULES)), True)
+        return dict(sorted({**dict.fromkeys(("Constant", *FLOWS), True), **OPS.coverage()}.items()))
 
     def read(self, path: Path, options: LoadOptions) -> Graph:
         from graphconv_onnx.build.translation import translate
@@ -47,6 +45,4 @@ class OnnxConverter(Converter):
 
         if thing.DESCRIPTOR.name != "ModelProto":
             raise GraphconvError(f"a {thing.DESCRIPTOR.name} is only part of a model; pass the onnx.ModelProto")
-        graph = translate(read_proto(thing), options)
-        graph.title = thing.graph.name
-        return graph
+        return translate(read_proto(thing), options, title=thing.graph.name)

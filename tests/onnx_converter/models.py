@@ -3,6 +3,7 @@
 import numpy as np
 
 import graphconv
+from graphconv.ir import Exactness
 from graphconv.ops import interpret
 from tests.support import require
 
@@ -23,7 +24,9 @@ def node(op, inputs, outputs, name=None, **attrs):
     """Names are separated by spaces, `_` is an omitted one, and `ms.` starts an op of onnxruntime's."""
     inputs, outputs = (["" if each == "_" else each for each in names.split()] for names in (inputs, outputs))
     domain, _, op = op.rpartition(".")
-    return helper.make_node(op, inputs, outputs, name, domain={"ms": "com.microsoft"}.get(domain, domain), **attrs)
+    return helper.make_node(
+        op, inputs, outputs, name, domain={"ms": "com.microsoft", "ml": "ai.onnx.ml"}.get(domain, domain), **attrs
+    )
 
 
 def info(name, shape=None, dtype="float32"):
@@ -42,7 +45,9 @@ def graph(nodes, inputs=None, outputs="y", stored=None, hints=()):
 
 
 def model(*args, opset=18, functions=(), **kwargs):
-    opsets = [helper.make_opsetid(*each) for each in (("", opset), ("com.microsoft", 1), ("local", 1))]
+    opsets = [
+        helper.make_opsetid(*each) for each in (("", opset), ("com.microsoft", 1), ("ai.onnx.ml", 3), ("local", 1))
+    ]
     return helper.make_model(graph(*args, **kwargs), opset_imports=opsets, ir_version=10, functions=functions)
 
 
@@ -66,6 +71,5 @@ def by_steps(loaded, arrays):
     return [values[output][0] for output in loaded.outputs]
 
 
-def is_spelt(loaded):
-    """Whether the steps claim to give the net's values."""
-    return all(step.kind != "opaque" for each in loaded.nodes for step in each.steps)
+def is_exact(loaded):
+    return all(each.exactness is Exactness.EXACT for each in loaded.nodes)

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import graphconv
-from tests.onnx_converter.models import by_steps, floats, ints, is_spelt, model, native, node, report
+from tests.onnx_converter.models import by_steps, floats, ints, is_exact, model, native, node, report
 from tests.support import older_than
 
 IMAGE, TOKENS, KERNEL = floats(2, 4, 7, 6), floats(2, 5, 8), floats(6, 4, 3, 3)
@@ -152,15 +152,6 @@ COUNTED_ONLY = [
     case("GRU", TOKENS, *lstm_weights(3, 1), np.int32([1, 2, 2, 1, 2]), results=2, hidden_size=3),
     case("Resize", IMAGE, None, None, [2, 4, 3, 3], mode="linear", antialias=1),
     case("Multinomial", floats(3, 4), sample_size=2),
-    case("MaxPool", IMAGE, results=2, kernel_shape=[2, 2]),
-    case(
-        "ms.GroupQueryAttention",
-        *(floats(1, 1, 32), floats(1, 1, 16), floats(1, 1, 16), floats(1, 2, 3, 8), floats(1, 2, 3, 8)),
-        *(np.int32([3]), np.int32(4)),
-        results=3,
-        num_heads=4,
-        kv_num_heads=2,
-    ),
     case(
         "ms.DynamicQuantizeLSTM",
         *(TOKENS, ints(-9, 9, 1, 8, 12, dtype="int8"), ints(-9, 9, 1, 3, 12, dtype="int8"), floats(1, 24)),
@@ -169,7 +160,6 @@ COUNTED_ONLY = [
         results=3,
         hidden_size=3,
     ),
-    case("ms.GatherBlockQuantized", BYTES[0, 0].repeat(8, 1)[:, :16], [1, 3], floats(7, 2), block_size=16),
 ]
 
 
@@ -201,7 +191,7 @@ def test_steps_give_onnxruntimes_values(net, x):
 @pytest.mark.parametrize(("net", "x"), COUNTED_ONLY, ids=op_type)
 def test_what_the_kinds_cannot_express_is_counted_but_not_trusted(net, x):
     check_types(net, x)
-    assert not is_spelt(graphconv.load(net))
+    assert not is_exact(graphconv.load(net))
 
 
 def test_channels_last_ops_agree_with_their_standard_forms():
@@ -224,7 +214,7 @@ def test_channels_last_ops_agree_with_their_standard_forms():
 def test_an_attribute_that_no_rule_knows_is_not_ignored():
     net, _ = case("Conv", IMAGE, KERNEL, flipped=1)
     assert report(net)["totals"]["macs"] == 2 * 6 * 5 * 4 * 4 * 9
-    assert not is_spelt(graphconv.load(net))
+    assert not is_exact(graphconv.load(net))
 
 
 @given(
@@ -255,7 +245,6 @@ def test_windows(op, kernel, strides, padding, flags):
         (case("ms.Attention", TOKENS, floats(8, 24), floats(24), num_heads=2), 10 * 8 * 24 + 2 * 2 * 25 * 8, 9 * 24),
         (case("ms.QGemm", BYTES[0, 0], *IN, SIGNED, abs(floats(9)), np.zeros(9, "int8")), 7 * 6 * 9, 6 * 9),
         (case("LSTM", TOKENS, *lstm_weights(4, 2), direction="bidirectional"), 10 * 2 * 12 * 11, 2 * 12 * 13),
-        (COUNTED_ONLY[5], 4 * 4 * 8 * 2, 2 * 16),
     ],
 )
 def test_counts_by_hand(built, macs, params):

@@ -84,10 +84,11 @@ def stored_array(tensor, path):
 
 
 @pytest.mark.parametrize("is_raw", [True, False])
-@pytest.mark.parametrize("number", [n for n in range(1, 27) if n != 8 and n in onnx.TensorProto.DataType.values()])
+@pytest.mark.parametrize("number", [n for n in range(1, 29) if n != 8 and n in onnx.TensorProto.DataType.values()])
 def test_every_element_type_is_decoded(number, is_raw, tmp_path):
     dtype = helper.tensor_dtype_to_np_dtype(number)
-    values = (floats(3, 67) * (3 if "int" in dtype.name else 1)).astype(dtype)
+    values = floats(3, 67)
+    values = ((values * 3).astype(int) if "int" in dtype.name else values).astype(dtype)
     tensor = onnx.numpy_helper.from_array(values, "w") if is_raw else helper.make_tensor("w", number, [3, 67], values)
     expected = onnx.numpy_helper.to_array(tensor).astype(complex)
     np.testing.assert_array_equal(stored_array(tensor, tmp_path / "net").astype(complex), expected)

@@ -2,9 +2,7 @@
 
 import re
 
-from graphconv.convert.roles import OpUses, Origin, Roles, StoredTensor, Use
-from graphconv.ir import Role
-from graphconv.ir.dtypes import is_float
+from graphconv.convert import OpUses, Origin, Role, Roles, StoredTensor, Use, is_float
 from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Op
 
@@ -27,12 +25,16 @@ _LETTERS = {
 _PORTS = {
     "p-": "Identity Cast CastLike Transpose Reshape Flatten Squeeze Unsqueeze Slice Split Expand Tile Pad Resize "
     "Dropout QuantizeLinear DequantizeLinear DynamicQuantizeLinear Quant IntQuant BipolarQuant FloatQuant Trunc "
-    "ReorderInput ReorderOutput",
+    "ReorderInput ReorderOutput DynamicSlice Crop ExpandDims",
     "p": "Concat",
+    "ow-": "MatMulBnb4",
+    "ow": "MultiThreshold CDist",
+    "oowbwbwb": "MoE",
+    "oow-bw-bw-b-": "QMoE",
     "owbo": "Conv ConvTranspose FusedConv NhwcConv NhwcFusedConv GemmFastGelu",
     "wwb": "Gemm FusedGemm",
     "w": "MatMul FusedMatMul TransposeMatMul Einsum",
-    "ww-": "MatMulInteger ConvInteger",
+    "ww-": "MatMulInteger MatMulInteger16 ConvInteger",
     "ow-b-": "DeformConv GroupedMatMul",
     "owb-": "Attention.contrib QAttention",
     "ow--b": "DynamicQuantizeMatMul",
@@ -44,9 +46,9 @@ _PORTS = {
     "owwb---w": "LSTM",
     "owwb-": "GRU RNN DynamicQuantizeLSTM",
     "og": "PRelu",
-    "t-": "Gather",
+    "t-": "Gather ArrayFeatureExtractor",
     "w-": "GatherBlockQuantized",
-    "--wwwgs-": "EmbedLayerNormalization",
+    "--wwwgs-": "EmbedLayerNormalization QEmbedLayerNormalization",
     "ogsm": "BatchNormalization",
     "ogs": "LayerNormalization InstanceNormalization GroupNormalization RMSNormalization SimplifiedLayerNormalization "
     "GroupNorm",
@@ -56,13 +58,17 @@ _PORTS = {
     "obo": "BiasAdd",
     "ooob-": "MultiHeadAttention",
     "ooo-": "Attention",
-    "ooo----mm-": "GroupQueryAttention",
+    "ooo----mm--b--gg-": "GroupQueryAttention",
     "omm-": "RotaryEmbedding",
     "o-mm": "RotaryEmbedding.contrib",
     "a": "Add Sum",
     "x": "Mul",
     "od": "Sub Div",
-    "o-": "Clip Pow Upsample TopK CumSum Trilu GridSample STFT DFT",
+    "o-": "Clip Pow Upsample TopK CumSum CumProd Trilu GridSample STFT DFT Compress ReverseSequence SplitToSequence "
+    "SequenceAt GatherElements GatherND ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 "
+    "ReduceSumSquare ReduceLogSum ReduceLogSumExp",
+    "o-o": "ScatterND ScatterElements",
+    "--o": "Loop",
     "-": "Shape Size Range ConstantOfShape OneHot NonMaxSuppression Equal Less LessOrEqual Greater GreaterOrEqual",
 }
 _USES = {name: [_LETTERS[letter] for letter in ports] for ports, names in _PORTS.items() for name in names.split()}

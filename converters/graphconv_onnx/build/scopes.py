@@ -5,11 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
-from graphconv.convert.roles import Use
-from graphconv.convert.scopes import common_scope
-from graphconv.ir import Role, Scope
-from graphconv.ir.limits import MAX_NESTING
-from graphconv.ir.names import Namespace
+from graphconv.convert import MAX_NESTING, Namespace, Role, Scope, Use, common_scope
 from graphconv_onnx.build.roles import StoredRoles
 from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Op
@@ -64,6 +60,8 @@ class Scopes:
         for op in net.ops:
             if op.scope is None and op.outputs and op.outputs[0] in roles.readers:
                 op.scope = roles.readers[op.outputs[0]].op.scope
+        self.classes = _classes(ops)
+        """The class of each scope's module, as far as the file records it."""
         self._lookups = {name: op.scope for op in reversed(net.ops) if op.type == "Gather" for name in op.inputs[:1]}
 
     def of_stored(self, name: str) -> tuple[Scope | None, str]:
@@ -76,7 +74,9 @@ class Scopes:
             is_added = reader is not None and (reader.use in (Use.BIAS, Use.SHIFT) or reader.op.type == "Add")
             return scope, "bias" if is_added else "weight"
         path = _path(name.removesuffix("_quantized").replace(".weight_bias", ".bias"))  # from a folded batch norm
-        home, label = path[len(self._wrapper) if "/" in name else 0 : -1], path[-1]
+        if "/" in name:
+            path = path[len(self._wrapper) :] or path
+        home, label = path[:-1], path[-1]
         lookup = self._lookups.get(name)
         if lookup and common_scope(home, lookup) not in (home, lookup):  # tied to a head, and named after that
             return lookup, label
@@ -92,7 +92,7 @@ class Scopes:
 
     def _from_modules(self, op: Op) -> None:
         """The dynamo exporter lists full module paths, then the op."""
-        *paths, native = ["", *(a or b for a, b in _QUOTED.findall(op.modules))]
+        *paths, native = ["", *_listed(op.modules)]
         op.scope = _split(paths[-1], ".") if paths and _NO_MODULE not in op.modules else None
         if "batch_norm" in native and op.type != "BatchNormalization" and op.type.startswith(("Conv", "Gemm", "Fused")):
             op.scope = next(iter(self._homes(op)), op.scope)
@@ -127,6 +127,26 @@ class Scopes:
             scope = op.scope or ()
             depth = next((depth for depth in range(len(scope), 0, -1) if scope[:depth] in full), 0)
             op.scope = full.get(scope[:depth], ()) + scope[depth:]
+
+
+def _classes(ops: Sequence[Op]) -> dict[Scope, str]:
+    """A function's name is its class. The dynamo exporter lists the classes in step with the module paths."""
+    classes = {}
+    recorded: dict[str, Op] = {}  # one op of each module
+    for op in ops:
+        if op.parent and not op.part and op.parent.scope:
+            classes[op.parent.scope] = op.parent.type
+        elif op.classes and not op.parent and _NO_MODULE not in op.modules:
+            recorded[op.modules.rpartition(",")[0]] = op
+    for op in recorded.values():
+        for path, name in zip(_listed(op.modules)[:-1], _listed(op.classes), strict=False):
+            classes[_split(path, ".")] = name.rpartition(".")[2]
+    return classes
+
+
+def _listed(text: str) -> list[str]:
+    """The strings in the text of a Python list."""
+    return [single or double for single, double in _QUOTED.findall(text)]
 
 
 def _with_calls(ops: Sequence[Op]) -> Iterator[Op]:

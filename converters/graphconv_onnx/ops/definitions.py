@@ -1,49 +1,44 @@
-"""Finds what an op means: by its rule, or else by asking the onnx package, if that is installed.
+"""Finds an op's lowering: its rule, or else what the onnx package knows of it, if that is installed.
 
-It defines many rare ops as functions of common ones, which are then counted. Of the rest it knows the shapes.
+The package defines many rare ops as functions of common ones, which are then lowered. Of the rest it knows the shapes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any
 
-from graphconv.errors import UnknownError
-from graphconv.ir import UNKNOWN, TensorType, Value, most_specific
-from graphconv.ir.dtypes import numpy_dtype
-from graphconv.ops import Emitter, literal
-from graphconv_onnx.ops import RULES, Context, spell
+from graphconv.convert import UNKNOWN, Emitter, Lowering, TensorType, UnknownError, Value, literal, numpy_dtype
+from graphconv_onnx.ops.call import OPS, Context
 from graphconv_onnx.read.decoding import read_function
 from graphconv_onnx.read.linking import Net, link
 from graphconv_onnx.read.model import Body, Info, Model, Op
 from graphconv_onnx.read.tensors import DTYPES
 
-Spelling: TypeAlias = Callable[[Emitter], Sequence[Value | None]]
+_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 
 
-def merged(first: TensorType, second: TensorType) -> TensorType:
-    """What two accounts of one type say together; where they differ, the first holds."""
-    shape = second.shape if first.shape is None else first.shape
-    if first.shape and second.shape and len(first.shape) == len(second.shape):
-        shape = tuple(map(most_specific, first.shape, second.shape))
-    return TensorType(shape, first.dtype or second.dtype)
-
-
-def meaning_of(context: Context, op: Op, inputs: Sequence[Value | None]) -> tuple[Spelling | None, list[TensorType]]:
-    """The op's meaning, from its rule or its definition; and without a rule, the output types that onnx infers."""
-    if rule := RULES.get(op.key):
-        return partial(spell, context, rule, op, inputs), []
-    if op.domain not in ("", "ai.onnx.ml") or find_spec("onnx") is None:
+def lowering_of(
+    context: Context, op: Op, inputs: Sequence[Value | None], expected: Sequence[TensorType] = ()
+) -> tuple[Lowering | None, list[TensorType]]:
+    """The op's lowering, from its rule or its definition; and without a rule, the output types that onnx infers."""
+    if lowering := OPS.lowering(op.key, inputs, op.attrs, native=op, context=context, expected=expected):
+        return lowering, []
+    if op.domain not in _DOMAINS or find_spec("onnx") is None:
         return None, []
     import onnx
 
+    # How the package refuses an op that it does not know, or inputs and attributes that do not suit the op.
+    refusals = (onnx.defs.SchemaError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
     try:
-        schema = onnx.defs.get_schema(op.type, context.opsets.get(op.domain, 1), op.domain)
+        schema = onnx.defs.get_schema(op.type, min(context.opsets.get(op.domain, 1), 2**31 - 1), op.domain)
         types = _infer(schema, op, inputs)
         definition = _definition(schema, op, inputs)
-    except Exception:  # an op that it does not know, or inputs that do not suit the op; its errors share no base
+    except refusals:
         return None, []
-    return (partial(_spell_definition, context, definition, op, inputs) if definition else None), types
+    if definition is None:
+        return None, types
+    return partial(_lower_definition, context, definition, op, inputs), types
 
 
 def _infer(schema: Any, op: Op, inputs: Sequence[Value | None]) -> list[TensorType]:
@@ -52,7 +47,7 @@ def _infer(schema: Any, op: Op, inputs: Sequence[Value | None]) -> list[TensorTy
     from graphconv_onnx.run import encoding
 
     given = {name: value for name, value in zip(op.inputs, inputs, strict=True) if value is not None}
-    types = {name: encoding.type_proto(TensorType(value.shape, value.dtype)) for name, value in given.items()}
+    types = {name: encoding.type_proto(value.type) for name, value in given.items()}
     constants = {
         name: numpy_helper.from_array(value.const, name)
         for name, value in given.items()
@@ -72,7 +67,7 @@ def _definition(schema: Any, op: Op, inputs: Sequence[Value | None]) -> Net | No
     from graphconv_onnx.run import encoding
 
     if schema.has_context_dependent_function:
-        types = [TensorType() if value is None else TensorType(value.shape, value.dtype) for value in inputs]
+        types = [TensorType() if value is None else value.type for value in inputs]
         encoded = [encoding.type_proto(each).SerializeToString() for each in types]
         message = schema.get_context_dependent_function(encoding.node_proto(op).SerializeToString(), encoded)
     elif schema.has_function:
@@ -80,22 +75,28 @@ def _definition(schema: Any, op: Op, inputs: Sequence[Value | None]) -> Net | No
     else:
         return None
     function = read_function(message)
+    if not function.body.ops:
+        return None
     function.defaults |= encoding.defaults(schema)
-    given, made = ([Info(name) for name in dict.fromkeys(names) if name] for names in (op.inputs, op.outputs))
     call = Op(op.type, op.inputs, op.outputs, op.attrs)
-    return link(Model(Body([call], given, made), 0, {}, {("", op.type, ""): function})) if function.body.ops else None
+    body = Body([call], _infos(op.inputs), _infos(op.outputs))
+    return link(Model(body, 0, {}, {("", op.type, ""): function}))
 
 
-def _spell_definition(
+def _infos(names: Sequence[str]) -> list[Info]:
+    return [Info(name) for name in dict.fromkeys(names) if name]
+
+
+def _lower_definition(
     context: Context, net: Net, op: Op, inputs: Sequence[Value | None], emit: Emitter
 ) -> list[Value | None]:
     values = dict(zip(op.inputs, inputs, strict=True))
     values.update((name, literal(tensor.array(), tensor.dtype)) for name, tensor in net.stored.items())
     for inner in net.graph.ops:
-        read = [values.get(name) for name in inner.inputs]
-        meaning, _ = meaning_of(context, inner, read)
-        if meaning is None:
+        lowering, _ = lowering_of(context, inner, [values.get(name) for name in inner.inputs])
+        if lowering is None or inner.bodies:
             raise UnknownError(f"there is no rule for {op.type}")
-        results = meaning(emit)
+        results = lowering(emit)
+        results = [results] if isinstance(results, Value) else results
         values.update((name, value) for name, value in zip(inner.outputs, results, strict=False) if name)
     return [values.get(name) for name in op.outputs]

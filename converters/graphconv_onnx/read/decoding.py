@@ -12,10 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from graphconv.convert import (
+    MAX_NESTING,
+    MAX_NODES,
+    MAX_RANK,
+    UNKNOWN,
+    Dim,
+    GraphconvError,
+    Shape,
+    TensorType,
+    check_limit,
+    symbol,
+)
 from graphconv.convert.readers.wire import BYTES, FIXED32, VARINT, Buffer, fields, packed_ints, signed
-from graphconv.errors import GraphconvError
-from graphconv.ir import UNKNOWN, Dim, Shape, TensorType, symbol
-from graphconv.ir.limits import MAX_NESTING, MAX_NODES, MAX_RANK, check_limit
 from graphconv_onnx.read.model import Body, EmptyList, Encoded, Function, Info, Model, Op, Reference
 from graphconv_onnx.read.storage import File, SideFiles
 from graphconv_onnx.read.tensors import DATA_FIELDS, DTYPES, Tensor

@@ -11,11 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphconv.convert import in_data_flow_order
-from graphconv.errors import GraphconvError
-from graphconv.ir import TensorType
-from graphconv.ir.limits import MAX_NESTING, MAX_NODES, check_limit
-from graphconv.ir.names import Namespace
+from graphconv.convert import (
+    MAX_NESTING,
+    MAX_NODES,
+    GraphconvError,
+    Namespace,
+    TensorType,
+    check_limit,
+    in_data_flow_order,
+)
 from graphconv_onnx.read.model import Body, Function, Model, Op, Reference
 from graphconv_onnx.read.tensors import Tensor
 

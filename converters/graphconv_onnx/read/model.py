@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from graphconv.ir import Scope, TensorType
+from graphconv.convert import Scope, TensorType
 from graphconv_onnx.read.tensors import Tensor
 
 

@@ -7,7 +7,7 @@ the block size: it is the vector width of the processor that optimised the net.
 
 from collections.abc import Sequence
 
-from graphconv.ir import Array
+from graphconv.convert import Array
 from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Op
 

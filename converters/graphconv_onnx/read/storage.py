@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
-from graphconv.errors import GraphconvError
-from graphconv.ir.limits import MAX_TENSOR_BYTES, check_limit
+from graphconv.convert import MAX_TENSOR_BYTES, GraphconvError, check_limit
 
 Fetch: TypeAlias = Callable[[], bytes]
 

@@ -8,11 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from graphconv.convert import Array, GraphconvError, Value, bits, check_tensor, is_integer, numpy_dtype, shape_text
 from graphconv.convert.readers.wire import BYTES, VARINT, fields
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Value, shape_text
-from graphconv.ir.dtypes import bits, is_integer, numpy_dtype
-from graphconv.ir.limits import check_tensor
 from graphconv_onnx.read.storage import Fetch
 
 DTYPES = dict(

@@ -6,8 +6,7 @@ from typing import Any
 
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
-from graphconv.errors import GraphconvError
-from graphconv.ir import TensorType, known
+from graphconv.convert import GraphconvError, TensorType, known
 from graphconv_onnx.read.model import Body, EmptyList, Encoded, Info, Op
 from graphconv_onnx.read.tensors import DTYPES, Tensor
 from graphconv_onnx.run.naming import node_name, output_copies
@@ -56,6 +55,8 @@ def tensor_proto(name: str, tensor: Tensor) -> TensorProto:
 
 
 def node_proto(op: Op) -> NodeProto:
+    if op.key == "ai.onnx.ml.ZipMap":  # the graph shows the scores without their labels
+        op = Op("Identity", op.inputs, op.outputs)
     node = NodeProto(op_type=op.type, domain=op.domain, input=op.inputs, output=op.outputs, name=node_name(op))
     node.attribute.extend(_attribute(name, value) for name, value in op.attrs.items())
     node.attribute.extend(helper.make_attribute(name, _subgraph(body)) for name, body in op.bodies.items())

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from graphconv.ir import Array
+from graphconv.convert import Array
 from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Body, Op
 from graphconv_onnx.read.tensors import Tensor

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.ir import Array, Graph, Node, Place, Value
-from graphconv.ir.limits import check_tensor
+from graphconv.convert import Array, Graph, Node, Place, Value, check_tensor
 from graphconv_onnx.read import nchwc
 from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Body, Op
@@ -22,6 +21,7 @@ class Runtime:
 
     net: Net
     values: Mapping[str, Value]
+    """The values to fetch, by name."""
     taken: Mapping[Op, Body]
     """The branch of each If whose condition is known."""
 
@@ -36,7 +36,7 @@ class Runtime:
 
     def _results(self, inputs: Sequence[Array]) -> dict[Value, Array]:
         ops = list(self._ops())
-        values = {name: self.values[name] for op in ops for name in op.outputs if name}
+        values = {name: self.values[name] for op in ops for name in op.outputs if name in self.values}
         if not values:
             return {}
         for value in values.values():
@@ -65,13 +65,12 @@ class Runtime:
 
 
 def _array(result: Any) -> Array:
-    """A result as the graph shows it: a sequence as a stack or as one flat array, and maps as a row each."""
+    """A result as the graph shows it: a sequence as a stack or as one flat array."""
     if isinstance(result, np.ndarray):
         return result
-    members = result if isinstance(result, list) else [result]
-    arrays = [np.array(list(each.values()), np.float32) if isinstance(each, dict) else each for each in members]
-    if not arrays or result is None:
+    if not isinstance(result, list) or not result:
         return _NOT_COMPUTED
+    arrays = [np.asarray(member) for member in result]
     if len({array.shape for array in arrays}) == 1:
         return np.stack(arrays)
     return np.concatenate([array.ravel() for array in arrays])

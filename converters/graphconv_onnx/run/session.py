@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.errors import GraphconvError, import_extra
-from graphconv.ir import Array, TensorType
-from graphconv.ir.dtypes import numpy_dtype
+from graphconv.convert import Array, GraphconvError, TensorType, import_extra, numpy_dtype
 from graphconv_onnx.read import nchwc
 from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Body, Info, Op

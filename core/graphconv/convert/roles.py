@@ -124,7 +124,9 @@ class Roles:
             return Role.CONSTANT
         if use is Use.STATISTIC:
             return Role.BUFFER
-        if (use is Use.TABLE or use in _ARITHMETIC_USES) and names_a_buffer(tensor.name):
+        # An exporter may name a literal or a size after the layer that it serves, such as a mask's or a mean's.
+        may_be_buffer = tensor.origin is not Origin.LITERAL and tensor.dtype not in ("int32", "int64")
+        if may_be_buffer and (use is Use.TABLE or use in _ARITHMETIC_USES) and names_a_buffer(tensor.name):
             return Role.BUFFER
         if not self._is_weight(key, use):
             return Role.CONSTANT

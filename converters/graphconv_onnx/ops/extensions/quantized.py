@@ -1,22 +1,18 @@
-"""Quantised ops, spelt as the float op between a dequantisation and a quantisation, so they count as it does."""
+"""Quantised ops. Each is lowered to the float op between a dequantisation and a quantisation, and counts as that."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
-from graphconv.errors import UnknownError
-from graphconv.ir import Array, Value
-from graphconv.ir.dtypes import is_integer
-from graphconv.ops import Emitter, axis_of
-from graphconv_onnx.ops.call import CONTRIB, RULES, Call, Results, Rule, rule
-from graphconv_onnx.ops.extensions.fused import channels_last
-from graphconv_onnx.ops.standard.attention import projected_attention
-from graphconv_onnx.ops.standard.elementwise import plus, scaled
-from graphconv_onnx.ops.standard.layers import conv, gemm, pool
+from graphconv.convert import Emitter, Value, axis_of, channels_first, is_integer
+from graphconv_onnx.ops.call import CONTRIB, Call, Results, rule
+from graphconv_onnx.ops.extensions.attention import projected_attention
+from graphconv_onnx.ops.extensions.fused import embed_layer_norm
+from graphconv_onnx.ops.standard.elementwise import LARGEST_FLOAT8, plus, scaled
+from graphconv_onnx.ops.standard.layers import conv, gemm
+from graphconv_onnx.ops.standard.pooling import pool
 from graphconv_onnx.ops.standard.recurrent import recurrent
-from graphconv_onnx.ops.standard.reduction import along_axis
-from graphconv_onnx.read.model import Op
-from graphconv_onnx.read.tensors import Tensor, unpack
+from graphconv_onnx.ops.standard.reduction import softmax
+
+_BINARY = {"QLinearMatMul": "matmul", "QLinearAdd": "add", "QLinearMul": "mul"}
 
 
 def _along(emit: Emitter, vector: Value | None, x: Value, axis: int) -> Value | None:
@@ -28,7 +24,7 @@ def _along(emit: Emitter, vector: Value | None, x: Value, axis: int) -> Value | 
     return emit.unsqueeze(vector, range(1, x.rank - axis_of(axis, x.rank)))
 
 
-def _per_block(emit: Emitter, blocks: Value, x: Value, axis: int, size: int) -> Value:
+def per_block(emit: Emitter, blocks: Value, x: Value, axis: int, size: int) -> Value:
     """One entry per block along `axis`, repeated for each element of its block."""
     axis = axis_of(axis, blocks.rank)
     column = emit.unsqueeze(blocks, [axis + 1])
@@ -39,7 +35,8 @@ def _per_block(emit: Emitter, blocks: Value, x: Value, axis: int, size: int) -> 
 def _settings(op: Call) -> list[Value | None]:
     x, axis, size = op[0], op.get("axis", 1), op.get("block_size")
     if size:
-        return [each and _per_block(op.emit, each, x, axis, size) for each in (op[1], op.optional(2))]
+        op.require(size > 0 and x.rank > 0 and op[1].rank == x.rank, "its blocks do not fit its input")
+        return [each and per_block(op.emit, each, x, axis, size) for each in (op[1], op.optional(2))]
     return [_along(op.emit, each, x, axis) for each in (op[1], op.optional(2))]
 
 
@@ -47,10 +44,16 @@ def _settings(op: Call) -> list[Value | None]:
 def _quantize(op: Call) -> Value:
     zero = op.optional(2)
     to = op.dtype("output_dtype", zero.dtype if zero else "uint8")
-    op.ignore("saturate", "precision")
-    if not is_integer(to):
-        op.approximate(f"rounding to {to}")
-    return op.emit("quantize", op[0], *_settings(op), to=to)
+    op.ignore("precision")
+    saturates = op.get("saturate", 1)
+    op.require(to is not None, "the type of its zero point is unknown")
+    scale, zero = _settings(op)
+    if is_integer(to):
+        return op.emit("quantize", op[0], scale, zero, to=to)
+    steps = plus(op.emit, op.emit("div", op[0], scale), zero and op.emit.cast(zero, op[0].dtype))
+    if to in LARGEST_FLOAT8 and saturates:
+        steps = op.emit("clip", steps, min=-LARGEST_FLOAT8[to], max=LARGEST_FLOAT8[to])
+    return op.emit.cast(steps, to)
 
 
 @rule("DequantizeLinear", f"{CONTRIB}DequantizeLinear")
@@ -93,7 +96,7 @@ def _real_bias(op: Call, port: int) -> Value | None:
 @rule("QLinearConv", f"{CONTRIB}QLinearConv")
 def _conv(op: Call) -> Value:
     layer = partial(conv, op, weight=_real(op, 3, 0), bias=_real_bias(op, 8))
-    return _stored(op, channels_last(op.emit, _real(op, 0), layer, op.get("channels_last")), 6)
+    return _stored(op, channels_first(op.emit, _real(op, 0), layer, op.get("channels_last")), 6)
 
 
 @rule(f"{CONTRIB}QGemm")
@@ -104,13 +107,10 @@ def _gemm(op: Call) -> Value:
     return result if op.optional(7) is None else _stored(op, result, 7)
 
 
-def _round_trip(op: Call) -> Value:
-    return op.emit("dequantize", *_dynamic(op.emit, op[0]))
-
-
 @rule(f"{CONTRIB}DynamicQuantizeMatMul")
 def _dynamic_matmul(op: Call) -> Value:
-    return plus(op.emit, op.emit("matmul", _round_trip(op), _real(op, 1)), op.optional(4))
+    rounded = op.emit("dequantize", *_dynamic(op.emit, op[0]))
+    return plus(op.emit, op.emit("matmul", rounded, _real(op, 1)), op.optional(4))
 
 
 @rule(f"{CONTRIB}MatMulIntegerToFloat")
@@ -125,101 +125,78 @@ def _attention(op: Call) -> Results:
     )
 
 
+@rule(f"{CONTRIB}QEmbedLayerNormalization")
+def _embed_layer_norm(op: Call) -> Results:
+    """The five weights come first, then their scales, then their zero points."""
+    weights = [op.optional(port) and _real(op, port, settings=(port + 6, port + 11)) for port in range(2, 7)]
+    return embed_layer_norm(op, weights, None)
+
+
 @rule(f"{CONTRIB}DynamicQuantizeLSTM")
 def _lstm(op: Call) -> Results:
-    op.approximate("quantised products")
-    return recurrent(op, "LSTM", *(op.emit.move_axis(op.emit.cast(op[port], op[0].dtype), 1, 2) for port in (1, 2)))
+    """The weights are transposed, and have a scale for each direction or for each of its rows."""
+    emit, weights = op.emit, []
+    op.approximate("its inputs and its state are not quantised")
+    for port, scale_port in ((1, 8), (2, 10)):
+        weight = emit.move_axis(op.ranked(port, 3), 1, 2)
+        scale, zero = (emit.reshape(op[each], (weight.dims[0], -1, 1)) for each in (scale_port, scale_port + 1))
+        weights.append(emit("dequantize", weight, scale, zero))
+    return recurrent(op, "LSTM", *weights)
 
 
-def unpacked(tensor: Tensor, name: str, reader: Op) -> Tensor:
-    """MatMulNBits packs its weight into bytes, in padded blocks. Seen as [N, K] narrow integers, it counts right."""
-    sizes = [reader.attrs.get(key, default) for key, default in (("N", 0), ("K", 0), ("bits", 4))]
-    if reader.type != "MatMulNBits" or reader.inputs[1:2] != [name] or not all(type(n) is int and n > 0 for n in sizes):
-        return tensor
-    rows, columns, width = sizes
-    if (
-        width not in (2, 4, 8)
-        or tensor.dtype != "uint8"
-        or tensor.size % rows
-        or tensor.size * 8 < rows * columns * width
-    ):
-        return tensor
-
-    def elements() -> Array:
-        packed = tensor.array().tobytes()
-        return unpack(packed, f"uint{width}", len(packed) * 8 // width).reshape(rows, -1)[:, :columns]
-
-    return replace(tensor, dims=(rows, columns), dtype=f"uint{width}", computed=elements if tensor.is_present else None)
+@rule("DynamicQuantizeLinear")
+def _dynamic_quantize(op: Call) -> Results:
+    return _dynamic(op.emit, op[0])
 
 
-def _digits(emit: Emitter, packed: Value, width: int) -> Value:
-    """The narrow integers in each byte of the last axis, lowest first."""
-    if width not in (2, 4, 8):
-        raise UnknownError(f"its weights have {width} bits")
-    parts = [
-        emit("mod", emit("floor_div", emit.cast(packed, "int32"), 2**shift), 2**width) for shift in range(0, 8, width)
-    ]
-    return emit.flatten(emit.stack(parts, -1), -2)
+@rule("ConvInteger")
+def _conv_integer(op: Call) -> Value:
+    return conv(op, _centred(op, 0, 1), _centred(op, 1, 0), None)
 
 
-@rule(f"{CONTRIB}MatMulNBits")
-def _matmul_n_bits(op: Call) -> Value:
-    emit, weight, zero = op.emit, op[1], op.optional(3)
-    rows, columns, width, size = op.need("N"), op.need("K"), op.get("bits", 4), op.need("block_size")
-    op.allow(weight_prepacked=0)
-    if (weight.shape, weight.dtype) != ((rows, columns), f"uint{width}"):
-        weight = emit.slice(_digits(emit, emit.reshape(weight, (rows, -1)), width), 1, 0, columns)
-    if op.optional(4) is not None:
-        op.approximate("reordered groups")
-    if zero is not None:
-        zero = emit.reshape(zero, (rows, -1))
-        zero = _per_block(emit, _digits(emit, zero, width) if zero.dtype == "uint8" else zero, weight, 1, size)
-    scale = _per_block(emit, emit.reshape(op[2], (rows, -1)), weight, 1, size)
-    return emit("linear", op[0], emit("dequantize", weight, scale, zero or 2 ** (width - 1)), op.optional(5))
+@rule("MatMulInteger", f"{CONTRIB}MatMulInteger16")
+def _matmul_integer(op: Call) -> Value:
+    return op.emit("matmul", _centred(op, 0, -2), _centred(op, 1, -1))
 
 
-@rule(f"{CONTRIB}GatherBlockQuantized")
-def _gather_blocks(op: Call) -> Value:
-    emit, table = op.emit, op[0]
-    rows = emit("gather", table, op[1], axis=op.get("gather_axis", 0))
-    op.approximate("scales per block")
-    return emit.cast(_digits(emit, rows, op.get("bits", 4)) if table.dtype == "uint8" else rows, op[2].dtype)
+@rule("QLinearMatMul", f"{CONTRIB}QLinearAdd", f"{CONTRIB}QLinearMul")
+def _binary(op: Call) -> Value:
+    return _stored(op, op.emit(_BINARY[op.type], _real(op, 0, -2), _real(op, 3)), 6)
 
 
 @rule(f"{CONTRIB}QLinearConcat")
 def _concat(op: Call) -> Value:
-    parts = [_real(op, port) for port in range(2, len(op.inputs), 3)]
+    parts = [_real(op, port) for port in range(2, max(len(op.inputs), 3), 3)]
     return _stored(op, op.emit("concat", *parts, axis=op.need("axis")), 0)
 
 
-def _global_mean(op: Call, x: Value) -> Value:
-    first = 1 if op.get("channels_last") else 2
-    return op.emit("reduce", x, mode="mean", axes=tuple(range(first, first + x.rank - 2)), keepdims=True)
+@rule(f"{CONTRIB}QLinearWhere")
+def _where(op: Call) -> Value:
+    return _stored(op, op.emit("where", op[0], _real(op, 1), _real(op, 4)), 7)
 
 
-def _unary(function: Callable[[Call, Value], Value]) -> Rule:
-    return lambda op: _stored(op, function(op, _real(op, 0)), 3)
+@rule(f"{CONTRIB}QLinearSigmoid")
+def _sigmoid(op: Call) -> Value:
+    return _stored(op, op.emit("sigmoid", _real(op, 0)), 3)
 
 
-def _binary(kind: str) -> Rule:
-    return lambda op: _stored(op, op.emit(kind, _real(op, 0, -2), _real(op, 3)), 6)
+@rule(f"{CONTRIB}QLinearLeakyRelu")
+def _leaky_relu(op: Call) -> Value:
+    return _stored(op, op.emit("leaky_relu", _real(op, 0), alpha=op.get("alpha", 0.01)), 3)
 
 
-RULES.update(
-    {
-        "DynamicQuantizeLinear": lambda op: _dynamic(op.emit, op[0]),
-        "ConvInteger": lambda op: conv(op, _centred(op, 0, 1), _centred(op, 1, 0), None),
-        "MatMulInteger": lambda op: op.emit("matmul", _centred(op, 0, -2), _centred(op, 1, -1)),
-        "QLinearMatMul": _binary("matmul"),
-        f"{CONTRIB}QLinearAdd": _binary("add"),
-        f"{CONTRIB}QLinearMul": _binary("mul"),
-        f"{CONTRIB}QLinearWhere": lambda op: _stored(op, op.emit("where", op[0], _real(op, 1), _real(op, 4)), 7),
-        f"{CONTRIB}QLinearSigmoid": _unary(lambda op, x: op.emit("sigmoid", x)),
-        f"{CONTRIB}QLinearLeakyRelu": _unary(lambda op, x: op.emit("leaky_relu", x, alpha=op.get("alpha", 0.01))),
-        f"{CONTRIB}QLinearSoftmax": _unary(lambda op, x: along_axis(op, x, "softmax", op.get("opset", 13))),
-        f"{CONTRIB}QLinearGlobalAveragePool": _unary(_global_mean),
-        f"{CONTRIB}QLinearAveragePool": _unary(
-            lambda op, x: channels_last(op.emit, x, partial(pool, op, "avg_pool"), op.get("channels_last"))
-        ),
-    }
-)
+@rule(f"{CONTRIB}QLinearSoftmax")
+def _softmax(op: Call) -> Value:
+    return _stored(op, softmax(op, _real(op, 0), "softmax", op.get("opset", 13)), 3)
+
+
+@rule(f"{CONTRIB}QLinearGlobalAveragePool")
+def _global_average_pool(op: Call) -> Value:
+    x = _real(op, 0)
+    axes = range(1, x.rank - 1) if op.get("channels_last") else range(2, x.rank)
+    return _stored(op, op.emit("reduce", x, mode="mean", axes=tuple(axes), keepdims=True), 3)
+
+
+@rule(f"{CONTRIB}QLinearAveragePool")
+def _average_pool(op: Call) -> Value:
+    return _stored(op, channels_first(op.emit, _real(op, 0), partial(pool, op, "avg_pool"), op.get("channels_last")), 3)

@@ -1,151 +1,155 @@
-"""Attention and rotary embeddings: ONNX's own, and onnxruntime's, which share their names but not their inputs."""
+"""ONNX's attention and rotary embedding, and what onnxruntime's versions of them share with these."""
 
 import math
+from typing import NamedTuple
 
-from graphconv.ir import Dim, Value
-from graphconv.ops import Emitter, number
-from graphconv_onnx.ops.call import CONTRIB, Call, Results, rule
-from graphconv_onnx.ops.standard.elementwise import plus
+from graphconv.convert import Dim, Emitter, Value, number
+from graphconv_onnx.ops.call import Call, Results, rule
+from graphconv_onnx.ops.standard.indexing import positions
 
 
-def _heads(emit: Emitter, x: Value, count: Dim) -> Value:
+class Visibility(NamedTuple):
+    """Which keys a query sees, by their positions. None is no limit."""
+
+    offset: Dim | Value = 0
+    """The position of the first query among the keys: one for all, or a vector with one for each sample."""
+    behind: int | None = None
+    ahead: int | None = None
+    """How many keys after its own position a query sees. Causal attention has 0."""
+    lengths: Value | None = None
+    """For each sample, how many of the keys are no padding."""
+
+
+def split_heads(emit: Emitter, x: Value, count: Dim) -> Value:
     """[batch, length, heads * size] to [batch, heads, length, size]."""
     return emit.move_axis(emit.unflatten(x, 2, (count, x.dims[2] // count)), 2, 1)
 
 
-def _merged(emit: Emitter, x: Value) -> Value:
+def merge_heads(emit: Emitter, x: Value) -> Value:
     return emit.flatten(emit.move_axis(x, 1, 2), 2)
 
 
-def _after(emit: Emitter, past: Value | None, x: Value) -> Value:
+def after_past(emit: Emitter, past: Value | None, x: Value) -> Value:
     return x if past is None else emit("concat", past, x, axis=2)
 
 
-def _additive(emit: Emitter, mask: Value, like: Value, blocked: float = -math.inf) -> Value:
+def additive(emit: Emitter, mask: Value, like: Value, blocked: float = -math.inf) -> Value:
     return emit.cast(emit("where", mask, 0.0, blocked), like.dtype) if mask.dtype == "bool" else mask
 
 
-def _attend(op: Call, q: Value, k: Value, v: Value, mask: Value | None, is_causal: bool, past: Dim) -> Value:
-    """With a past, the causal mask starts that far to the right."""
-    emit = op.emit
-    if is_causal and past != 0:
-        everything = emit("fill", shape=(q.dims[2], k.dims[2]), value=True, dtype="bool")
-        causal = emit("trilu", everything, upper=False, k=past)
-        mask = causal if mask is None else emit("add", _additive(emit, mask, q), _additive(emit, causal, q))
-        is_causal = False
-    return emit("attention", q, k, v, mask, scale=op.get("scale") or None, causal=is_causal)
+def both_masks(emit: Emitter, first: Value | None, second: Value | None, like: Value) -> Value | None:
+    if first is None or second is None:
+        return first or second
+    if first.dtype == second.dtype == "bool":
+        return emit("and", first, second)
+    return emit("add", additive(emit, first, like), additive(emit, second, like))
+
+
+def visible_keys(emit: Emitter, queries: Dim, keys: Dim, visibility: Visibility) -> Value | None:
+    """A boolean mask that broadcasts against [batch, heads, queries, keys]. None if every key is seen."""
+    offset, behind, ahead, lengths = visibility
+    mask = None
+    if isinstance(offset, Value):
+        own = emit("add", emit.reshape(offset, (-1, 1, 1, 1)), emit.unsqueeze(positions(emit, queries), [1]))
+        distances = emit("sub", positions(emit, keys), own)
+        if ahead is not None:
+            mask = emit("less_equal", distances, ahead)
+        if behind is not None:
+            mask = both_masks(emit, mask, emit("greater_equal", distances, -behind), offset)
+    elif ahead is not None or behind is not None:
+        mask = emit("fill", shape=(queries, keys), value=True, dtype="bool")
+        if ahead is not None:
+            mask = emit("trilu", mask, upper=False, k=offset + ahead)
+        if behind is not None:
+            mask = emit("trilu", mask, upper=True, k=offset - behind)
+    if lengths is not None:
+        unpadded = emit("less", positions(emit, keys), emit.reshape(lengths, (-1, 1, 1, 1)))
+        mask = both_masks(emit, mask, unpadded, lengths)
+    return mask
+
+
+def attend(
+    op: Call, q: Value, k: Value, v: Value, mask: Value | None, visibility: Visibility, sink: Value | None = None
+) -> Value:
+    """All are [batch, heads, length, size]. A `sink` is a score per head that takes its share of each softmax."""
+    emit, scale, softcap = op.emit, op.get_number("scale", 0.0) or None, op.get("softcap", 0.0)
+    op.require(q.rank == k.rank == v.rank == 4, "its queries, keys or values have the wrong rank")
+    is_plain = not softcap and sink is None
+    if is_plain and visibility == Visibility(ahead=0):
+        return emit("attention", q, k, v, mask, scale=scale, causal=True)
+    mask = both_masks(emit, mask, visible_keys(emit, q.dims[2], k.dims[2], visibility), q)
+    if is_plain:
+        return emit("attention", q, k, v, mask, scale=scale)
+    k, v = (_shared_heads(emit, x, q.dims[1]) for x in (k, v))
+    scores = emit("matmul", q, emit.move_axis(k, 2, 3))
+    scores = emit("mul", scores, scale or 1 / math.sqrt(number(q.dims[3]) or 1))
+    if softcap:
+        scores = emit("mul", emit("tanh", emit("div", scores, softcap)), softcap)
+    if mask is not None:
+        scores = emit("add", scores, additive(emit, mask, q))
+    return emit("matmul", _probabilities(emit, scores, sink), v)
+
+
+def _shared_heads(emit: Emitter, x: Value, heads: Dim) -> Value:
+    """Keys or values with each head repeated for the queries that share it."""
+    batch, own, length, size = x.dims
+    if own == heads:
+        return x
+    return emit.flatten(emit("expand", emit.unsqueeze(x, [2]), shape=(batch, own, heads // own, length, size)), 1, 2)
+
+
+def _probabilities(emit: Emitter, scores: Value, sink: Value | None) -> Value:
+    """A query that sees no key gets zeros."""
+    if sink is None:
+        is_blind = emit("equal", emit("reduce", scores, mode="max", axes=[3], keepdims=True), -math.inf)
+        return emit("where", is_blind, 0, emit("softmax", scores, axis=3))
+    column = emit("expand", emit.reshape(sink, (-1, 1, 1)), shape=(*scores.dims[:3], 1))
+    return emit.slice(emit("softmax", emit("concat", scores, column, axis=3), axis=3), 3, 0, scores.dims[3])
+
+
+def _reach(op: Call, name: str) -> int | None:
+    size: int = op.get(name, -1)
+    return size if size >= 0 else None
 
 
 @rule("Attention")
 def _attention(op: Call) -> Results:
-    emit, q, k, v, mask, past = op.emit, op[0], op[1], op[2], op.optional(3), op.optional(4)
+    emit, mask, past, lengths = op.emit, op.optional(3), op.optional(4), op.optional(6)
+    q, k, v = (op.ranked(port, 3, 4) for port in range(3))
     op.ignore("q_num_heads", "kv_num_heads", "qk_matmul_output_mode", "softmax_precision")
-    op.allow(softcap=0.0, left_window_size=-1, right_window_size=-1)
     if q.rank == 3:
-        q, k, v = _heads(emit, q, op.need("q_num_heads")), *(_heads(emit, x, op.need("kv_num_heads")) for x in (k, v))
-    k, v = _after(emit, past, k), _after(emit, op.optional(5), v)
-    if op.optional(6) is not None:
-        op.approximate("a length per sequence")
-    if mask is not None and mask.dims[-1] != k.dims[2]:
+        q = split_heads(emit, q, op.count("q_num_heads"))
+    k, v = (split_heads(emit, x, op.count("kv_num_heads")) if x.rank == 3 else x for x in (k, v))
+    k, v = after_past(emit, past, k), after_past(emit, op.optional(5), v)
+    if mask is not None and mask.rank and mask.dims[-1] != k.dims[2]:
         pads = [(0, 0)] * (mask.rank - 1) + [(0, k.dims[2] - mask.dims[-1])]
         mask = emit("pad", mask, pads=pads, value=False if mask.dtype == "bool" else -math.inf)
-    result = _attend(op, q, k, v, mask, bool(op.get("is_causal")), past.dims[2] if past else 0)
+    offset: Dim | Value = 0
+    if past is not None:
+        offset = past.dims[2]
+    elif lengths is not None:
+        offset = emit("sub", lengths, emit.select(emit("shape", q), 0, 2))
+    behind, ahead = _reach(op, "left_window_size"), _reach(op, "right_window_size")
+    result = attend(op, q, k, v, mask, Visibility(offset, behind, 0 if op.get("is_causal") else ahead, lengths))
     scores = op.side_output(3, (*q.dims[:3], k.dims[2]), q.dtype)
-    return _merged(emit, result) if op[0].rank == 3 else result, k, v, scores
+    return merge_heads(emit, result) if op[0].rank == 3 else result, k, v, scores
 
 
-def _padding_mask(op: Call, mask: Value | None, k: Value) -> Value | None:
-    """onnxruntime takes a length per sequence, a flag per key, or a flag per query and key."""
-    emit, blocked = op.emit, op.get("mask_filter_value", -10000.0)
-    if mask is None:
-        return None
-    if mask.rank == 1 and mask.dims[0] == k.dims[0]:
-        places = emit("range", start=0, stop=k.dims[2], step=1, dtype=mask.dtype)
-        kept = emit("less", places, emit.unsqueeze(mask, (1, 2, 3)))
-    elif mask.rank in (2, 3):
-        kept = emit("greater", emit.unsqueeze(mask, (1, 2) if mask.rank == 2 else (1,)), 0)
+@rule("ai.onnx.preview.FlexAttention")
+def _flex_attention(op: Call) -> Value:
+    """This is the form without subgraphs that change the scores."""
+    op.ignore("softmax_precision")
+    return attend(op, op[0], op[1], op[2], None, Visibility())
+
+
+def rotated(emit: Emitter, x: Value, cos: Value, sin: Value, is_interleaved: bool) -> Value:
+    """`x` is [batch, heads, length, size], and the angles are [batch, length, half of what is rotated]."""
+    half = number(cos.dims[-1])
+    cos, sin = emit.unsqueeze(cos, [1]), emit.unsqueeze(sin, [1])
+    if is_interleaved:
+        a, b = emit.slice(x, -1, 0, 2 * half, 2), emit.slice(x, -1, 1, 2 * half, 2)
     else:
-        op.approximate("a mask of starts and ends")
-        return None
-    return _additive(emit, kept, k, blocked)
-
-
-def _fused(op: Call, q: Value, k: Value, v: Value, padding: Value | None, bias: Value | None, past: Dim) -> Value:
-    mask = _padding_mask(op, padding, k)
-    mask = bias if mask is None else plus(op.emit, mask, bias)
-    return _merged(op.emit, _attend(op, q, k, v, mask, bool(op.get("unidirectional")), past))
-
-
-def projected_attention(
-    op: Call, x: Value, weight: Value, padding: Value | None, past: Value | None, bias: Value | None
-) -> Results:
-    """The weight is [in, query + key + value], and the past holds keys and values along its first axis."""
-    emit = op.emit
-    op.allow(do_rotary=0, past_present_share_buffer=0, rotary_embedding_dim=0)
-    projected = emit("linear", x, emit.transpose(weight, (1, 0)), op.optional(2))
-    parts = emit.split(projected, 2, op.get("qkv_hidden_sizes") or [weight.dims[1] // 3] * 3)
-    q, k, v = (_heads(emit, part, op.need("num_heads")) for part in parts)
-    k, v = (_after(emit, past and emit.select(past, 0, index), each) for index, each in enumerate((k, v)))
-    result = _fused(op, q, k, v, padding, bias, past.dims[3] if past else 0)
-    return result, emit.stack((k, v), 0) if op.wants(1) else None
-
-
-@rule(f"{CONTRIB}Attention")
-def _contrib_attention(op: Call) -> Results:
-    return projected_attention(op, op[0], op[1], op.optional(3), op.optional(4), op.optional(5))
-
-
-def _queries_keys_values(op: Call) -> list[Value]:
-    """They come apart, with heads or without, or packed along the last axis but one."""
-    emit, count, bias = op.emit, op.need("num_heads"), op.optional(3)
-    parts = []
-    for x in filter(None, op.inputs[:3]):
-        if x.rank == 5:
-            parts += [emit.flatten(emit.select(x, 3, index), 2) for index in range(min(number(x.dims[3]), 3))]
-        else:
-            parts.append(x)
-    if bias is not None:
-        sizes = [x.dims[2] if x.rank == 3 else x.dims[1] * x.dims[3] for x in parts]
-        biases = emit.split(bias, 0, sizes)
-        parts = [emit("add", x, term) if x.rank == 3 else x for x, term in zip(parts, biases, strict=True)]
-    return [_heads(emit, x, count) if x.rank == 3 else x for x in parts]
-
-
-@rule(f"{CONTRIB}MultiHeadAttention")
-def _multi_head_attention(op: Call) -> Results:
-    (q, k, v), past = _queries_keys_values(op), op.optional(6)
-    if op.optional(8) is None:
-        k, v = _after(op.emit, past, k), _after(op.emit, op.optional(7), v)
-    else:
-        op.approximate("a cache of fixed size")
-        k, v = op[6], op[7]
-    result = _fused(op, q, k, v, op.optional(4), op.optional(5), past.dims[2] if past else 0)
-    return result, k, v, op.side_output(3, (*q.dims[:3], k.dims[2]), q.dtype)
-
-
-@rule(f"{CONTRIB}GroupQueryAttention")
-def _group_query_attention(op: Call) -> Results:
-    """Counted for a full past: how much of it is in use is an input."""
-    emit, counts = op.emit, [op.need("num_heads"), *[op.need("kv_num_heads")] * 2]
-    if op.optional(1) is None:
-        parts = emit.split(op[0], 2, [op[0].dims[2] // sum(counts) * count for count in counts])
-    else:
-        parts = [op[0], op[1], op[2]]
-    q, k, v = (_heads(emit, *pair) for pair in zip(parts, counts, strict=True))
-    k, v = _after(emit, op.optional(3), k), _after(emit, op.optional(4), v)
-    op.approximate("a length per sequence")
-    return _merged(emit, _attend(op, q, k, v, op.optional(10), True, 0)), k, v
-
-
-def _rotated(op: Call, cos: Value, sin: Value, count: Dim) -> Value:
-    """The angles are [batch, length, half of what is rotated]."""
-    emit = op.emit
-    x = _heads(emit, op[0], count) if op[0].rank == 3 else op[0]
-    half = op.get("rotary_embedding_dim", 0) // 2 or number(cos.dims[-1])
-    cos, sin = (emit.unsqueeze(emit.slice(angles, -1, 0, half), [1]) for angles in (cos, sin))
-    is_interleaved = op.get("interleaved")
-    bounds = ((0, 2 * half, 2), (1, 2 * half, 2)) if is_interleaved else ((0, half, 1), (half, 2 * half, 1))
-    a, b = (emit.slice(x, -1, *each) for each in bounds)
+        a, b = emit.split(x, -1, [half, half])
     parts = [
         emit("sub", emit("mul", a, cos), emit("mul", b, sin)),
         emit("add", emit("mul", a, sin), emit("mul", b, cos)),
@@ -154,23 +158,22 @@ def _rotated(op: Call, cos: Value, sin: Value, count: Dim) -> Value:
         parts = [emit.flatten(emit.stack(parts, -1), -2)]
     if x.dims[-1] != 2 * half:
         parts.append(emit.slice(x, -1, 2 * half, None))
-    result = emit("concat", *parts, axis=-1)
-    return _merged(emit, result) if op[0].rank == 3 else result
+    return emit("concat", *parts, axis=-1)
+
+
+def rotary_embedding(op: Call, cos: Value, sin: Value, heads: Dim) -> Value:
+    emit, x = op.emit, op.ranked(0, 3, 4)
+    op.require(cos.rank == sin.rank == 3 and (x.rank == 4 or heads != 0), "its heads or its angles are missing")
+    if half := op.get("rotary_embedding_dim", 0) // 2:
+        cos, sin = emit.slice(cos, -1, 0, half), emit.slice(sin, -1, 0, half)
+    if x.rank == 4:
+        return rotated(emit, x, cos, sin, op.get("interleaved"))
+    return merge_heads(emit, rotated(emit, split_heads(emit, x, heads), cos, sin, op.get("interleaved")))
 
 
 @rule("RotaryEmbedding")
-def _rotary(op: Call) -> Value:
-    places = op.optional(3)
-    cos, sin = (table if places is None else op.emit("gather", table, places) for table in (op[1], op[2]))
-    return _rotated(op, cos, sin, op.get("num_heads", 0))
-
-
-@rule(f"{CONTRIB}RotaryEmbedding")
-def _contrib_rotary(op: Call) -> Value:
-    emit, x, places = op.emit, op[0], op[1]
-    op.allow(scale=1.0, is_packed_batching=0)
-    if places.rank < 2:  # only the first position
-        steps = emit("range", start=0, stop=x.dims[-2], step=1, dtype=places.dtype)
-        places = emit.unsqueeze(emit("add", steps, places), [0])
-    count = op.get("num_heads") or x.dims[-1] // (2 * op[2].dims[-1])
-    return _rotated(op, emit("gather", op[2], places), emit("gather", op[3], places), count)
+def _rotary_embedding(op: Call) -> Value:
+    cos, sin, places = op[1], op[2], op.optional(3)
+    if places is not None:
+        cos, sin = op.emit("gather", cos, places), op.emit("gather", sin, places)
+    return rotary_embedding(op, cos, sin, op.get("num_heads", 0))

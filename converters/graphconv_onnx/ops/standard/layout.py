@@ -1,17 +1,9 @@
-"""Ops that rearrange tensors, make them, or tell their shape."""
+"""Ops that rearrange tensors or tell their shape."""
 
 from collections.abc import Sequence
 
-from graphconv.errors import UnknownError
-from graphconv.ir import UNKNOWN, Dim, Symbol, TensorType, Value, product
-from graphconv.ops import axis_of, items, number
-from graphconv_onnx.ops.call import CONTRIB, RULES, Call, Results, rule
-
-
-def axes_of(op: Call, port: int, rank: int) -> list[int]:
-    """The axes that an optional attribute or input names, or else all."""
-    axes = op.numbers("axes", port)
-    return list(range(rank)) if axes is None else [axis_of(axis, rank) for axis in axes]
+from graphconv.convert import UNKNOWN, Dim, Symbol, TensorType, Value, number, product
+from graphconv_onnx.ops.call import CONTRIB, Call, Results, rule
 
 
 @rule("Shape")
@@ -21,12 +13,55 @@ def _shape(op: Call) -> Value:
     return shape if (start, end) == (0, None) else op.emit.slice(shape, 0, start, end)
 
 
+@rule("Size")
+def _size(op: Call) -> Value:
+    return op.emit("reduce", op.emit("shape", op[0]), mode="prod")
+
+
 @rule("Reshape")
 def _reshape(op: Call) -> Value:
-    x, shape = op[0], op.sizes("shape", 1)
-    if not op.get("allowzero") and 0 in shape:
-        shape = tuple(dim if dim != 0 else UNKNOWN if x.shape is None else x.shape[i] for i, dim in enumerate(shape))
-    return op.emit.reshape(x, shape)
+    """A size of 0 stands for the input's size on that axis, unless `allowzero` is set."""
+    if op[0] in op.context.unpacked:
+        return _reshape_unpacked(op)
+    if op.native.inputs[0] in op.context.blocked:
+        return _reshape_blocked(op)
+    x, shape, copies_zeros = op[0], op.sizes("shape", 1), not op.get("allowzero")
+    if copies_zeros and 0 in shape:
+        old = (*(x.shape or ()), *[UNKNOWN] * len(shape))
+        shape = tuple(old[axis] if dim == 0 else dim for axis, dim in enumerate(shape))
+    if all_known(shape) or op.optional(1) is None:
+        return op.emit.reshape(x, shape)
+    target = op[1]
+    if copies_zeros:
+        old_sizes = op.emit("concat", op.emit("shape", x), target, axis=0)
+        target = op.emit("where", op.emit("equal", target, 0), op.emit.slice(old_sizes, 0, 0, len(shape)), target)
+    return op.emit("reshape_to", x, target, shape=[UNKNOWN if dim == -1 else dim for dim in shape])
+
+
+def _reshape_unpacked(op: Call) -> Value:
+    """A Reshape of packed bytes, whose last axis holds several elements per byte now that they are unpacked."""
+    *leading, last = op.sizes("shape", 1) or (1,)
+    op.ignore("allowzero")
+    per_byte = op.context.unpacked[op[0]]
+    leading = [old if size == 0 else size for size, old in zip(leading, (*op[0].dims, *leading), strict=False)]
+    result = op.emit("reshape", op[0], shape=(*leading, last if last == -1 else last * per_byte))
+    op.context.unpacked[result] = per_byte
+    return result
+
+
+def _reshape_blocked(op: Call) -> Value:
+    """onnxruntime gives NCHWc blocks an axis of their own around an op that broadcasts, then merges it."""
+    emit, x, target = op.emit, op.ranked(0, 4, 5), op.sizes("shape", 1)
+    op.ignore("allowzero")
+    op.require(len(target) + x.rank == 9, "it reshapes channels that are in blocks")
+    if x.rank == 5:
+        return emit.flatten(emit.move_axis(x, -1, 2), 1, 2)
+    return emit.move_axis(emit.unflatten(x, 1, (-1, target[-1])), 2, -1)
+
+
+def all_known(sizes: Sequence[Dim]) -> bool:
+    """Whether each size is a number, or follows from the shapes of other tensors. Otherwise the data decides it."""
+    return not any(size is UNKNOWN for size in sizes)
 
 
 @rule("Flatten")
@@ -37,8 +72,15 @@ def _flatten(op: Call) -> Value:
 
 @rule("Squeeze")
 def _squeeze(op: Call) -> Value:
-    x, axes = op[0], op.numbers("axes", 1)
+    x, axes = op[0], op.integers("axes", 1)
     return op.emit.squeeze(x, axes or [axis for axis, dim in enumerate(x.dims) if number(dim) == 1])
+
+
+@rule("Unsqueeze", f"{CONTRIB}ExpandDims")
+def _unsqueeze(op: Call) -> Value:
+    axes = op.integers("axes", 1)
+    op.require(axes is not None, "it names no axes")
+    return op.emit.unsqueeze(op[0], axes)
 
 
 @rule("Transpose")
@@ -51,43 +93,38 @@ def _concat(op: Call) -> Value:
     return op.emit("concat", *op.given, axis=op.get("axis", 1))
 
 
-@rule("Split")
-def _split(op: Call) -> Results:
-    x, count = op[0], len(op.outputs)
-    axis = axis_of(op.get("axis", 0), x.rank)
-    op.ignore("num_outputs")
-    if op.optional(1) is not None or op.get("split"):
-        return op.emit.split(x, axis, op.sizes("split", 1))
-    length = x.dims[axis]
-    part = -(-length // count)
-    return op.emit.split(x, axis, [part] * (count - 1) + [length - part * (count - 1)])
+@rule("Expand")
+def _expand(op: Call) -> Value:
+    emit, x, shape = op.emit, op[0], op.sizes("shape", 1)
+    if all_known(shape):
+        return emit("expand", x, shape=shape)
+    # The input and the shape broadcast against each other, so a size of 1 on either side gives way.
+    rank = max(x.rank, len(shape))
+    x = emit.unsqueeze(x, range(rank - x.rank))
+    target = emit("pad", op[1], pads=[(rank - len(shape), 0)], value=1) if rank > len(shape) else op[1]
+    target = emit("where", emit("equal", target, 1), emit("shape", x), target)
+    wanted = (1,) * (rank - len(shape)) + shape
+    return emit("expand_to", x, target, shape=list(map(_expanded_size, x.dims, wanted)))
 
 
-@rule("Slice")
-def _slice(op: Call) -> Value:
-    x, starts, ends = op[0], op.sizes("starts", 1), op.sizes("ends", 2)
-    axes = op.numbers("axes", 3) or range(len(starts))
-    steps = op.numbers("steps", 4) or [1] * len(starts)
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        length = x.dims[axis_of(axis, x.rank)]
-        if step < 0 and isinstance(start, int) and isinstance(length, int):
-            start = max(start, -length)  # where Python would take nothing
-        x = op.emit.slice(x, axis, start, end, step)
-    return x
+def _expanded_size(old: Dim, wanted: Dim) -> Dim:
+    is_settled = wanted == 1 or (not isinstance(old, Symbol) and old != 1)
+    return old if is_settled else wanted
 
 
-@rule("Pad")
-def _pad(op: Call) -> Value:
-    x, amounts, value = op[0], op.sizes("paddings" if op.opset < 2 else "pads", 1), op.optional(2)
-    axes = axes_of(op, 3, x.rank)
-    pairs = dict(zip(axes, zip(amounts[: len(axes)], amounts[len(axes) :], strict=True), strict=True))
-    filler = op.get("value", 0.0)
-    if value is not None and value.const is None:
-        op.approximate("a value from the data")
-    elif value is not None and value.size:
-        filler = items(value)[0]
-    pads = [pairs.get(axis, (0, 0)) for axis in range(x.rank)]
-    return op.emit("pad", x, pads=pads, mode=op.get("mode", "constant"), value=filler)
+@rule("Tile")
+def _tile(op: Call) -> Value:
+    emit, x, repeats = op.emit, op[0], op.sizes("repeats", 1)
+    if all_known(repeats):
+        return emit("tile", x, repeats=repeats)
+    op.require(len(repeats) == x.rank, "it needs one count per axis")
+    # Each axis gets a new one before it, along which the tensor repeats.
+    sizes = emit("shape", x)
+    spread = emit.unsqueeze(x, range(0, 2 * x.rank, 2))
+    pairs = list(zip(repeats, x.dims, strict=True))
+    target = emit.flatten(emit.stack([op[1], sizes], 1))
+    spread = emit("expand_to", spread, target, shape=[size for pair in pairs for size in pair])
+    return emit("reshape_to", spread, emit("mul", op[1], sizes), shape=[count * size for count, size in pairs])
 
 
 def _rearranged(op: Call, split: Sequence[Dim], perm: Sequence[int], shape: Sequence[Dim]) -> Value:
@@ -96,80 +133,37 @@ def _rearranged(op: Call, split: Sequence[Dim], perm: Sequence[int], shape: Sequ
 
 @rule("DepthToSpace")
 def _depth_to_space(op: Call) -> Value:
-    (n, c, h, w), block = op[0].dims, op.need("blocksize")
+    (n, c, h, w), block = op.ranked(0, 4).dims, op.count("blocksize")
     depth = c // (block * block)
     shape = (n, depth, h * block, w * block)
-    if op.get("mode", "DCR") == "DCR":
+    if op.choice("mode", "DCR", "CRD") == "DCR":
         return _rearranged(op, (n, block, block, depth, h, w), (0, 3, 4, 1, 5, 2), shape)
     return _rearranged(op, (n, depth, block, block, h, w), (0, 1, 4, 2, 5, 3), shape)
 
 
 @rule("SpaceToDepth")
 def _space_to_depth(op: Call) -> Value:
-    (n, c, h, w), block = op[0].dims, op.need("blocksize")
-    perm = (0, 3, 5, 1, 2, 4) if op.get("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4)
+    (n, c, h, w), block = op.ranked(0, 4).dims, op.count("blocksize")
+    perm = (0, 3, 5, 1, 2, 4) if op.choice("mode", "DCR", "CRD") == "DCR" else (0, 1, 3, 5, 2, 4)
     h, w = h // block, w // block
     return _rearranged(op, (n, c, h, block, w, block), perm, (n, c * block * block, h, w))
 
 
-@rule("Trilu", f"{CONTRIB}Trilu")
-def _trilu(op: Call) -> Results:
-    offset = op.optional(1)
-    if offset is not None and offset.const is None:
-        return op.opaque(TensorType(op[0].shape, op[0].dtype))
-    return op.emit("trilu", op[0], upper=bool(op.get("upper", 1)), k=op.scalar("k", 1, 0))
+@rule("BitCast", runs=False)
+def _bit_cast(op: Call) -> Results:
+    return op.opaque(TensorType(op[0].shape, op.dtype("to", None)))
 
 
-@rule("ConstantOfShape")
-def _constant_of_shape(op: Call) -> Value:
-    tensor = op.get("value")
-    if tensor is not None and not tensor.is_present:
-        raise UnknownError("its value is in a side file that is not at hand")
-    value, dtype = (0.0, "float32") if tensor is None else (tensor.array().item(), tensor.dtype)
-    return op.emit("fill", shape=op.sizes("shape", 0), value=value, dtype=dtype)
+@rule("Optional", "OptionalGetElement")
+def _optional(op: Call) -> Results:
+    """An optional value that is present is shown as what it holds."""
+    held = op.optional(0)
+    return op.opaque(TensorType()) if held is None or held.shape is None else held
 
 
-@rule("Range", f"{CONTRIB}Range")
-def _range(op: Call) -> Results:
-    if any(value.const is None or UNKNOWN in items(value) for value in op.given):
-        return op.opaque(TensorType((UNKNOWN,), op[0].dtype))
-    start, stop, step = items(op[0])[0], items(op[1])[0], op.scalar("delta", 2, 1)
-    return op.emit("range", start=start, stop=stop, step=step, dtype=op[0].dtype)
-
-
-@rule("EyeLike")
-def _eye_like(op: Call) -> Value:
-    ones, k = op.emit("fill", shape=op[0].dims, value=1, dtype=op.dtype("dtype", op[0].dtype)), op.get("k", 0)
-    return op.emit("trilu", op.emit("trilu", ones, upper=True, k=k), upper=False, k=k)
-
-
-@rule("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
-def _random(op: Call) -> Value:
-    shape, dtype = (op[0].dims, op[0].dtype) if op.inputs else (op.need("shape"), "float32")
-    is_normal = "Normal" in op.type
-    first, second = ("mean", "scale") if is_normal else ("low", "high")
-    if any(isinstance(dim, Symbol) and not dim.names for dim in shape):
-        op.approximate("sizes from the data")
-    return op.emit(
-        "random",
-        shape=shape,
-        dtype=op.dtype("dtype", dtype),
-        distribution="normal" if is_normal else "uniform",
-        parameters=(op.get(first, 0.0), op.get(second, 1.0)),
-    )
-
-
-RULES.update(
-    {
-        "Size": lambda op: op.emit("reduce", op.emit("shape", op[0]), mode="prod"),
-        "Unsqueeze": lambda op: op.emit.unsqueeze(op[0], op.numbers("axes", 1)),
-        "Expand": lambda op: op.emit("expand", op[0], shape=op.sizes("shape", 1)),
-        "Tile": lambda op: op.emit("tile", op[0], repeats=op.sizes("repeats", 1)),
-        "ReverseSequence": lambda op: op.opaque(TensorType(op[0].shape, op[0].dtype)),
-        "BitCast": lambda op: op.opaque(TensorType(op[0].shape, op.dtype("to", None))),
-        "Bernoulli": lambda op: op.opaque(TensorType(op[0].shape, op.dtype("dtype", op[0].dtype)), flops=op[0].size),
-        "Multinomial": lambda op: op.opaque(
-            TensorType((op[0].dims[0], op.get("sample_size", 1)), op.dtype("dtype", "int32")), flops=op[0].size
-        ),
-    }
-)
+@rule("OptionalHasElement")
+def _has_element(op: Call) -> Results:
+    held = op.optional(0)
+    if held is not None and held.shape is None:
+        return op.opaque(TensorType((), "bool"))
+    return op.emit("fill", shape=(), value=held is not None, dtype="bool")

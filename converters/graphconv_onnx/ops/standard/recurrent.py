@@ -1,15 +1,15 @@
 """LSTM, GRU and RNN."""
 
-from graphconv.ir import Value
-from graphconv.ops import Emitter, items
+from graphconv.convert import Emitter, Value, items
 from graphconv_onnx.ops.call import Call, Results, rule
 
 _GATES = {"LSTM": (0, 2, 3, 1), "GRU": (1, 0, 2), "RNN": (0,)}
 """Where ONNX keeps each of the kind's gates: it has i, o, f, c and z, r, h."""
-_ACTIVATIONS = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh")}
+_ACTIVATIONS = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh"), "RNN": ("tanh",)}
+_RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
-def _regated(emit: Emitter, x: Value, order: tuple[int, ...]) -> Value:
+def _in_gate_order(emit: Emitter, x: Value, order: tuple[int, ...]) -> Value:
     if len(order) == 1:
         return x
     gates = emit.split(x, 0, [x.dims[0] // len(order)] * len(order))
@@ -17,36 +17,46 @@ def _regated(emit: Emitter, x: Value, order: tuple[int, ...]) -> Value:
 
 
 def _cell(op: Call, family: str, direction: int) -> str:
-    usual = _ACTIVATIONS.get(family, ("tanh",))
-    names = tuple(name.lower() for name in op.get("activations", ()))[direction * len(usual) :][: len(usual)] or usual
+    usual = _ACTIVATIONS[family]
+    first = direction * len(usual)
+    names = tuple(name.lower() for name in op.get("activations", ())[first : first + len(usual)]) or usual
     if family == "RNN" and names == ("relu",):
         return "relu"
     if names != usual:
-        op.approximate(f"the activations {', '.join(names)}")
+        op.cost_only(f"the activations {', '.join(names)}")
     if family == "GRU":
         return "gru" if op.get("linear_before_reset") else "gru_reset_first"
     return "lstm" if family == "LSTM" else "tanh"
 
 
+def _biases(op: Call, family: str, direction: int) -> list[Value | None]:
+    """The bias for the input, and that for the state."""
+    if op.optional(3) is None:
+        return [None, None]
+    both = op.emit.select(op.ranked(3, 2), 0, direction)
+    halves = op.emit.split(both, 0, [both.dims[0] // 2] * 2)
+    return [_in_gate_order(op.emit, half, _GATES[family]) for half in halves]
+
+
 def recurrent(op: Call, family: str, w: Value, r: Value) -> Results:
     """The weights have one entry per direction. With `layout`, the batch comes first in all else."""
-    emit, order, is_batch_first = op.emit, _GATES[family], bool(op.get("layout"))
-    x = emit.move_axis(op[0], 0, 1) if is_batch_first else op[0]
-    bias, lengths = op.optional(3), op.optional(4)
+    emit, x, is_batch_first = op.emit, op.ranked(0, 3), bool(op.get("layout"))
+    op.require(w.rank == r.rank == 3, "its weights have the wrong rank")
     op.allow(input_forget=0, output_sequence=1, activation_alpha=(), activation_beta=())
+    if is_batch_first:
+        x = emit.move_axis(x, 0, 1)
+    lengths = op.optional(4)
     if lengths is not None and (lengths.const is None or set(items(lengths)) != {x.dims[0]}):
-        op.approximate("a length per sequence")
+        op.cost_only("a length per sequence")
     if op.optional(7) is not None:
-        op.approximate("peepholes")
+        op.cost_only("peepholes")
+    direction_axis = 1 if is_batch_first else 0
     runs = []
-    backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[op.get("direction", "forward")]
-    for direction, reverse in enumerate(backwards):
-        weights = [_regated(emit, emit.select(each, 0, direction), order) for each in (w, r)]
-        halves = emit.split(emit.select(bias, 0, direction), 0, [bias.dims[1] // 2] * 2) if bias else []
-        biases = [_regated(emit, half, order) for half in halves] or (None, None)
-        states = [each and emit.select(each, int(is_batch_first), direction) for each in map(op.optional, (5, 6))]
-        cell = _cell(op, family, direction)
-        runs.append(emit.several("recurrent", x, *weights, *biases, *states, cell=cell, reverse=reverse))
+    for direction, reverse in enumerate(_RUNS_BACKWARDS[op.choice("direction", *_RUNS_BACKWARDS)]):
+        weights = [_in_gate_order(emit, emit.select(each, 0, direction), _GATES[family]) for each in (w, r)]
+        states = [state and emit.select(state, direction_axis, direction) for state in map(op.optional, (5, 6))]
+        operands = (x, *weights, *_biases(op, family, direction), *states)
+        runs.append(emit.several("recurrent", *operands, cell=_cell(op, family, direction), reverse=reverse))
     results = []
     for port, parts in enumerate(zip(*runs, strict=True)):
         stacked = emit.stack(parts, -3) if op.wants(port) else None

@@ -1,116 +1,121 @@
-"""Ops that sample images, and Fourier transforms."""
+"""Ops that sample images."""
 
-import math
 from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from graphconv.ir import UNKNOWN, Dim, Shape, TensorType, Value
-from graphconv.ops import axis_of, items, number
-from graphconv.ops.kind import replaced
+from graphconv.convert import UNKNOWN, Dim, Shape, Symbol, TensorType, Value, axis_of, items, literal, number, product
 from graphconv_onnx.ops.call import CONTRIB, Call, Results, rule
+from graphconv_onnx.ops.standard.layout import all_known
 
 _MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
+_COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn", "align_corners")
+_ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_EXACT_DENOMINATORS = (1, 2, 4, 8, 16, 32)
 
 
 def _times(size: Dim, scale: float) -> Dim:
-    """Runtimes multiply in float32, where 10 times 0.7 is 7."""
-    if float(scale).is_integer():
-        return size * int(scale)
-    return int(np.float32(size) * np.float32(scale)) if isinstance(size, int) else UNKNOWN
+    """Runtimes multiply in float32, where 10 times 0.7 is 7. An open size can only follow a scale that is exact."""
+    ratio = Fraction(scale)
+    if ratio.denominator in _EXACT_DENOMINATORS:
+        return size * ratio.numerator // ratio.denominator
+    return UNKNOWN if isinstance(size, Symbol) else int(np.float32(size) * np.float32(scale))
 
 
-def _target(op: Call, axes: Sequence[int]) -> tuple[Shape, Sequence[float] | None]:
-    """The new sizes of `axes`, and their scales where those are not the ratios of the sizes."""
-    old = [op[0].dims[axis] for axis in axes]
-    policy = op.get("keep_aspect_ratio_policy", "stretch")
-    if (given := op.optional(3)) is not None and given.size != 0:
-        sizes = op.sizes("sizes", 3)
-        if policy == "stretch":
-            return sizes, None
-        scale = (min if policy == "not_larger" else max)(number(a) / number(b) for a, b in zip(sizes, old, strict=True))
-        return tuple(int(number(size) * scale + 0.5) for size in old), [scale] * len(axes)
+def _sizes_input(op: Call) -> Value | None:
+    given = op.optional(3)
+    return None if given is None or given.size == 0 else given
+
+
+def _scales_input(op: Call) -> Value:
+    if op.has("height_scale"):  # the first Upsample
+        return literal([1, 1, op.need("height_scale"), op.need("width_scale")], "float32")
     given = op.optional(2 if op.type == "Resize" and op.opset >= 11 else 1)
-    if given is not None and given.const is None:
-        op.approximate("scales from the data")
-        return (UNKNOWN,) * len(axes), None
-    scales = op.need("scales") if given is None else items(given)
-    return tuple(_times(*pair) for pair in zip(old, scales, strict=True)), scales
+    return given or literal(op.get_list("scales", float), "float32")
+
+
+def _target(op: Call, old: Shape) -> tuple[Shape, Sequence[float] | None]:
+    """The new sizes of the resized axes, and their scales where those are not the ratios of the sizes."""
+    policy = op.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+    if _sizes_input(op) is None:
+        given = _scales_input(op)
+        if given.const is None:
+            return (UNKNOWN,) * len(old), None
+        scales = items(given)
+        is_valid = len(scales) == len(old) and all(isinstance(scale, float) and 0 < scale < 2**31 for scale in scales)
+        op.require(is_valid, "it needs one positive scale per axis")
+        return tuple(map(_times, old, scales)), scales
+    op.optional(2)  # with sizes, the scales are empty
+    sizes = op.sizes("sizes", 3)
+    op.require(len(sizes) == len(old) and 0 not in old, "it needs one size per axis")
+    if policy == "stretch":
+        return sizes, None
+    ratios = [number(new) / number(size) for new, size in zip(sizes, old, strict=True)]
+    scale = min(ratios) if policy == "not_larger" else max(ratios)
+    return tuple(int(number(size) * scale + 0.5) for size in old), [scale] * len(old)
+
+
+def _sampling(op: Call, scales: Sequence[float] | None) -> dict[str, Any]:
+    mode = _MODES[op.choice("mode", *_MODES)]
+    op.allow(antialias=0, exclude_outside=0)
+    if op.type == "Upsample" or op.opset < 11:
+        shrinks, grows = min(scales or [1]) < 1, max(scales or [1]) > 1
+        if mode == "nearest" and shrinks and grows:
+            op.cost_only("a rounding per axis")
+        return {"mode": mode, "coordinates": "asymmetric", "rounding": "ceil" if shrinks else "floor"}
+    op.optional(1)  # the region of interest
+    op.ignore("extrapolation_value")
+    coordinates = op.choice("coordinate_transformation_mode", *_COORDINATES, "asymmetric", "tf_crop_and_resize")
+    if coordinates == "tf_crop_and_resize":  # the only mode that uses those two
+        op.cost_only("a region of interest")
+        coordinates = "align_corners"
+    rounding, cubic_a = op.choice("nearest_mode", *_ROUNDINGS), op.get("cubic_coeff_a", -0.75)
+    return {"mode": mode, "coordinates": coordinates, "rounding": rounding, "cubic_a": cubic_a}
 
 
 @rule("Resize", "Upsample")
 def _resize(op: Call) -> Value:
-    x, mode = op[0], op.get("mode", "nearest")
+    x = op[0]
     axes = [axis_of(axis, x.rank) for axis in op.get("axes") or range(x.rank)]
-    sizes, scales = _target(op, axes)
-    is_old = op.type == "Upsample" or op.opset < 11
-    coordinates = op.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
-    rounding = op.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
-    if coordinates == "tf_crop_and_resize":
-        op.approximate(coordinates)
-        coordinates = "align_corners"
-    else:
-        op.ignore("extrapolation_value")
-    if is_old and mode == "nearest" and min(scales or [1]) < 1:
-        rounding = "ceil"
-        if max(scales or [1]) > 1:
-            op.approximate("a rounding per axis")
-    op.allow(antialias=0, exclude_outside=0)
-    new, factors = dict(zip(axes, sizes, strict=True)), dict(zip(axes, scales or (), strict=False))
-    return op.emit(
-        "resize",
-        x,
-        sizes=[new.get(axis, size) for axis, size in enumerate(x.dims)],
-        scales=scales and [factors.get(axis, 1.0) for axis in range(x.rank)],
-        mode=_MODES[mode],
-        coordinates=coordinates,
-        rounding=rounding,
-        cubic_a=op.get("cubic_coeff_a", -0.75),
-    )
+    op.require(x.rank > 0, "its input is a scalar")
+    new_sizes, new_scales = _target(op, tuple(x.dims[axis] for axis in axes))
+    sizes, scales = list(x.dims), [1.0] * x.rank
+    for index, axis in enumerate(axes):
+        sizes[axis] = new_sizes[index]
+        scales[axis] = new_scales[index] if new_scales else 1.0
+    sampling = _sampling(op, new_scales)
+    if all_known(sizes):
+        return op.emit("resize", x, sizes=sizes, scales=scales if new_scales else None, **sampling)
+    given = _sizes_input(op)
+    target = given or _scales_input(op)
+    if axes != list(range(x.rank)):
+        unchanged = op.emit("shape", x) if given else literal([1] * x.rank, target.dtype)
+        target = op.emit("scatter_elements", unchanged, literal(axes, "int64"), target, axis=0)
+    return op.emit("resize_by", x, target, shape=sizes, **sampling)
 
 
 @rule("GridSample", f"{CONTRIB}GridSample")
 def _grid_sample(op: Call) -> Value:
-    mode, padding, corners = op.get("mode", "linear"), op.get("padding_mode", "zeros"), bool(op.get("align_corners"))
-    return op.emit("grid_sample", op[0], op[1], mode=_MODES[mode], padding=padding, align_corners=corners)
+    mode = _MODES[op.choice("mode", "linear", *_MODES)]
+    padding, corners = op.choice("padding_mode", "zeros", "border", "reflection"), bool(op.get("align_corners"))
+    return op.emit("grid_sample", op[0], op[1], mode=mode, padding=padding, align_corners=corners)
 
 
-@rule("AffineGrid")
+@rule("AffineGrid", runs=False)
 def _affine_grid(op: Call) -> Results:
-    batch, _, *sizes = op.sizes("size", 1)
-    grid = Value((batch, *sizes, len(sizes)), op[0].dtype)
-    return op.opaque(TensorType(grid.shape, grid.dtype), flops=grid.size * 2 * len(sizes))
+    target = op.sizes("size", 1)
+    op.require(len(target) > 2, "its size has no spatial axes")
+    batch, _, *sizes = target
+    shape = (batch, *sizes, len(sizes))
+    return op.opaque(TensorType(shape, op[0].dtype), flops=product(shape) * 2 * len(sizes))
 
 
-@rule("RoiAlign", "MaxRoiPool")
+@rule("RoiAlign", "MaxRoiPool", runs=False)
 def _roi_pool(op: Call) -> Results:
     """Each bin mixes four pixels per sample. Without a sampling ratio, a box's size decides how many it takes."""
     bins = op.get("pooled_shape") or (op.get("output_height", 1), op.get("output_width", 1))
-    pooled = Value((op[1].dims[0], op[0].dims[1], *bins), op[0].dtype)
+    shape = (op.ranked(1, 2).dims[0], op.ranked(0, 4).dims[1], *bins)
     samples = op.get("sampling_ratio", 0) ** 2 or UNKNOWN
-    return op.opaque(TensorType(pooled.shape, pooled.dtype), flops=pooled.size * samples * 8)
-
-
-def _fft_flops(length: Dim) -> int:
-    """The usual measure, 5 n log2 n."""
-    return round(5 * number(length) * math.log2(max(number(length), 1)))
-
-
-@rule("DFT")
-def _dft(op: Call) -> Results:
-    x, is_half, is_inverse = op[0], op.get("onesided"), op.get("inverse")
-    axis = axis_of(op.scalar("axis", 2, -2 if op.opset >= 20 else 1), x.rank)
-    length = 2 * (x.dims[axis] - 1) if is_half and is_inverse else x.dims[axis]
-    length = length if op.optional(1) is None else op.sizes("dft_length", 1)[0]
-    bins = length // 2 + 1 if is_half and not is_inverse else length
-    shape = (*replaced(x.dims, axis, bins)[:-1], 1 if is_half and is_inverse else 2)
-    return op.opaque(TensorType(shape, x.dtype), flops=x.size // (x.dims[axis] * x.dims[-1]) * _fft_flops(length))
-
-
-@rule("STFT")
-def _stft(op: Call) -> Results:
-    (batch, samples, *_), (step,) = op[0].dims, op.sizes("frame_step", 1)
-    length = op[2].size if op.optional(3) is None else op.sizes("frame_length", 3)[0]
-    frames = (samples - length) // step + 1
-    shape = (batch, frames, length // 2 + 1 if op.get("onesided", 1) else length, 2)
-    return op.opaque(TensorType(shape, op[0].dtype), flops=batch * frames * _fft_flops(length))
+    return op.opaque(TensorType(shape, op[0].dtype), flops=product(shape) * samples * 8)
