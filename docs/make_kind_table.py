@@ -11,11 +11,12 @@ INTRODUCTION = """\
 <!-- Written by make_kind_table.py. -->
 # Kinds
 
-Every [converter](converters.md) lowers its framework's ops to these kinds. A step is emitted by the kind's name, with its
-inputs by position and its attributes by keyword: `emit("conv", x, weight, strides=2)`.
+Every [converter](converters.md) lowers its framework's ops to these kinds. A step is emitted by the kind's name,
+with its inputs by position and its attributes by keyword: `emit("conv", x, weight, strides=2)`.
 
 An input that ends in `?` may be None or left out, and one that starts with `*` stands for any number of inputs.
-An attribute without a default must be given. An axis may be negative. [Counting](counting.md) says what each kind costs.
+An attribute without a default must be given. An axis may be negative.
+[Counting](counting.md) says what each kind costs.
 """
 # A kind is listed under the first heading whose traits it has.
 HEADINGS = {

@@ -80,7 +80,8 @@ def test_the_example_converter_installs_and_counts(tmp_path):
     example = ROOT / "docs/example-converter"
     install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--target", tmp_path, example]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    search_path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     for framework in ([], ["layers"]):
         arguments = [*framework, example / "net.layers", "--shape", "3,4", "--json", "-"]
-        report = json.loads(graphconv_command(*arguments, env={**os.environ, "PYTHONPATH": str(tmp_path)}).stdout)
+        report = json.loads(graphconv_command(*arguments, env={**os.environ, "PYTHONPATH": search_path}).stdout)
         assert (report["totals"]["params"], report["totals"]["macs"]) == (4 * 8 + 8 * 2, 3 * (4 * 8 + 8 * 2))
