@@ -1,16 +1,16 @@
 """Every use of PyTorch's private interface, each with what stands in for it should a release drop it."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from types import MethodType
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from graphconv.errors import GraphconvError
+from graphconv.convert import GraphconvError
 from graphconv_torch.program import op_name
 
 
@@ -58,6 +58,9 @@ class Schema(NamedTuple):
     outs: frozenset[str] = frozenset()
     """Those of them that only receive a result."""
     may_view: bool = False
+    changes_layout: bool = False
+    """It changes the shape or strides of its first argument in place, and no values."""
+    random: bool = False
 
 
 @cache
@@ -65,6 +68,8 @@ def schema_of(overload: Any) -> Schema:
     """Of an OpOverload, or of ExecuTorch's wrapper around one."""
     schema = overload._schema
     written = [each for each in schema.arguments if each.alias_info and each.alias_info.is_write]
+    if schema.name.startswith("c10d::") and schema.name.endswith("_"):  # these do not declare that they write
+        written = schema.arguments[:1]
     changes_only_layout = torch.Tag.inplace_view in getattr(overload, "tags", ())
     return Schema(
         op_name(schema.name),
@@ -74,7 +79,58 @@ def schema_of(overload: Any) -> Schema:
         () if changes_only_layout else tuple(each.name for each in written),
         frozenset(each.name for each in written if each.kwarg_only),
         changes_only_layout or any(each.alias_info and not each.alias_info.is_write for each in schema.arguments),
+        changes_only_layout,
+        torch.Tag.nondeterministic_seeded in getattr(overload, "tags", ()),
     )
+
+
+def typed_arguments(overload: Any) -> list[tuple[str, str]]:
+    return [(each.name, str(each.type)) for each in overload._schema.arguments]
+
+
+def composite_kernel(overload: Any) -> Callable[..., Any] | None:
+    """The kernel that computes an op by calling others, if that is how PyTorch computes it."""
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    with suppress(RuntimeError):  # only TorchScript has this overload
+        if torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), key):
+            return partial(overload._op_dk, key)
+    return None
+
+
+function_modes_off = torch._C.DisableTorchFunction
+
+
+@contextmanager
+def modes_off() -> Iterator[None]:
+    """For graphconv's own work on tensors in the middle of a traced call."""
+    with _disable_current_modes(), function_modes_off():  # type: ignore[no-untyped-call]
+        yield
+
+
+def autograd_position() -> tuple[int, bool]:
+    """The number of the autograd node that is being run or was made last, and whether it is being run."""
+    node = torch._C._current_autograd_node()
+    return (torch.autograd._get_sequence_nr() - 1, False) if node is None else (node._sequence_nr(), True)
+
+
+def version_of(tensor: torch.Tensor) -> int | None:
+    """How often autograd has seen the tensor written to."""
+    return None if tensor.is_inference() else tensor._version
+
+
+def set_version(tensor: torch.Tensor, version: int | None) -> None:
+    if version is None or tensor._version == version:
+        return
+    setter: Any = torch._C._autograd._unsafe_set_version_counter
+    try:
+        setter((tensor,), (version,))
+    except TypeError:  # up to torch 2.6 it takes one tensor
+        setter(tensor, version)
+
+
+def is_last_user_of_memory(tensor: torch.Tensor) -> bool:
+    """Whether no other tensor shares its storage. The second user is the Python object of the storage."""
+    return torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) <= 2
 
 
 def has_schema(target: Any) -> bool:
@@ -103,17 +159,11 @@ def decomposers(overload: Any) -> Iterator[Callable[..., Any]]:
             yield decomposition_table[overload]
 
 
-def own_tensors(module: torch.nn.Module) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+def own_tensors(module: torch.nn.Module) -> tuple[Any, Any]:
     """A module's own parameters and buffers. Its tables are many times faster to read than its iterators."""
     if hasattr(module, "_parameters"):
         return module._parameters, module._buffers
     return dict(module.named_parameters(recurse=False)), dict(module.named_buffers(recurse=False))
-
-
-def hooked_call(module: torch.nn.Module) -> str | None:
-    """The method that runs a module's hooks, if it has any. Without it, they count to the module's caller."""
-    hooked = getattr(module, "_forward_pre_hooks", None) or getattr(module, "_forward_hooks", None)
-    return "_call_impl" if hooked and hasattr(module, "_call_impl") else None
 
 
 def output_layout(program: torch.export.ExportedProgram) -> str | None:
@@ -132,6 +182,11 @@ def class_name(thing: Any) -> str:
 
 def script_method(module: torch.jit.ScriptModule, name: str) -> Any:
     return module._c._get_method(name)
+
+
+def script_parameters(module: torch.jit.ScriptModule) -> list[Any]:
+    """The parameters of `forward`, as its schema has them."""
+    return list(script_method(module, "forward").schema.arguments[1:])
 
 
 def script_function(graph: Any, module: torch.jit.ScriptModule) -> Callable[..., Any]:

@@ -3,9 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from graphconv.ir import Array, Dim, Role, Scope, Shape, TensorType
+from graphconv.convert import Array, Dim, Role, Scope, Shape, TensorType
+
+Location: TypeAlias = tuple[str, int]
+"""A source file and a line in it."""
+
+UNSEEN = "graphconv.unseen"
+"""The op that stands for work that a trace could not see. Its arguments are `inputs` and `reason`."""
+ALL_GATHER = "fsdp.all_gather"
+"""The op that stands for FSDP's gathering of one weight."""
+UNPACK = "export.access_subclass_inner_tensor"
+"""The op that takes one of its parts out of a tensor subclass."""
 
 
 class Quantization(NamedTuple):
@@ -22,6 +32,8 @@ class Slot:
     shape: Shape | None
     dtype: str | None
     quantization: Quantization | None = None
+    entries: Dim | None = None
+    """How many elements a sparse tensor stores. None for a dense one."""
 
     @property
     def type(self) -> TensorType:
@@ -49,6 +61,19 @@ class Call:
     views: Slot | None = None
     """The argument whose memory the results share."""
     repeats: Dim = 1
+    location: Location | None = None
+
+
+class DataRead(NamedTuple):
+    """Python code read the values of a tensor that depends on the inputs."""
+
+    slot: Slot
+    taken: Array
+    """The values that it got."""
+    after: Call | None
+    """The latest call before it that depends on the inputs."""
+    scope: Scope | None
+    location: Location | None
 
 
 class Stored(NamedTuple):
@@ -60,6 +85,9 @@ class Stored(NamedTuple):
     data: Callable[[], Array] | None
     within: Scope = ()
     """The delegated partition that holds it."""
+    trainable: bool = True
+    nbytes: int | None = None
+    """The memory that it takes, where its shape and dtype do not tell: if it is sparse, or packed with scales."""
 
 
 @dataclass(eq=False)
@@ -69,6 +97,9 @@ class Program:
     calls: list[Call] = field(default_factory=list)
     outputs: list[tuple[str, Slot]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    reads: list[DataRead] = field(default_factory=list)
+    classes: dict[Scope, str] = field(default_factory=dict)
+    """The class of the module behind each scope."""
 
     @property
     def mode(self) -> str | None:
@@ -97,14 +128,22 @@ def op_name(qualified: str) -> str:
     return qualified.replace("::", ".").removeprefix("aten.")
 
 
+def is_collective(op: str) -> bool:
+    """Whether the op exchanges tensors with other processes."""
+    return op.lstrip("_").startswith(("c10d", "dtensor."))
+
+
 @lru_cache(maxsize=4096)
 def scope_of(path: str) -> Scope:
     """The scope of a module's dotted path."""
     return tuple(part for part in path.split(".") if part not in _UNSCOPED)
 
 
-_UNSCOPED = frozenset({"", "_orig_mod", "_modules", "_packed_params", "_all_weight_values"})
-"""What compiling, exporting and quantising put into a path."""
+_UNSCOPED = frozenset(
+    {"", "_orig_mod", "_modules", "_packed_params", "_all_weight_values"}
+    | {"_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
+)
+"""What compiling, exporting, quantising and wrapping put into a path."""
 
 
 def output_name(path: Sequence[str]) -> str:

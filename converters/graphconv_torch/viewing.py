@@ -3,7 +3,8 @@
 import warnings
 from typing import Any
 
-from graphconv.errors import GraphconvError
+import graphconv
+from graphconv.convert import GraphconvError
 
 _LOOPBACK = ("localhost", "127.0.0.1")
 _UNUSED = ("config", "extensions", "cors_host", "colab_height", "watch")
@@ -34,12 +35,11 @@ def _show(program: Any, graph_module: Any, reuse_server: bool, no_browser: bool,
             raise TypeError(f"unexpected keyword argument {name!r}")
         warnings.warn(f"graphconv makes no use of {name}=", stacklevel=3)
 
-    from graphconv import explorer
     from graphconv.convert import LoadOptions
-    from graphconv_torch.exported.fx import read_program
-    from graphconv_torch.exported.lowering import graph_of
-    from graphconv_torch.sources import exported_program
+    from graphconv_torch.read.exported.fx import read_program
+    from graphconv_torch.read.exported.inlining import graph_of
+    from graphconv_torch.read.sources import exported_program
 
-    graph = graph_of(read_program(exported_program(program), graph_module), LoadOptions(), trusted=True)
+    graph = graph_of(read_program(exported_program(program, LoadOptions()), graph_module), LoadOptions(), trusted=True)
     graph.title = type(program).__name__
-    return explorer.view(graph, port=port, open_in_browser=not no_browser, reuse_server=reuse_server)
+    return graphconv.view(graph, port=port, open_in_browser=not no_browser, reuse_server=reuse_server)

@@ -22,15 +22,19 @@ class Fn(torch.nn.Module):
         return self.function(self, *args) if self._modules or self._parameters else self.function(*args)
 
 
+def report(graph):
+    return graphconv.measure(graph).to_dict()
+
+
 def totals(graph):
     """Params and MACs of a graph in which nothing may be uncounted."""
-    report = graphconv.measure(graph).to_dict()
-    assert report["uncounted"] == []
-    return report["totals"]["params"], report["totals"]["macs"]
+    figures = report(graph)
+    assert figures["uncounted"] == [], figures["uncounted"]
+    return figures["totals"]["params"], figures["totals"]["macs"]
 
 
 def uncounted(graph):
-    return {entry["op"]: entry["reason"] for entry in graphconv.measure(graph).to_dict()["uncounted"]}
+    return {entry["op"]: entry["reason"] for entry in report(graph)["uncounted"]}
 
 
 def names(graph):

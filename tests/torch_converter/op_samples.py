@@ -81,6 +81,7 @@ RUN = [
     *_lines("""
         aten.log_sigmoid_forward(x3)[0], torch.acosh(p3 + 1), torch.nan_to_num(x2_3 * b2_3 / b3, 1.0, 9.0)
         x3.round(decimals=1)
+        aten.threshold_backward(x9, x9a, 0), aten.tanh_backward(x3, p3), aten.sigmoid_backward(x3, p3)
         torch.add(x2_3, i3, alpha=2), 1 - x3, 2**x3, p3**x3, i3 * 0.5, x3.double() + x3, b3 & b3a, b3 | b3a, b3 ^ b3a
         x3.lerp(x3a, 0.3), x3.addcmul(x3a, p3, value=2), x3.addcdiv(x3a, p3, value=2), x3.masked_fill(b3, -inf)
         x2_3.clamp(-1, 1), x2_3.clamp(max=x3), x2_3.clamp_min(0.5), x2_3.clamp_max(0.5), i3.clamp(0.5)

@@ -3,12 +3,12 @@
 import importlib
 import json
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 import graphconv
 from graphconv_torch import visualize, visualize_graph
+from tests.explorer.pages import page_data
 from tests.support import expected, require, twin_io, twin_module
 from tests.torch_converter.checks import assert_close, native_outputs, torch, totals
 
@@ -57,7 +57,7 @@ def test_one_of_several_methods():
 
 
 def shown_labels(url):
-    (model,) = json.loads(parse_qs(urlsplit(url).query)["data"][0])["models"]
+    (model,) = page_data(url)["models"]
     return {node["label"] for node in json.loads(Path(model["url"]).read_text())["graphs"][0]["nodes"]}
 
 

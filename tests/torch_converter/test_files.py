@@ -242,3 +242,15 @@ def test_checkpoints_and_pickled_modules(tmp_path, zipped):
         graphconv.load(tmp_path / "module.pth", shapes=(1, 3))
     graph = graphconv.load(tmp_path / "module.pth", shapes=(1, 3), trust=True)
     assert_close(native_outputs(graph, np.ones((1, 3))), [net(torch.ones(1, 3))])
+
+
+def test_an_open_number_among_the_inputs(export):
+    class Head(nn.Linear):
+        def forward(self, x, rows):
+            return super().forward(x[:rows])
+
+    x = torch.randn(5, 8)
+    graph = graphconv.load(export(net := Head(8, 4), x, 3, dynamic_shapes=(None, Dim.DYNAMIC)))
+    assert totals(graph) == (36, 3 * 32)
+    assert "rows is an open number and counts as 3" in graph.notes[0]
+    assert_close(native_outputs(graph, x), [net(x, 3)])

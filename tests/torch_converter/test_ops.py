@@ -3,8 +3,8 @@
 import pytest
 
 import graphconv
-from graphconv_torch.aten import RULES, find_rule
 from graphconv_torch.converter import TorchConverter
+from graphconv_torch.ops import RULES, find_rule
 from tests.torch_converter.checks import Fn, assert_close, native_outputs, step_outputs, torch, totals, uncounted
 from tests.torch_converter.op_samples import COUNTED, RUN, parse
 
@@ -41,6 +41,12 @@ def test_each_aten_rule_that_runs_has_a_sample():
         function, inputs = parse(f"({text},)")
         sampled.update(find_rule(node.op) for node in graphconv.trace(Fn(function), *inputs).nodes)
     tested_with_their_sources = {"mkldnn_rnn_layer", "quantized_lstm", "quantized_gru", "item", "sym_size"}
+    tested_with_their_sources |= {
+        "_cudnn_rnn",
+        "cudnn_batch_norm",
+        "convolution_backward",
+        "mkldnn_adaptive_avg_pool2d",
+    }
     sampled.update(RULES[op] for op in tested_with_their_sources)
     runnable = [op for op, runs in TorchConverter().counted_ops().items() if runs and "." not in op]
     assert [op for op in runnable if RULES[op] not in sampled] == []
@@ -124,3 +130,12 @@ def test_static_quantisation():
     assert totals(graph) == (3 * 18 + 3 + 6 + 26, 3 * 16 * 18 + 24)
     assert_close(step_outputs(graph, [x]), [net(x)], 0.05)
     assert_close(native_outputs(graph), [net(x)])
+
+
+@pytest.mark.skipif(not hasattr(nn.functional, "scaled_mm"), reason="needs torch 2.10")
+def test_a_product_of_8_bit_floats():
+    functional = nn.functional
+    a, b = (torch.empty(shape, device="meta", dtype=torch.float8_e4m3fn) for shape in ((16, 16), (32, 16)))
+    scaling = torch.empty((), device="meta"), functional.ScalingType.TensorWise
+    graph = graphconv.trace(lambda a, b: functional.scaled_mm(a, b.t(), *scaling, *scaling), a, b)
+    assert totals(graph) == (0, 16 * 16 * 32)

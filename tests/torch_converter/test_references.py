@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from graphconv import GraphconvError
 from graphconv.convert import InputSpec, LoadOptions
 from graphconv.convert.options import shape_specs
 from graphconv.loading import load_with
-from graphconv_torch.references import parse_class_args
+from graphconv_torch.read.references import parse_class_args
+from tests.support import TWINS
 from tests.torch_converter.checks import assert_close, native_outputs, torch, totals
 
 MODEL = """
@@ -208,3 +211,54 @@ def test_weights_that_are_refused(model, tmp_path, content, message):
     with pytest.raises(GraphconvError, match=message):
         load(f"{model}:Net", weights=tmp_path / "weights.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def zipped(*members):
+    def write(path):
+        with zipfile.ZipFile(path, "w") as archive:
+            for member in members:
+                archive.writestr(member, "text")
+
+    return write
+
+
+def cut_short(path):
+    torch.save({"head.weight": torch.ones(2, 3)}, path)
+    path.write_bytes(path.read_bytes()[:-30])
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path: save_npz({}, path), "is empty"),
+        (lambda path: path.touch(), "is empty"),
+        (lambda path: shutil.copy(TWINS / "lenet/nnabla.nnp", path), "an nnabla model, not a state dict"),
+        (lambda path: shutil.copy(TWINS / "lenet/torch.pt2", path), "an exported PyTorch program"),
+        (lambda path: shutil.copy(TWINS / "lenet/legacy.onnx", path), "no state dict"),
+        (lambda path: shutil.copy(TWINS / "lenet/torch.pt", path), "TorchScript"),
+        (zipped("model.pt", "README"), "holds model.pt, README"),
+        (cut_short, "cut short"),
+    ],
+)
+def test_a_file_that_is_no_state_dict_is_called_what_it_is(model, tmp_path, write, message):
+    write(tmp_path / "weights")
+    with pytest.raises(GraphconvError, match=message) as refusal:
+        load(f"{model}:Net", weights=tmp_path / "weights")
+    assert ("damaged" in str(refusal.value)) == (write is cut_short)
+    assert ("--trust" in str(refusal.value)) == (message == "TorchScript")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "example"),
+    [
+        ("Embedding", "9 4", "1,128:int64"),
+        ("Conv1d", "6 4 3 groups=2", "1,6,1024"),
+        ("ConvTranspose2d", "5 4 1", "1,5,224,224"),
+        ("Linear", "7 2", "1,7"),
+        ("GRU", "7 2", "1,128,7"),
+    ],
+)
+def test_the_example_for_a_missing_shape_fits_the_net(name, arguments, example):
+    with pytest.raises(GraphconvError, match=f"as in --shape {example}$"):
+        load(f"torch.nn:{name}", None, class_args=arguments)
+    assert load(f"torch.nn:{name}", example, class_args=arguments).outputs

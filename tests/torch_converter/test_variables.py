@@ -102,3 +102,18 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(3000):
         y = y.relu()
     assert len(tree(y).nodes) == 3002
+
+
+def on_meta(*shape):
+    return nn.Parameter(torch.empty(shape, device="meta"))
+
+
+def test_the_kernels_of_a_gpu():
+    statistics = [torch.empty(4, device="meta") for _ in range(2)]
+    x = torch.empty(2, 4, 8, 8, device="meta", requires_grad=True)
+    y = torch.ops.aten.cudnn_batch_norm(x, on_meta(4), on_meta(4), *statistics, True, 0.1, 1e-5)[0]
+    assert totals(tree(y)) == (8, 0)
+    x, hidden, cell = (torch.empty(shape, device="meta") for shape in ((5, 2, 4), (1, 2, 8), (1, 2, 8)))
+    weights = [on_meta(32, 4), on_meta(32, 8), on_meta(32), on_meta(32)]
+    y = torch.ops.aten._cudnn_rnn(x, weights, 4, None, hidden, cell, 2, 8, 0, 1, False, 0.0, True, False, [], None)[0]
+    assert totals(tree(y)) == (32 * 14, 5 * 2 * 32 * 12)

@@ -1,0 +1,120 @@
+"""Builds the Graph of a Program."""
+
+from typing import Any, NamedTuple
+
+from graphconv.convert import Branch, Graph, GraphBuilder, GraphconvError, Node, Role, Scope, Source, Value
+from graphconv_torch.build.lowering import meaning_of
+from graphconv_torch.build.memory import Contents
+from graphconv_torch.ops import find_rule, operands
+from graphconv_torch.program import Call, DataRead, Program, Slot, scope_of, slots_in, substituted
+
+_WEIGHTED = frozenset({"linear", "conv1d", "conv2d", "conv3d", "embedding", "_weight_norm"})
+_UNREPORTED = frozenset({"cudnn_enabled", "cudnn_enable", "pin_memory", "layout", "device", "non_blocking"})
+
+
+class Assembly(NamedTuple):
+    graph: Graph
+    nodes: list[Node]
+    """The node of each call."""
+
+
+def assemble(program: Program) -> Assembly:
+    return _Assembler(program).assemble()
+
+
+class _Assembler:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._builder = GraphBuilder("torch", exact=True)
+        self._contents = Contents(self._builder)
+        self._branches: list[Branch] = []
+        self._waiting_reads: list[DataRead] = []
+        self._reads_after: dict[Call | None, list[DataRead]] = {}
+        for read in program.reads:
+            self._reads_after.setdefault(read.after, []).append(read)
+
+    def assemble(self) -> Assembly:
+        program, builder = self._program, self._builder
+        for slot, name in program.inputs.items():
+            self._contents.create(slot, builder.input(name, slot.shape, slot.dtype))
+        nodes = []
+        self._add_branches(None)
+        for call in program.calls:
+            nodes.append(self._add(call))
+            self._add_branches(call)
+        for name, slot in program.outputs:
+            builder.output(self._read(slot, ()), name)
+        for slot, stored in program.stored.items():
+            if slot not in self._contents and stored.role is not Role.CONSTANT:
+                self._read(slot, ())
+        for note in program.notes:
+            builder.note(note)
+        for scope, name in program.classes.items():
+            builder.scope_class(scope, name)
+        return Assembly(builder.finish(Source(branches=self._branches)), nodes)
+
+    def _add_branches(self, after: Call | None) -> None:
+        """Look up the values that Python code read after a call. One that hidden work made may not be there yet."""
+        reads, self._waiting_reads = [*self._waiting_reads, *self._reads_after.get(after, ())], []
+        for read in reads:
+            if read.slot in self._contents or read.slot in self._program.stored:
+                self._branches.append(Branch(self._read(read.slot, read.scope), read.taken, read.location))
+            else:
+                self._waiting_reads.append(read)
+
+    def _read(self, slot: Slot, scope: Scope | None) -> Value:
+        if slot not in self._contents:
+            if slot not in self._program.stored:
+                raise GraphconvError("an op reads a tensor that nothing in the graph makes")
+            stored = self._program.stored[slot]
+            path, _, label = stored.name.rpartition(".")
+            home = stored.within + scope_of(path) if stored.name else scope
+            value = self._builder.stored(stored.role, stored.name, slot.type, stored.data, scope=home, label=label)
+            value.trainable, value.stored_bytes = stored.trainable, stored.nbytes
+            self._contents.create(slot, value)
+        return self._contents.read(slot, scope)
+
+    def _add(self, call: Call) -> Node:
+        rule, scope = find_rule(call.op), self._scope(call)
+        args: dict[str, Any] = {}
+        attrs: dict[str, Any] = {}
+        for name, argument in call.args.items():
+            if type(argument) is Slot:
+                only_a_model = rule is not None and name == rule.model
+                args[name] = None if only_a_model else self._read(argument, scope)
+            elif type(argument) is list and any(slots_in(argument)):
+                args[name] = substituted(argument, lambda slot: self._read(slot, scope))
+            else:
+                args[name] = argument
+                if argument is not None and name not in _UNREPORTED:
+                    attrs[name] = argument
+        values = self._builder.op(
+            call.op,
+            list(operands(args.values())),
+            lambda emit: meaning_of(emit, call, args),
+            outputs=[slot.type for slot in call.results],
+            attrs=attrs,
+            scope=scope,
+            label=call.op.rpartition(".")[2].strip("_"),
+            repeats=call.repeats,
+            location=call.location,
+        )
+        for slot, value in zip(call.results, values, strict=True):
+            if call.writes and slot in call.writes:
+                self._contents.write(slot, value, call.writes[slot], scope)
+            elif call.views:
+                self._contents.create_view(slot, value, call.views)
+            else:
+                self._contents.create(slot, value)
+        assert values[0].producer is not None
+        return values[0].producer
+
+    def _scope(self, call: Call) -> Scope | None:
+        """A module may apply its child's weight itself, as MultiheadAttention does. That is the child's work."""
+        if call.op in _WEIGHTED and call.scope is not None:
+            weight = call.args.get("weight") or call.args.get("v")
+            if type(weight) is Slot and weight not in self._contents and weight in self._program.stored:
+                *home, label = scope_of(self._program.stored[weight].name) or ("",)
+                if label.startswith("weight") and tuple(home[: len(call.scope)]) == call.scope:
+                    return tuple(home)
+        return call.scope

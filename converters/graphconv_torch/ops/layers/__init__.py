@@ -1,0 +1,1 @@
+"""The rules of the ops that layers consist of."""

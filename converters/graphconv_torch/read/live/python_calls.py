@@ -1,0 +1,77 @@
+"""Watches for what code does to tensors without an op: reading their values, assigning to them, and `backward`.
+
+While this mode is active, PyTorch's transformer layers also keep off their fused paths, and only in this thread.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.nn.parameter import is_lazy
+from torch.overrides import TorchFunctionMode
+
+from graphconv_torch.internals import modes_off
+from graphconv_torch.read.live.recorder import Recorder
+from graphconv_torch.tensors import parts_of
+
+_SHARE_MEMORY = frozenset({"numpy", "__array__", "__dlpack__"})
+_ASSIGNABLE = frozenset({"data", "grad", "requires_grad"})
+
+
+class NeedsAutograd(BaseException):
+    """The code takes gradients, so it has to be called again with autograd on. Its own handlers let this pass."""
+
+
+class PythonCalls(TorchFunctionMode):
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+        self._handlers: dict[str, Callable[..., Any]] = {
+            **dict.fromkeys((*_SHARE_MEMORY, "tolist"), self._read),
+            **dict.fromkeys(("backward", "grad"), self._differentiate),
+            **dict.fromkeys(("__set__", "requires_grad_"), self._assign),
+        }
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        if args and is_lazy(args[0]):  # it has no shape yet
+            with modes_off():
+                return func(*args, **(kwargs or {}))
+        handler = self._handlers.get(getattr(func, "__name__", ""))
+        return handler(func, *args, **(kwargs or {})) if handler else func(*args, **(kwargs or {}))
+
+    def _read(self, func: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        recorder = self._recorder
+        if parts_of(tensor) or recorder.locate().is_bookkeeping:
+            return func(tensor, *args, **kwargs)
+        with modes_off():
+            recorder.add_branch(tensor)
+            if func.__name__ in _SHARE_MEMORY:
+                recorder.protect(tensor)
+            # A list of whole numbers holds sizes or indices, which steer the code. Real numbers are computed with.
+            if func.__name__ in _SHARE_MEMORY or tensor.is_floating_point():
+                recorder.hidden.hand_out(tensor)
+            return func(recorder.values_of(tensor), *args, **kwargs)
+
+    def _differentiate(self, func: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._recorder.with_autograd:
+            raise NeedsAutograd
+        with modes_off():
+            for tensor in self._recorder.table.stored_tensors:
+                if tensor.requires_grad:
+                    self._recorder.snapshots.keep_tensor(tensor)
+        return func(*args, **kwargs)
+
+    def _assign(self, func: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        attribute = func.__self__.__name__ if func.__name__ == "__set__" else "requires_grad"
+        table = self._recorder.table
+        if attribute not in _ASSIGNABLE or self._recorder.locate().is_bookkeeping:
+            return func(tensor, *args, **kwargs)
+        with modes_off():
+            if table.may_be_borrowed(tensor):
+                self._recorder.snapshots.keep_tensor(tensor)
+            result = func(tensor, *args, **kwargs)
+            if attribute == "data" and table.known(tensor) and not parts_of(tensor):
+                table.bind_alias(tensor, table.entry(args[0]))
+        return result

@@ -1,0 +1,1 @@
+"""Runs a Graph with PyTorch's own kernels."""
