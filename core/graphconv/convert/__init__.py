@@ -12,6 +12,7 @@ from graphconv.convert.ordering import in_data_flow_order
 from graphconv.convert.roles import OpUses, Origin, Reader, Roles, StoredTensor, Use, names_a_buffer
 from graphconv.convert.scopes import common_scope
 from graphconv.convert.table import Lowering, NativeAttributes, OpTable, Results, Rule, apply_rule
+from graphconv.convert.timing import repeat_runs
 from graphconv.errors import (
     GraphconvError,
     NeedsShapesError,
@@ -39,6 +40,7 @@ from graphconv.ir import (
     Step,
     Symbol,
     TensorType,
+    Timing,
     Value,
     at_least,
     conflict,
@@ -138,6 +140,7 @@ __all__ = [
     "StoredTensor",
     "Symbol",
     "TensorType",
+    "Timing",
     "UnknownError",
     "UnusedOptionError",
     "Use",
@@ -180,6 +183,7 @@ __all__ = [
     "read_arrays",
     "read_head",
     "real_dtype",
+    "repeat_runs",
     "replaced",
     "run_program",
     "seeded_inputs",

@@ -16,6 +16,7 @@ from graphconv.ir.graph import (
     Source,
     Step,
     TensorType,
+    Timing,
     Value,
 )
 from graphconv.ir.programs import Index, all_steps, flatten, sizes_read
@@ -53,6 +54,7 @@ __all__ = [
     "Step",
     "Symbol",
     "TensorType",
+    "Timing",
     "Value",
     "all_steps",
     "at_least",

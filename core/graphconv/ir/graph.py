@@ -6,7 +6,7 @@ Its Steps say what it computes in canonical kinds, and are what gets counted, ru
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -222,6 +222,17 @@ Runner: TypeAlias = Callable[["Graph", Sequence[Array]], Iterator[tuple[Node, li
 """Takes one array per input, and yields each op and output node with its values, in graph order."""
 
 
+class Timing(NamedTuple):
+    """How long one run of a net takes, after a warm-up and as the median of several runs."""
+
+    seconds: Mapping[Node, float]
+    """By node. The time of an op that the runtime fused is shared among the nodes that it came from."""
+    whole: float
+    """The seconds of a run that is not profiled."""
+    runtime: str
+    """What ran it, as in `onnxruntime 1.20 on the CPU`."""
+
+
 @dataclass(eq=False, slots=True)
 class Source:
     """What the file or object behind a graph can still do. Each part is None where it cannot."""
@@ -238,6 +249,8 @@ class Source:
     """Gives the graph of a run on these inputs: its sizes, branches and trip counts are those that the data chose."""
     trace_again: Callable[[Sequence[Array]], Graph] | None = None
     """Traces the same live module on other arrays, one per input."""
+    profile: Callable[[Graph, Sequence[Array]], Timing] | None = None
+    """Times each node in the net's own runtime. Without this, the kinds' NumPy rules are timed."""
     branches: Sequence[Branch] = ()
     """Where the traced module's code looked at the data, in order."""
     path: Path | None = None
