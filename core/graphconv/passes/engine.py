@@ -23,6 +23,8 @@ KindTest: TypeAlias = Callable[[str], bool]
 
 _DEEPEST = 16
 """How many passes may be at work inside one another."""
+_NEARBY = 12
+"""Equal steps this close belong to one layer, even where a converter has guessed different scopes for them."""
 _MOST_NODES = 64
 """How many nodes a step remembers. The bound keeps the fusing of an endless chain linear."""
 
@@ -99,14 +101,21 @@ def is_random(kind: str) -> bool:
 
 
 def rewrite(
-    program: Program, stages: Iterable[Sequence[Pass]], fixed: Mapping[Value, Array] | None = None
+    program: Program,
+    stages: Iterable[Sequence[Pass]],
+    fixed: Mapping[Value, Array] | None = None,
+    *,
+    keep_scopes: bool = False,
 ) -> Rewritten:
-    """Apply each stage of passes in turn, and drop dead and duplicate steps. `fixed` turns values into constants."""
+    """Apply each stage of passes in turn, and drop dead and duplicate steps.
+
+    `fixed` turns values into constants. With `keep_scopes`, a block keeps a step that an earlier block has too.
+    """
     result = Rewritten(program)
     replaced = {value: literal(array, value.dtype) for value, array in (fixed or {}).items()}
     result.program = pruned(program)
     for stage in stages:
-        result.program = Rewriter(stage, result, replaced).run(result.program)
+        result.program = Rewriter(stage, result, replaced, keep_scopes).run(result.program)
         replaced = {}
     return result
 
@@ -114,13 +123,16 @@ def rewrite(
 class Rewriter(Emitter):
     """One walk over one program or region. A pass looks back with `made_by`, and emits steps as a converter does."""
 
-    def __init__(self, passes: Sequence[Pass], result: Rewritten, replaced: dict[Value, Value]) -> None:
+    def __init__(
+        self, passes: Sequence[Pass], result: Rewritten, replaced: dict[Value, Value], keep_scopes: bool
+    ) -> None:
         super().__init__()
         self.nodes: tuple[Node, ...] = ()
         """The nodes that the steps emitted from now on stand for."""
         self._passes = passes
         self._passes_by_kind: dict[str, list[Pass]] = {}
         self._result = result
+        self._keep_scopes = keep_scopes
         self._replaced = replaced
         self._places: dict[Value, int] = {}
         self._equal_steps: dict[tuple[Any, ...], int] = {}
@@ -206,7 +218,9 @@ class Rewriter(Emitter):
         if not replaced.keys().isdisjoint(step.inputs):
             step = replace(step, inputs=tuple(value and replaced.get(value, value) for value in step.inputs))
         if step.regions:
-            regions = [Rewriter(self._passes, self._result, replaced).run(region) for region in step.regions]
+            regions = [
+                Rewriter(self._passes, self._result, replaced, self._keep_scopes).run(region) for region in step.regions
+            ]
             step = replace(step, regions=tuple(regions))
         first_new = len(self.steps)
         results = self._add(step)
@@ -249,17 +263,28 @@ class Rewriter(Emitter):
         """Append `step`, unless an equal one is there."""
         place = len(self.steps)
         if not step.regions and not is_random(step.kind):
-            earlier = self._equal_steps.setdefault(_key(step), place)
-            twin = self.steps[earlier] if earlier != place else None
-            if twin and [value.type for value in twin.outputs] == [value.type for value in step.outputs]:
+            key = _key(step)
+            earlier = self._equal_steps.get(key)
+            if earlier is not None and self._can_stand_for(earlier, step):
+                twin = self.steps[earlier]
                 self.steps[earlier] = replace(twin, nodes=joined(twin.nodes, step.nodes))
                 return twin.outputs
+            self._equal_steps[key] = place
         self.steps.append(step)
         for value in step.outputs:
             self._places[value] = place
         if self._roots:
             self._readers.update(value for value in step.reads if value not in self._counted)
         return step.outputs
+
+    def _can_stand_for(self, place: int, step: Step) -> bool:
+        """Whether the equal step at `place` can replace `step`. Sizes that data decides have a symbol for each step."""
+        twin = self.steps[place]
+        if [value.type for value in twin.outputs] != [value.type for value in step.outputs]:
+            return False
+        if not self._keep_scopes or not twin.nodes or not step.nodes or len(self.steps) - place <= _NEARBY:
+            return True
+        return twin.nodes[0].scope == step.nodes[0].scope
 
     def _substitute(self, step: Step, old: Value, new: Value, first_new: int) -> None:
         """Let the readers of `old` read `new`. Where that was just emitted, its step gives `old` instead."""

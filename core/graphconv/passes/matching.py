@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from graphconv.ir import Step, Value, product
+from graphconv.ir import Dim, Step, Value, product
 from graphconv.ir.dtypes import is_float
 from graphconv.ops import KINDS, Trait
 from graphconv.passes.constants import KEEP_ELEMENTS, is_constant, is_near, scalar
@@ -117,6 +117,11 @@ def filler(rw: Rewriter, value: Value | None) -> float | None:
     return scalar(value)
 
 
+def averages(factor: float, terms: Dim, dtype: str | None) -> bool:
+    """Whether `factor` turns a sum of so many terms into their mean. Dividing by one fewer is never near enough."""
+    return isinstance(terms, int) and is_near(factor * terms, 1, dtype) and round(1 / factor) == terms
+
+
 class Reduction(NamedTuple):
     source: Value
     axes: tuple[int, ...]
@@ -141,7 +146,7 @@ def reduction(rw: Rewriter, value: Value) -> Reduction | None:
     if (1,) * (len(kept) - len(shape)) + shape != kept or not is_float(source.dtype):
         return None
     length = product(source.dims[axis] for axis in axes)
-    if mode == "sum" and isinstance(length, int) and is_near(factor * length, 1, source.dtype):
+    if mode == "sum" and averages(factor, length, source.dtype):
         mode, factor = "mean", 1.0
     return Reduction(source, tuple(axis for axis in axes if source.dims[axis] != 1), mode, factor)
 

@@ -15,6 +15,7 @@ from graphconv.passes.rules import (
     cleanup,
     layers,
     norms,
+    quantisation,
     rearranging,
     spelling,
     windows,
@@ -25,6 +26,7 @@ _CLEAN = (
     cleanup.drop_no_op,
     rearranging.merge_views,
     cleanup.drop_neutral_operand,
+    quantisation.rearrange_before_dequantize,
     cleanup.fold_constants,
     cleanup.drop_empty_parts,
     cleanup.choose_known_side,
@@ -63,6 +65,7 @@ _RECOGNISE = (
 _LAYERS = (
     layers.matmul_as_linear,
     rearranging.sink_row_merge,
+    rearranging.drop_reshapes_around,
     layers.bias_into_layer,
     layers.bias_across_sum,
 )
@@ -127,6 +130,9 @@ UNGUARDED = (
 )
 """Inexact passes for spellings that differ only where a float overflows or a row of scores is masked whole."""
 
+FOLDING = (layers.fold_batch_norm,)
+"""An exact pass that `canonical` leaves out, so that a difference in a batch norm can be named as such."""
+
 
 def canonical(
     program: Program,
@@ -144,7 +150,7 @@ def canonical(
 
 def readable(program: Program, *, skip: Collection[str] = ()) -> Rewritten:
     """The spelling that a person would write: whole layers, few rearrangements, and weights that still train."""
-    result = rewrite(program, _chosen(_READABLE, (), skip))
+    result = rewrite(program, _chosen(_READABLE, (), skip), keep_scopes=True)
     result.program = with_trainable_weights(result.program)
     return result
 

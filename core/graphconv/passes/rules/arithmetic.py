@@ -6,14 +6,7 @@ from graphconv.ir import Step, Value, product
 from graphconv.ir.dtypes import is_float
 from graphconv.passes.constants import is_near, scalar
 from graphconv.passes.engine import Replacement, Rewriter, rewrites
-from graphconv.passes.matching import (
-    EXPONENTS,
-    raising,
-    scaling,
-    unscaled,
-    unshifted,
-    with_constant,
-)
+from graphconv.passes.matching import EXPONENTS, averages, raising, scaling, unscaled, unshifted, with_constant
 from graphconv.passes.ranges import bounds, clip_bounds, type_range
 
 
@@ -138,7 +131,7 @@ def sum_as_mean(rw: Rewriter, step: Step, *_: Value) -> Replacement:
         return None
     (x,) = total.reads
     terms = product(x.dims[axis] for axis in total.attrs["axes"])
-    if not isinstance(terms, int) or not is_near(found[1] * terms, 1, x.dtype):
+    if not averages(found[1], terms, x.dtype):
         return None
     rw.absorb(total)
     return rw.again(total, x, mode="mean")

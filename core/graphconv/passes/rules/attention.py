@@ -139,6 +139,7 @@ def name_attention(rw: Rewriter, step: Step, weights: Value, values: Value) -> R
     for other in masks[1:]:
         mask = rw("add", mask, other)
     rw.absorb_back_to(*operands, *masks)
+    rw.absorb(softmax)
     return rw("attention", queries, keys, values, mask, scale=scale * query_scale * key_scale)
 
 

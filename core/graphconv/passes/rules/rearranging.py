@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.ir import Step, Value, product
+from graphconv.ir import Shape, Step, Value, product
 from graphconv.passes.constants import is_constant
 from graphconv.passes.engine import Replacement, Rewriter, inverse, rewrites
 from graphconv.passes.layout import Layout, channel_moves
@@ -54,9 +54,12 @@ def _can_move_back(rw: Rewriter, value: Value, perm: Sequence[int]) -> bool:
 def _moved_back(rw: Rewriter, value: Value, perm: Sequence[int]) -> Value:
     if not value.rank:
         return value
+    move = rw.made_by(value, "transpose")
+    if move and move.attrs["perm"] == perm:
+        return move.reads[0]
     shape = (1,) * (len(perm) - value.rank) + value.dims
     order = [axis for axis in inverse(perm) if shape[axis] != 1]
-    if order == sorted(order) and not rw.made_by(value, "transpose"):
+    if order == sorted(order):
         return rw.reshape(value, [shape[axis] for axis in inverse(perm)])
     return rw.transpose(rw.reshape(value, shape), inverse(perm))
 
@@ -107,7 +110,8 @@ def _merged_rows(rw: Rewriter, value: Value) -> Step | None:
     if step is None or value.rank != 2:
         return None
     source = step.reads[0]
-    return step if source.rank > 2 and source.dims[-1] == value.dims[-1] else None
+    merges = source.rank > 2 and source.dims[-1] == value.dims[-1] and source.dims[0] != value.dims[0]
+    return step if merges else None
 
 
 @rewrites("linear", is_elementwise)
@@ -121,6 +125,36 @@ def sink_row_merge(rw: Rewriter, step: Step, x: Value, *others: Value | None) ->
     result = rw.again(step, merge.reads[0], *others)
     rw.nodes = merge.nodes
     return rw.reshape(result, step.outputs[0].dims)
+
+
+def _reshaped_inputs(step: Step, shape: Shape) -> list[Shape | None] | None:
+    """The shapes that the inputs of `step` need for it to give `shape` directly. None keeps an input as it is."""
+    output, first, last = step.outputs[0], step.reads[0], step.reads[-1]
+    if step.kind == "linear" and shape[-1:] == output.dims[-1:]:
+        return [(*shape[:-1], first.dims[-1]), *[None] * (len(step.inputs) - 1)]
+    if step.kind == "gather" and step.attrs["axis"] == 0:
+        leading = len(shape) - (first.rank - 1)
+        return [None, shape[:leading]] if leading > 0 and shape[leading:] == first.dims[1:] else None
+    if step.kind == "matmul" and len(shape) > output.rank > 2 and shape[-2:] == output.dims[-2:]:
+        is_batched = first.dims[:-2] == last.dims[:-2] and first.rank == last.rank
+        return [(*shape[:-2], *x.dims[-2:]) for x in (first, last)] if is_batched else None
+    return None
+
+
+@rewrites("reshape")
+def drop_reshapes_around(rw: Rewriter, step: Step, y: Value) -> Replacement:
+    """Leading axes that are merged before a linear layer, a lookup or a batched product, and split again after it."""
+    layer = rw.made_by(y, "linear", "gather", "matmul")
+    shapes = _reshaped_inputs(layer, step.outputs[0].dims) if layer and rw.is_private(y) else None
+    if layer is None or shapes is None:
+        return None
+    pairs = list(zip(layer.reads, shapes, strict=True))
+    if not all(shape is None or rw.made_by(x, "reshape", "reduce") for x, shape in pairs):
+        return None
+    rw.nodes = ()
+    inputs = [x if shape is None else rw.reshape(x, shape) for x, shape in pairs]
+    rw.absorb(layer)
+    return rw.again(layer, *inputs)
 
 
 @rewrites("linear")
