@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from graphconv import measure
 from graphconv.ir import Role
 from graphconv.stats.figures import AMOUNTS, total
-from graphconv.stats.outline import Outline
+from graphconv.stats.render.outline import Outline
 from tests.graphs import apply, weight
 from tests.stats.nets import finish, mystery, start
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from graphconv import GraphconvError, measure
 from graphconv.display.numbers import bytes_text, count_text, share_text
 from graphconv.display.terminal import Screen, bar, plain
-from graphconv.stats.terminal import View, render
+from graphconv.stats.render.terminal import View, render
 from tests.graphs import apply, chain, dense, weight
 from tests.stats.nets import finish, mystery, stack, start
 

@@ -9,8 +9,8 @@ import pytest
 from tensorboard.plugin_util import markdown_to_safe_html
 
 from graphconv import measure
-from graphconv.stats.analyser import analyser_csv
-from graphconv.stats.markdown import summary
+from graphconv.compat.analyser import analyser_csv
+from graphconv.stats.render.markdown import summary
 from tests.stats.nets import stack
 
 

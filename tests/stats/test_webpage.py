@@ -6,7 +6,7 @@ import pytest
 from graphconv import measure
 from tests.browser import chromium_page
 from tests.graphs import apply, chain
-from tests.stats.nets import finish, mystery, stack, start
+from tests.stats.nets import conv, finish, mystery, stack, start
 
 pytestmark = pytest.mark.needs("playwright", "chromium")
 
@@ -116,3 +116,60 @@ def test_a_huge_net_draws_only_what_is_in_view(visit):
 def test_in_a_notebook_cell(visit):
     page = visit(None, measure(stack())._repr_html_())
     assert "up" in page.frame_locator("iframe").locator("#chart").inner_text()
+
+
+def test_rows_under_a_run_say_that_they_are_sums_and_a_flat_ranking_does_not_sum(visit):
+    page = visit(measure(stack(2)))
+    assert page.locator("#layers td[title$='/up']").get_attribute("data-note") == "sum of 2"
+    page.check("#flat")
+    assert rows(page)[:6] == ["body/0/up", "body/0/down", "body/1/up", "body/1/down", "stem", "head"]
+
+
+def test_a_click_shows_inputs_weights_and_attributes(visit):
+    builder, x = start(1, 2, 8, 8)
+    page = visit(measure(finish(builder, conv(builder, x, 3, 3, scope=("stem",), strides=2))))
+    page.click("#layers >> text=stem")
+    details = page.inner_text(".details")
+    assert all(fact in details for fact in ("x: 1×2×8×8 float32", "weight: 2×2×3×3", "strides = 2", "1×2×3×3"))
+
+
+def test_a_leaf_of_the_chart_leads_to_its_row(visit):
+    page = visit(measure(stack(40)))
+    page.uncheck("#fold")
+    page.fill("#search", "stem")
+    page.locator("#chart button[title^='body/39/down']").click()
+    assert page.locator("#layers .selected td").first.get_attribute("title") == "body/39/down"
+    assert 0 < page.locator("#layers .selected").bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_op_types_sort(visit):
+    page = visit(measure(stack()))
+    page.click("#ops th >> text=op")
+    assert page.locator("#ops tbody td:first-child").all_inner_texts() == ["add", "linear", "relu"]
+    page.click("#ops th >> text=count")
+    assert page.locator("#ops tbody td:first-child").first.inner_text() == "linear"
+
+
+def test_after_back_the_table_is_what_the_controls_say(browser_page, tmp_path):
+    page, path = browser_page, tmp_path / "report.html"
+    path.write_text(measure(stack()).to_html(), encoding="utf-8")
+    page.goto(path.as_uri())
+    page.uncheck("#fold")
+    page.fill("#search", "head")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_timeout(200)
+    assert ("stem" in rows(page)) == (page.input_value("#search") == "")
+    assert ("×12" in page.inner_text("#chart")) == page.is_checked("#fold")
+
+
+@pytest.mark.parametrize("width", [390, 640])
+def test_names_stay_in_view_in_a_narrow_window(visit, width):
+    page = visit(measure(stack(), backward=True))
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.locator("#layers th").last.scroll_into_view_if_needed()
+    name, figure = (page.locator("#layers tbody tr").first.locator("td").nth(i).bounding_box() for i in (0, -1))
+    assert name["x"] >= 0
+    assert name["width"] >= 120
+    assert name["x"] + name["width"] <= figure["x"] <= width - figure["width"]

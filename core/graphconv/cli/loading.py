@@ -28,6 +28,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "network": {"metavar": "NAME", "help": "which of a file's several networks to read"},
     "class_args": {"metavar": "ARGS", "help": 'arguments for a PyTorch class or factory: "10 width=64"'},
     "train": {"action": "store_true", "help": "put a PyTorch module in train mode, not in eval mode"},
+    "cache": {"type": int, "metavar": "N", "help": "one decoding step of a language model, after N cached tokens"},
     "trust": {"action": "store_true", "help": "open a file whose loading could run its code"},
 }
 _SIDES = ("", "_a", "_b")
@@ -89,7 +90,7 @@ def load_one(model: str, args: Namespace, framework: str | None = None) -> tuple
 def load_two(model_a: str, model_b: str, args: Namespace) -> tuple[Graph, Graph, dict[str, Array] | None]:
     """Both graphs, and the arrays of `--input`. Two files of one name get their folders into their titles."""
     from graphconv.display.titles import distinct_titles
-    from graphconv.pairing import load_pair
+    from graphconv.loading import load_pair
 
     shared, only_a, only_b = (_options(args, side) for side in _SIDES)
     with _reading(model_a, model_b) as sources:
@@ -132,9 +133,8 @@ def _copy_of_pipe(model: str) -> str:
 
 
 def _options(args: Namespace, side: str = "") -> LoadOptions:
-    from graphconv.convert.options import LoadOptions, merge_specs, shape_specs
+    from graphconv.convert.options import LoadOptions, array_specs, merge_specs, shape_specs
     from graphconv.files import read_arrays
-    from graphconv.running import array_specs
 
     given = {name: getattr(args, name + side) for name in _OPTIONS}
     shapes, arrays, weights = given.pop("shape"), given.pop("input"), given.pop("weights")

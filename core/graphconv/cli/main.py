@@ -34,7 +34,7 @@ _EPILOG = """examples:
   graphconv model.py:Net --shape 1,3,224,224 --json -
   graphconv compare model.py:Net port.nnp --weights model.safetensors
 
-exit codes: 0 done (for compare: same), 1 different, 2 error, 3 undecided"""
+exit codes: 0 done or same, 1 different or over budget, 2 error, 3 undecided"""
 _ERROR, _INTERRUPTED = 2, 130
 
 
@@ -102,7 +102,7 @@ def _is_framework(words: Sequence[str]) -> bool:
         return True
     if len(words) < 2 or words[0].startswith("-") or not words[0].replace("-", "_").isidentifier():
         return False
-    from graphconv import registry
+    from graphconv.loading import registry
 
     return words[0] in registry.frameworks()
 

@@ -81,7 +81,8 @@ def _is_stdout(target: str) -> bool:
 
 def _framework_of(path: Path) -> str | None:
     """The converter that reads this text file, if any. `check_outputs` has refused the binary ones."""
-    from graphconv import registry, sniffing
+    from graphconv import sniffing
+    from graphconv.loading import registry
 
     if not path.is_file() or not path.stat().st_size or sniffing.is_report(path):
         return None

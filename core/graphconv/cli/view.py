@@ -24,6 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
     parser.add_argument("--static", action="store_true", help="compare the two without running them")
     parser.add_argument("--ignore-weights", action="store_true", help="compare the two architectures alone")
+    parser.add_argument("--profile", action="store_true", help="add an overlay of one net's measured times")
+    parser.add_argument("--backward", action="store_true", help="add overlays of one net's cost in training")
     add_loading_arguments(parser, sides=True)
 
 
@@ -48,13 +50,15 @@ def _one_net(args: Namespace) -> list[Scene]:
             raise GraphconvError(f"--{name.replace('_', '-')} applies to two models, but only one is given")
     graph, inputs = load_one(args.model, args)
     with redirect_stdout(sys.stderr):  # a model's own code may print
-        return [single_scene(measure(graph, inputs))]
+        return [single_scene(measure(graph, inputs, profile=args.profile, backward=args.backward))]
 
 
 def _two_nets(args: Namespace) -> list[Scene]:
     from graphconv.compare import diff
     from graphconv.explorer.page import paired_scenes
 
+    if args.profile or args.backward:
+        raise GraphconvError("--profile and --backward apply to one model, but two are given")
     a, b, inputs = load_two(args.model, args.other, args)
     with redirect_stdout(sys.stderr):
         comparison = diff(a, b, inputs=inputs, static=args.static, ignore_weights=args.ignore_weights)

@@ -8,8 +8,8 @@ from graphconv.collector import collector_paused
 from graphconv.ir import Node, Place, Role, Step, Value, known
 from graphconv.ops import KINDS
 from graphconv.stats.figures import FREE, Row
+from graphconv.stats.render.spreadsheet import csv_text
 from graphconv.stats.report import Report
-from graphconv.stats.spreadsheet import csv_text
 
 _COLUMNS = ("name", "layer_info", "input", "out", "dot", "add", "compare", "ops", "weight_size", "activation_size")
 _CONVS = ("conv", "conv_transpose")
@@ -33,7 +33,7 @@ def analyser_csv(report: Report) -> str:
 
 def _layers(report: Report) -> Iterator[tuple[str, Row]]:
     """The ops that compute. One that has a module to itself takes the module's dotted name."""
-    rows = [row for row in report.rows if row.node.place is Place.OP and row.figures != FREE]
+    rows = [row for row in report.rows if row.node.place is Place.OP and row.figures is not FREE]
     within = Counter(row.node.scope[:depth] for row in rows for depth in range(1, len(row.node.scope) + 1))
     for row in rows:
         scope = row.node.scope
@@ -76,7 +76,7 @@ def _arithmetic(step: Step) -> tuple[int, int, int, int]:
     elif mode in ("max", "min"):
         dot, add, compare = 0, 0, other - size
     elif mode in ("avg", "mean", "sum"):
-        dot, add, compare = size * (mode != "sum"), other, 0
+        dot, add, compare = (0 if mode == "sum" else size), other, 0
     elif step.kind in _PER_ELEMENT:
         dot, add, compare = (size * each for each in _PER_ELEMENT[step.kind])
     else:  # powers, exponentials and the like are operations of none of the three sorts
@@ -99,5 +99,9 @@ def _info(node: Node) -> str:
     words = [f"{key}={'x'.join(map(str, per_axis))}" for key, per_axis in window.items()]
     if step.kind in _POOLS:
         return ",".join([*words, f"type={_POOLS[step.kind]}"])
-    words += ["transpose"] * (step.kind == "conv_transpose") + [f"num_out={step.outputs[0].dims[1]}"]
-    return ",".join(words + [f"group_size={attrs['groups']}"] * (attrs["groups"] != 1))
+    if step.kind == "conv_transpose":
+        words.append("transpose")
+    words.append(f"num_out={step.outputs[0].dims[1]}")
+    if attrs["groups"] != 1:
+        words.append(f"group_size={attrs['groups']}")
+    return ",".join(words)

@@ -111,7 +111,8 @@ class Screen:
             if width:
                 text = self.cut(text, width)
                 room = " " * (width - cells(text))
-                line += [Span(room * (side == ">")), Span(text, style), Span(room * (side == "<") + _GAP)]
+                before, after = (room, "") if side == ">" else ("", room)
+                line += [Span(before), Span(text, style), Span(after + _GAP)]
         while line and not line[-1].text.strip():
             line.pop()
         return line

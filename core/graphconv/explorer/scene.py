@@ -8,10 +8,17 @@ from typing import Any
 from graphconv.ir import Node, Place, Role, Scope, Value, shape_text
 from graphconv.ir.names import printable
 from graphconv.stats import Figures, Report, Row
-from graphconv.stats.figures import total
+from graphconv.stats.figures import TIME, total
 
 _FIGURES = {"macs": "MACs", "flops": "FLOPs", "params": "params", "activation_bytes": "activation bytes"}
-_OVERLAYS = ("activation_bytes", "params", "macs")
+_OVERLAYS = {
+    "activation_bytes": "activation bytes",
+    "params": "params",
+    "macs": "MACs",
+    "saved_activation_bytes": "saved activation bytes",
+    "backward_macs": "backward MACs",
+    TIME: "microseconds",
+}
 # Costs are blue, since red and amber stand for what a comparison found.
 _GRADIENT = [{"stop": 0, "bgColor": "#f4f8fd"}, {"stop": 0.5, "bgColor": "#9ec3ea"}, {"stop": 1, "bgColor": "#1f5fb0"}]
 # Each style sets its text colour, which would otherwise turn white in dark mode.
@@ -77,16 +84,15 @@ class Scene:
 
     def overlays(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each overlay's name and node data; the page opens on the last. An unknown figure has no entry."""
-        for figure in _OVERLAYS:
+        for figure, name in _OVERLAYS.items():
+            if figure not in self.report.amounts:
+                continue
             results = {
-                self.id_of(node.name): {"value": row.figures.amount(figure)}
+                self.id_of(node.name): {"value": _overlay_value(row.figures, figure)}
                 for node, row in self.rows.items()
                 if figure not in row.figures.unknown
             }
-            yield (
-                _FIGURES[figure],
-                {self.graph_id: {"name": _FIGURES[figure], "results": results, "gradient": _GRADIENT}},
-            )
+            yield name, {self.graph_id: {"name": name, "results": results, "gradient": _GRADIENT}}
         if self._styles:
             found = {
                 self.id_of(name): {
@@ -147,6 +153,10 @@ class Scene:
 def _namespace(scope: Scope) -> str:
     """Model Explorer discards all that precedes a `;`."""
     return "/".join(scope).replace(";", ",")
+
+
+def _overlay_value(figures: Figures, figure: str) -> float:
+    return round(figures.nanoseconds / 1000, 1) if figure == TIME else figures.amount(figure)
 
 
 def _figures(figures: Figures) -> dict[str, str]:

@@ -1,9 +1,11 @@
 """Charges each node with its weights, its arithmetic and the memory that it moves."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any
 
 from graphconv.collector import collector_paused
-from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Symbol, Value
+from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Symbol, Value, known
 from graphconv.ops import is_view, node_cost, owners
 from graphconv.ops.kind import open_reason
 from graphconv.stats.figures import AMOUNTS, FREE, Figures, Row
@@ -12,9 +14,8 @@ _LOOKUPS = frozenset({"gather", "gather_elements", "gather_nd", "index"})
 
 
 @collector_paused()
-def count(graph: Graph) -> list[Row]:
+def count(graph: Graph, used: Collection[Value]) -> list[Row]:
     """One row per node, in graph order."""
-    used = used_values(graph)
     charged: dict[Node, list[Value]] = {}
     for weight, node in owners(graph).items():
         charged.setdefault(node, []).append(weight)
@@ -53,10 +54,16 @@ def _row(node: Node, weights: Sequence[Value], used: Collection[Value]) -> Row:
         written,
     )
     if Symbol not in map(type, amounts):
-        return Row(node, Figures._make((*amounts, FREE.unknown)))
+        return Row(node, _figures(amounts))
     unknown = frozenset(name for name, amount in zip(AMOUNTS, amounts, strict=True) if isinstance(amount, Symbol))
-    figures = Figures._make((*(0 if isinstance(amount, Symbol) else amount for amount in amounts), unknown))
+    figures = _figures(tuple(known(amount) or 0 for amount in amounts))._replace(unknown=unknown)
     return Row(node, figures, reason or _why_unknown(node, [*weights, *made, *node.inputs]))
+
+
+@lru_cache(maxsize=4096)
+def _figures(amounts: tuple[Any, ...]) -> Figures:
+    """Equal layers share one object."""
+    return Figures(*amounts) if any(amounts) else FREE
 
 
 def _sizes(values: Sequence[Value]) -> tuple[Dim, Dim]:

@@ -1,11 +1,38 @@
 """The figures of one node, and of any set of nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from graphconv.ir import Node
+
+AMOUNTS: tuple[str, ...] = (
+    "params",
+    "unused_params",
+    "param_bytes",
+    "buffers",
+    "buffer_bytes",
+    "macs",
+    "flops",
+    "activations",
+    "activation_bytes",
+    "bytes_read",
+    "bytes_written",
+)
+"""The figures that every report has."""
+BACKWARD_AMOUNTS = ("backward_macs", "saved_activation_bytes")
+TIME = "nanoseconds"
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A total that may be a lower bound."""
+
+    number: int
+    exact: bool = True
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(self.number + other.number, self.exact and other.exact)
 
 
 class Figures(NamedTuple):
@@ -22,44 +49,52 @@ class Figures(NamedTuple):
     activation_bytes: int = 0
     bytes_read: int = 0
     bytes_written: int = 0
+    backward_macs: int = 0
+    saved_activation_bytes: int = 0
+    nanoseconds: int = 0
     unknown: frozenset[str] = frozenset()
 
     def amount(self, name: str) -> int:
         """One figure by its name."""
         return int(getattr(self, name))
 
+    def bounded(self, name: str) -> Amount:
+        return Amount(self.amount(name), name not in self.unknown)
+
     def share(self, name: str, whole: "Figures") -> float:
         return self.amount(name) / (whole.amount(name) or 1)
 
-    def weight(self, whole: "Figures", name: str | None = None) -> float:
-        """How much it matters: its share of one figure, or else its larger share of the params and the work."""
-        return self.share(name, whole) if name else max(self.share("params", whole), self.share(whole.work, whole))
+    def importance(self, whole: "Figures", name: str | None = None) -> float:
+        """Its share of one figure, or else its largest share of the params, the work and the time."""
+        if name:
+            return self.share(name, whole)
+        return max(self.share("params", whole), self.share(whole.work, whole), self.share(TIME, whole))
 
     @property
     def work(self) -> str:
         """The figure that tells best what is computed: MACs, if there are any."""
-        return "macs" if self.macs or not self.activations else "flops" if self.flops else "activations"
+        if self.macs or not self.activations:
+            return "macs"
+        return "flops" if self.flops else "activations"
 
-    def amounts(self) -> dict[str, int]:
-        return dict(zip(AMOUNTS, self[:-1], strict=True))
+    def amounts(self, names: Sequence[str] = AMOUNTS) -> dict[str, int]:
+        return {name: getattr(self, name) for name in names}
 
-    def exact(self) -> dict[str, int | None]:
+    def exact(self, names: Sequence[str] = AMOUNTS) -> dict[str, int | None]:
         """The figures by name, with None for each that is not fully known."""
-        return {**self.amounts(), **dict.fromkeys(self.unknown)}
+        return {name: None if name in self.unknown else getattr(self, name) for name in names}
 
 
-AMOUNTS = Figures._fields[:-1]
 FREE = Figures()
+"""The figures of whatever costs nothing. It is always this one object."""
 
 
 def total(parts: Iterable[Figures]) -> Figures:
     counted = [part for part in parts if part is not FREE]
     if len(counted) < 2:
         return counted[0] if counted else FREE
-    flat: list[Any] = list(chain.from_iterable(counted))
-    width = len(FREE)
-    unknown = FREE.unknown.union(*flat[width - 1 :: width])
-    return Figures._make([*[sum(flat[column::width]) for column in range(width - 1)], unknown])
+    *columns, unknown = zip(*counted, strict=True)
+    return Figures._make([*map(sum, columns), FREE.unknown.union(*unknown)])
 
 
 @dataclass(eq=False, slots=True)

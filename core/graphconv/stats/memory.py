@@ -1,11 +1,16 @@
 """The most memory that inputs and activations take at once."""
 
+import re
+from collections.abc import Collection
 from itertools import accumulate
 from typing import NamedTuple
 
-from graphconv.ir import Graph, Node, Symbol, Value
+from graphconv.ir import Graph, Node, Symbol, Value, known
 from graphconv.ops import is_view
-from graphconv.stats.counting import computed, used_values
+from graphconv.stats.counting import computed
+from graphconv.stats.figures import Amount
+
+_CACHE_NAME = re.compile(r"past_key|past_value|kv_cache|(key|value|[kv])_cache|cache_[kv]|^past[_.]?\d")
 
 
 class Peak(NamedTuple):
@@ -16,9 +21,8 @@ class Peak(NamedTuple):
     """False where some size is unknown, which makes it a lower bound."""
 
 
-def peak(graph: Graph) -> Peak:
+def peak(graph: Graph, used: Collection[Value]) -> Peak:
     """Nodes run in graph order. A tensor is freed after the last use of itself or of any view of it."""
-    used = used_values(graph)
     born: dict[Value, int] = {}
     last_use: dict[Value, int] = {}
     storage: dict[Value, Value] = {}
@@ -30,7 +34,9 @@ def peak(graph: Graph) -> Peak:
                 last_use[storage[value]] = time
         if is_view(node):
             _alias(node, storage)
-        for value in node.outputs if time < len(graph.inputs) else computed(node, used):
+        is_input = time < len(graph.inputs)
+        made = node.outputs if is_input else computed(node, used)
+        for value in made:
             storage[value] = value
             born[value] = last_use[value] = max(time, len(graph.inputs) - 1)  # the inputs arrive together
     changes = [0] * (len(graph.nodes) + 1)
@@ -44,6 +50,12 @@ def peak(graph: Graph) -> Peak:
     alive = list(accumulate(changes))
     most = max(alive)
     return Peak(most, graph.nodes[alive.index(most)], exact)
+
+
+def cache_bytes(graph: Graph) -> Amount | None:
+    """The size of a decoder's cached keys and values: the inputs with the names that exporters give them."""
+    sizes = [known(node.outputs[0].nbytes) for node in graph.inputs if _CACHE_NAME.search(node.name)]
+    return Amount(sum(size or 0 for size in sizes), None not in sizes) if sizes else None
 
 
 def _alias(node: Node, storage: dict[Value, Value]) -> None:

@@ -1,107 +1,62 @@
-"""The report of one net."""
-
-from __future__ import annotations
+"""`measure`, and the report that it gives."""
 
 import sys
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from graphconv.errors import GraphconvError
-from graphconv.ir import Graph, Node, Place
-from graphconv.stats.counting import count
-from graphconv.stats.figures import FREE, Figures, Row, total
-from graphconv.stats.memory import Peak, peak
-from graphconv.stats.receptive import Field, receptive_fields, widest
-from graphconv.stats.tree import Branch, grow
-
-if TYPE_CHECKING:
-    from graphconv.stats.values import Values
+from graphconv.files import PathLike, write_files
+from graphconv.ir import Graph
+from graphconv.stats.budgets import BudgetCheck, check_budget, parse_budgets
+from graphconv.stats.measurements import Measurements
+from graphconv.stats.profiling import profile_net
+from graphconv.stats.values import as_run, observe
 
 
-def measure(graph: Graph, inputs: Any = None, *, values: bool = False) -> Report:
-    """Count what a net costs, per node, per scope and in all.
-
-    With `inputs` (as for `graphconv.run`) or `values=True`, the net also runs, and the report describes the
-    elements of each weight and activation.
-    """
-    if not isinstance(graph, Graph):
-        raise GraphconvError(f"measure takes a Graph, not a {type(graph).__name__}: get one from load or trace")
-    if inputs is None and not values:
-        report: Report = graph.derived.get(Report) or graph.derived.setdefault(Report, Report(graph))
-        return report
-    from graphconv.stats.values import observe
-
-    return Report(*observe(graph, inputs))
-
-
-class Report:
+class Report(Measurements):
     """What a net costs. It prints as a table and renders in a notebook; `to_dict` gives every figure."""
 
-    def __init__(self, graph: Graph, values: Values | None = None) -> None:
-        self.graph = graph
-        self.values = values
-        """Statistics of each weight and activation, if the net was run."""
-        self.rows: list[Row] = count(graph)
-        """One per node, in graph order. Their figures add up to the totals."""
-        self.totals: Figures = total(row.figures for row in self.rows)
-
-    @cached_property
-    def uncounted(self) -> list[Row]:
-        return [row for row in self.rows if row.uncounted]
-
-    @cached_property
-    def peak(self) -> Peak:
-        return peak(self.graph)
-
-    @cached_property
-    def fields(self) -> dict[Node, Field]:
-        """The receptive field of each node on a convolutional path."""
-        return receptive_fields(self.graph)
-
-    @cached_property
-    def widest(self) -> Node | None:
-        """The convolution with the largest receptive field."""
-        return widest(self.fields)
-
-    @cached_property
-    def by_op(self) -> dict[str, tuple[int, Figures]]:
-        """How many nodes each op type has, and their figures; the costliest first."""
-        groups: dict[str, list[Figures]] = {}
-        for row in self.rows:
-            if row.figures != FREE or (row.node.place is Place.OP and not row.node.is_constant):
-                groups.setdefault(row.node.op, []).append(row.figures)
-        summed = ((op, (len(group), total(group))) for op, group in groups.items())
-        return dict(sorted(summed, key=lambda item: (item[1][1].flops, item[1][1].bytes_read), reverse=True))
-
-    @cached_property
-    def tree(self) -> Branch:
-        """The scopes, with the rows as leaves."""
-        return grow(self.rows)
+    budgets: Sequence[BudgetCheck] = ()
+    """How the net fares against each budget that `measure` was given."""
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as plain values that JSON can hold."""
-        from graphconv.stats.data import as_dict
+        from graphconv.stats.render.json_data import as_dict
 
-        return as_dict(self)
+        return as_dict(self, self.budgets)
 
     def to_csv(self) -> str:
         """One row per op, and per weight that no op is charged with."""
-        from graphconv.stats.spreadsheet import layers_csv
+        from graphconv.stats.render.spreadsheet import layers_csv
 
         return layers_csv(self)
 
     def to_html(self) -> str:
         """One page that works offline."""
-        from graphconv.stats.webpage import webpage
+        from graphconv.stats.render.webpage import webpage
 
-        return webpage(self)
+        return webpage(self, self.budgets)
+
+    def to_picture(self, format: str = "svg", *, depth: int | None = None, colour: str | None = None) -> bytes:
+        """A drawing of the net as `svg`, `png`, `dot` or `mmd`, with `depth` levels of scopes open.
+
+        `colour` names the figure that colours the boxes, as `sort` does for `table`.
+        """
+        from graphconv.stats.picture import draw
+
+        return draw(self, format, depth, colour)
+
+    def save_picture(self, path: PathLike, *, depth: int | None = None, colour: str | None = None) -> None:
+        """Write `to_picture` to a file, in the format that its suffix names."""
+        write_files({path: self.to_picture(Path(path).suffix.lstrip("."), depth=depth, colour=colour)})
 
     def table(self, *, depth: int | None = None, sort: str | None = None, top: int | None = None) -> str:
         """What the command line prints, with the meaning of `--depth`, `--sort` and `--top`."""
         from graphconv.display.terminal import Screen, plain
-        from graphconv.stats.terminal import View, render
+        from graphconv.stats.render.terminal import View, render
 
-        return plain(render(self, Screen.of(sys.stdout), View(depth, sort, top)))
+        return plain(render(self, Screen.of(sys.stdout), View(depth, sort, top), self.budgets))
 
     def __str__(self) -> str:
         return self.table()
@@ -112,3 +67,37 @@ class Report:
         from graphconv.display.page import framed
 
         return framed(self.to_html(), height=900)
+
+
+def measure(
+    graph: Graph,
+    inputs: Any = None,
+    *,
+    values: bool = False,
+    profile: bool = False,
+    backward: bool = False,
+    budgets: Mapping[str, float | str] | None = None,
+) -> Report:
+    """Count what a net costs, per node, per scope and in all.
+
+    With `inputs` (as for `graphconv.run`) or `values=True`, the net also runs. The report then describes the
+    elements of each weight and activation, and counts the sizes, branches and loops that the data chose.
+    `profile` times each node, and `backward` adds the cost of training. `budgets` maps keys of the totals to their
+    limits, as in `{"macs": "4.1G"}`; `report.budgets` says which hold.
+    """
+    if not isinstance(graph, Graph):
+        raise GraphconvError(f"measure takes a Graph, not a {type(graph).__name__}: get one from load or trace")
+    limits = parse_budgets(budgets or {})
+    backward = backward or any(limit.needs == "backward" for limit in limits)
+    profile = profile or any(limit.needs == "profile" for limit in limits)
+    observed = timed = None
+    if inputs is not None or values or profile:
+        origin = "given" if inputs is not None else "traced" if graph.source.example else "random"
+        graph, arrays = as_run(graph, inputs)
+        if inputs is not None or values:
+            observed = observe(graph, arrays, origin)
+        if profile:
+            timed = profile_net(graph, arrays)
+    report = Report(graph, observed, timed, backward)
+    report.budgets = [check_budget(limit, report) for limit in limits]
+    return report

@@ -30,7 +30,7 @@ class Branch:
     @property
     def op(self) -> str:
         """The type of its one op, not counting the addition of a bias. Empty for a block of several."""
-        parts = [child for child in self.children if child.figures != FREE and not _is_spare_buffer(child)]
+        parts = [child for child in self.children if child.figures is not FREE and not _is_spare_buffer(child)]
         if len(parts) == 2 and _multiplies(parts[0].figures) and _adds_bias(parts[1]):
             parts.pop()
         return parts[0].op if len(parts) == 1 and isinstance(parts[0], Row) else ""

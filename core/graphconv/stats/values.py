@@ -1,14 +1,15 @@
 """Runs the net, and describes the elements of each weight and activation as they go by."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphconv.display.progress import progress
-from graphconv.ir import Array, Graph, Node, Place, Role, Value
-from graphconv.running import execute, prepare
+from graphconv.ir import Array, Graph, Node, Place, Role, Symbol, Value, is_static
+from graphconv.loading import execute, prepare
 from graphconv.stats.counting import used_values
 
 _CHUNK = 1 << 18
@@ -41,10 +42,28 @@ class Values:
         return self.stats.get(node.outputs[0]) if node.outputs else None
 
 
-def observe(graph: Graph, inputs: Any) -> tuple[Graph, Values]:
-    """The graph as read for the inputs' shapes, and what flows through it."""
+def as_run(graph: Graph, inputs: Any) -> tuple[Graph, list[Array]]:
+    """One array per input, and the graph with the sizes, branches and trip counts that those arrays lead to."""
+    may_take_another_path = inputs is not None and bool(graph.source.branches)
     graph, arrays = prepare(graph, inputs)
-    values = Values("given" if inputs is not None else "traced" if graph.example else "random")
+    if graph.source.read_as_run and (may_take_another_path or any(map(depends_on_data, graph.nodes))):
+        with progress("Running the net"):
+            counted = graph.source.read_as_run(arrays)
+        counted.title = graph.title
+        return counted, arrays
+    return graph, arrays
+
+
+def depends_on_data(node: Node) -> bool:
+    """Whether only a run can tell how often the node runs, or how large its outputs are."""
+    if node.repeats == 0:
+        return False
+    return isinstance(node.repeats, Symbol) or not all(is_static(value.shape) for value in node.outputs)
+
+
+def observe(graph: Graph, arrays: Sequence[Array], origin: str) -> Values:
+    """Run the net on one array per input."""
+    values = Values(origin)
     used = used_values(graph)
 
     def record(value: Value, array: Array) -> None:
@@ -69,7 +88,7 @@ def observe(graph: Graph, inputs: Any) -> tuple[Graph, Values]:
     ]
     values.first_nan = next((node for node, stats in flowing if stats.nans), None)
     values.first_inf = next((node for node, stats in flowing if stats.infs and not node.is_constant), None)
-    return graph, values
+    return values
 
 
 def describe(array: Array) -> ValueStats | None:

@@ -19,7 +19,7 @@ from graphconv.files import PathLike, local_path
 from graphconv.ir import Graph
 from graphconv.ir.names import clean_segment
 from graphconv.stats import Report, measure
-from graphconv.stats.markdown import summary
+from graphconv.stats.render.markdown import summary
 from graphconv.tensorboard import events
 from graphconv.tensorboard.colours import colour_views
 from graphconv.tensorboard.marks import add_marks, verdict_markdown

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphconv.display.numbers import plural
 from graphconv.ir.names import Namespace
-from graphconv.stats.markdown import markdown_table, markdown_text
+from graphconv.stats.render.markdown import markdown_table, markdown_text
 from graphconv.tensorboard.attributes import attribute
 from graphconv.tensorboard.node_defs import Picture
 

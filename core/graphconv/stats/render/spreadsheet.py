@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from graphconv.collector import collector_paused
 from graphconv.ir import Place, shape_text
 from graphconv.ir.names import printable
-from graphconv.stats.figures import AMOUNTS, FREE, Row
-from graphconv.stats.report import Report
+from graphconv.stats.figures import FREE, Row
+from graphconv.stats.measurements import Measurements
+from graphconv.stats.render.json_data import public_figures
 from graphconv.stats.values import ValueStats
 
 _SHARES = ("params", "macs", "flops", "activations")
@@ -24,23 +25,25 @@ def _inert(cell: object) -> object:
     """A spreadsheet takes some first characters for the start of a formula, unless an apostrophe comes before."""
     if not isinstance(cell, str):
         return cell
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{printable(cell)}" if is_formula else printable(cell)
 
 
 @collector_paused()
-def layers_csv(report: Report) -> str:
+def layers_csv(report: Measurements) -> str:
     """After a run, the inputs and all weights have rows too, for their statistics."""
-    headings = ["name", "op", "output_shapes", *AMOUNTS, *(f"{name}_share" for name in _SHARES)]
+    figure_names = public_figures(report.totals.exact(report.amounts))
+    headings = ["name", "op", "output_shapes", *figure_names, *(f"{name}_share" for name in _SHARES)]
     headings += ["receptive_field", "stride", "uncounted", *(ValueStats._fields if report.values else ())]
     listed = (Place.OP, Place.SOURCE) if report.values else (Place.OP,)
     rows = (
-        row for row in report.rows if row.figures != FREE or (row.node.place in listed and not row.node.is_constant)
+        row for row in report.rows if row.figures is not FREE or (row.node.place in listed and not row.node.is_constant)
     )
     return csv_text(headings, (_cells(row, report) for row in rows))
 
 
-def _cells(row: Row, report: Report) -> list[object]:
-    node, figures = row.node, row.figures.exact()
+def _cells(row: Row, report: Measurements) -> list[object]:
+    node, figures = row.node, public_figures(row.figures.exact(report.amounts))
     shares = (
         None if (amount := figures[name]) is None else amount / (report.totals.amount(name) or 1) for name in _SHARES
     )

@@ -61,7 +61,7 @@ class _Likeness:
 
 def _costly(part: _Part) -> list[_Part]:
     """Inputs, views, shape arithmetic and weights that are charged elsewhere are not worth a line."""
-    return [child for child in part.children if child.figures != FREE] if isinstance(part, Branch) else []
+    return [child for child in part.children if child.figures is not FREE] if isinstance(part, Branch) else []
 
 
 class Entry:
@@ -109,13 +109,19 @@ def folded(tree: Branch) -> Entry:
     return Entry("", [tree], 1, _Likeness())
 
 
+def with_count(label: str, count: int) -> str:
+    """`block3..7 ×5`"""
+    return f"{label} ×{count}" if count > 1 else label
+
+
 def _run_label(labels: Sequence[str]) -> str:
     """`block3..7`"""
     first, last = labels[0], labels[-1]
     if len(labels) == 1:
         return first
     stem = first.rstrip(_DIGITS)
-    return f"{first}..{last[len(stem) :] if stem != first and last.rstrip(_DIGITS) == stem else last}"
+    shares_stem = stem != first and last.rstrip(_DIGITS) == stem
+    return f"{first}..{last.removeprefix(stem) if shares_stem else last}"
 
 
 class Item(NamedTuple):
@@ -152,12 +158,14 @@ class Outline:
             return items
         chosen: defaultdict[Entry, list[Entry]] = defaultdict(list)
         ties = count()
-        queue = [(-1.0, next(ties), self._root)]
+        queue = [(-1.0, next(ties), self._root)]  # the largest share comes first
         room = height
         while queue:
             share, _, entry = heapq.heappop(queue)
             parts = chosen[entry] = self._worth_showing(entry, room, dominant=-share >= _DOMINANT)
-            room -= len(parts) + bool(parts and self._rest(entry, parts))
+            room -= len(parts)
+            if parts and self._rest(entry, parts):
+                room -= 1
             for part in parts:
                 if (share := self._share(part)) >= _NOTABLE and (inner := _joined(part, _ANY_DEPTH)[0]).has_parts:
                     heapq.heappush(queue, (-share, next(ties), inner))
@@ -167,7 +175,7 @@ class Outline:
         return entry.children if entry is self._root or self._share(entry) or entry.figures.unknown else []
 
     def _share(self, entry: Entry) -> float:
-        return entry.figures.weight(self._root.figures, self._sort)
+        return entry.figures.importance(self._root.figures, self._sort)
 
     def _worth_showing(self, entry: Entry, room: int, dominant: bool) -> list[Entry]:
         children = entry.children
@@ -180,7 +188,8 @@ class Outline:
         rest = self._rest(entry, parts)
         if len(rest) == 1:
             parts, rest = children, []
-        if len(parts) + bool(rest) <= room:
+        lines = len(parts) + 1 if rest else len(parts)
+        if lines <= room:
             return parts
         return heapq.nlargest(room - 1, parts, key=self._share) if dominant and room > 3 else []
 
@@ -202,7 +211,7 @@ class Outline:
             is_open = entry.has_parts and depth > len(labels) and bool(choose(entry))
             yield Item(
                 "" if indent is None else indent + guide,
-                "/".join(labels) + f" ×{entry.count}" * (entry.count > 1),
+                with_count("/".join(labels), entry.count),
                 entry.figures,
                 entry.last_op,
                 entry.op,

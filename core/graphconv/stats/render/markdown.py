@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from graphconv.collector import collector_paused
 from graphconv.display.numbers import share_text
 from graphconv.ir.names import printable
-from graphconv.stats import wording
-from graphconv.stats.outline import Outline
-from graphconv.stats.report import Report
+from graphconv.stats.measurements import Measurements
+from graphconv.stats.render import wording
+from graphconv.stats.render.outline import Outline
 
 _MOST_LINES, _MOST_CAUSES = 40, 20
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|#!~]|^[-+=]|(?<=\d)\.(?=\s)")
@@ -16,16 +16,13 @@ _SHOWN = ("params", "macs", "flops", "activation_bytes")
 
 
 @collector_paused()
-def summary(report: Report) -> str:
+def summary(report: Measurements) -> str:
     graph = report.graph
-    totals = ([label, exact, short, remark] for label, exact, short, remark in wording.totals(report))
-    found = wording.findings(report)
+    totals = wording.totals(report)
     remarks = [
         f"In: {wording.ports(graph.inputs)}",
         f"Out: {wording.ports(graph.outputs)}",
-        *wording.uncounted(report, _MOST_CAUSES),
-        *(found[:1] if found else []),
-        *graph.notes,
+        *(remark.text for remark in wording.remarks(report, _MOST_CAUSES)),
     ]
     layers = (
         [

@@ -1,0 +1,1 @@
+"""A net's measurements as text, JSON, CSV, Markdown and HTML."""
