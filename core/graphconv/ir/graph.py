@@ -6,6 +6,7 @@ Its Steps say what it computes in canonical kinds, and are what gets counted, ru
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -280,11 +281,14 @@ class Graph:
     classes: dict[Scope, str] = field(default_factory=dict)
     """The class of the module behind each scope, where the framework records it."""
     source: Source = field(default_factory=Source)
-    derived: dict[type, Any] = field(default_factory=dict, init=False)
-    """What was worked out from the nodes, which never change, by its class."""
 
     def __repr__(self) -> str:
         return f"<Graph {self.title or 'of a net'} from {self.framework}: {len(self.nodes)} nodes>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """A notebook shows the net's picture. That is drawn in a higher layer, so it is imported by name."""
+        view: dict[str, str] = importlib.import_module("graphconv.stats.picture").notebook_view(self)
+        return {**view, "text/plain": repr(self)}
 
     @property
     def runner(self) -> Runner | None:
