@@ -102,18 +102,22 @@ def compare(dump, archive):
     return best_calls(ours=ours, peer=peer)
 
 
-def make_megengine_chain(path, size, naming):
-    """MegEngine numbers equal names itself, so names are only alike in a dump that keeps none."""
+def run(dump):
+    return best_calls(
+        ours=lambda: graphconv.run(graphconv.load(dump), IMAGE), peer=lambda: GraphInference(dump).run(IMAGE)
+    )
+
+
+def make_megengine_chain(path, size):
     resource.setrlimit(resource.RLIMIT_STACK, resource.getrlimit(resource.RLIMIT_STACK)[1:] * 2)  # it recurses
     x = megbrain_graph.Graph().make_h2d(dtype="float32", device="cpu0", shape=(1, 4), name="x")
     for _ in range(size):
         (x,) = megbrain_graph.apply_normal_varnode(Elemwise(Elemwise.Mode.TANH), x)
-    Path(path).write_bytes(megbrain_graph.dump_graph([x], keep_var_name=2 if naming == "distinct" else 0)[0])
+    Path(path).write_bytes(megbrain_graph.dump_graph([x], keep_var_name=2)[0])
 
 
-def make_nnabla_chain(path, size, naming):
+def make_nnabla_chain(path, size):
     lines = [f'variable {{ name: "v{i}" type: "Buffer" shape {{ dim: 1 dim: 4 }} }}' for i in range(size + 1)]
     for i in range(size):
-        name = f"layer{i}" if naming == "distinct" else "layer"
-        lines.append(f'function {{ name: "{name}" type: "Tanh" input: "v{i}" output: "v{i + 1}" }}')
+        lines.append(f'function {{ name: "layer{i}" type: "Tanh" input: "v{i}" output: "v{i + 1}" }}')
     Path(path).write_text("\n".join(['network { name: "chain" batch_size: 1', *lines, "}"]))

@@ -106,24 +106,5 @@ def compare(path):
     return best_calls(ours=ours, peer=peer)
 
 
-def make_torch_chain(path, size, naming):
-    """With names alike, all ops are calls of one function in one scope."""
-    layers = f"[nn.Tanh() for _ in range({size if naming == 'distinct' else 0})]"
-    Path(path).write_text(
-        "from torch import nn\n"
-        "class Net(nn.Module):\n"
-        "    def __init__(self):\n"
-        "        super().__init__()\n"
-        f"        self.layers = nn.Sequential(*{layers})\n"
-        "    def forward(self, x):\n"
-        f"        for _ in range({size} - len(self.layers)):\n"
-        "            x = x.tanh()\n"
-        "        return self.layers(x)\n"
-    )
-
-
-def make_onnx_chain(path, size, naming):
-    names = (f"layer{i}" if naming == "distinct" else "layer" for i in range(size))
-    nodes = [onnx.helper.make_node("Tanh", [f"v{i}"], [f"v{i + 1}"], name) for i, name in enumerate(names)]
-    first, last = ([onnx.helper.make_tensor_value_info(f"v{i}", onnx.TensorProto.FLOAT, [1, 4])] for i in (0, size))
-    onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "chain", first, last)), path)
+def make_torch_chain(path, size):
+    Path(path).write_text(f"from torch import nn\nNet = nn.Sequential(*[nn.Tanh() for _ in range({size})])\n")

@@ -42,9 +42,9 @@ def _run(command):
         return Usage(seconds, usage.ru_maxrss / 1024), out.read()
 
 
-def best_processes(*commands):
-    rounds = [[_run(command)[0] for command in commands] for _ in range(ROUNDS)]
-    return [min(usages) for usages in zip(*rounds, strict=True)]
+def best_processes(*commands, rounds=ROUNDS):
+    usages = [[_run(command)[0] for command in commands] for _ in range(rounds)]
+    return [min(each) for each in zip(*usages, strict=True)]
 
 
 def job(name, *arguments):
