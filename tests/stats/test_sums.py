@@ -77,7 +77,7 @@ def test_csv(net):
 @given(nets(), st.integers(1, 4), st.sampled_from([None, "macs", "activations"]))
 def test_outline_at_a_depth(net, depth, sort):
     report = measure(net[0])
-    items = Outline(report.tree, sort).to_depth(depth)
+    items = Outline(report.folded, sort).to_depth(depth)
     assert total(item.figures for item in items if not item.is_open) == report.totals
     assert total(item.figures for item in items if not item.guides) == report.totals
 
@@ -85,7 +85,7 @@ def test_outline_at_a_depth(net, depth, sort):
 @given(nets(), st.integers(4, 30))
 def test_outline_cut_to_fit(net, height):
     graph, tally = net
-    items = Outline(measure(graph).tree).fitting(height)
+    items = Outline(measure(graph).folded).fitting(height)
     leaves = total(item.figures for item in items if not item.is_open)
     assert len(items) <= height
     assert (leaves.params, leaves.macs) == (tally["params"], tally["macs"])

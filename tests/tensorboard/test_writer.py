@@ -7,6 +7,8 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 import graphconv
 from graphconv.convert import GraphBuilder
+from graphconv.ir import Timing
+from graphconv.stats import Report
 from graphconv.tensorboard import events
 from graphconv.tensorboard.logs import log_graph, run_folder, run_folders
 from tests.graphs import apply, chain, dense
@@ -157,3 +159,13 @@ def test_runs_are_named_after_files_and_told_apart_by_folder(tmp_path):
 def test_from_variable_names_what_is_wrong(tmp_path, leaf, message):
     with pytest.raises(graphconv.GraphconvError, match=message):
         graphconv.TBGraphWriter(tmp_path).from_variable(leaf)
+
+
+def test_a_profile_has_a_view_of_real_times(tmp_path):
+    graph = wide(4)
+    timing = Timing({graph.nodes[-2]: 0.0025}, 0.0025, "a test")
+    log_graph(tmp_path, graph, Report(graph, profile=timing, backward=True))
+    run = loaded(tmp_path)
+    (stats,) = run.RunMetadata("time = measured, memory = activations").step_stats.dev_stats[0].node_stats
+    assert (stats.node_name, stats.all_end_rel_micros) == ("fc/linear", 2500)
+    assert len(run.Tags()["run_metadata"]) == 4

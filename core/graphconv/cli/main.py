@@ -1,6 +1,8 @@
 """Picks the command, and turns every failure into one message and an exit code."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -36,6 +38,8 @@ _EPILOG = """examples:
 
 exit codes: 0 done or same, 1 different or over budget, 2 error, 3 undecided"""
 _ERROR, _INTERRUPTED = 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""A large graph is many small objects and no garbage, so Python's usual 700 would search it again and again."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = [word for word in words if word != "--debug"]
     streams.repair()
     try:
+        if argv is None:  # the process is ours
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+            atexit.register(gc.freeze)  # spares Python a last search through all that the command made
         return _run(_parse(join_shapes(words) or ["--help"]))
     except KeyboardInterrupt:
         return _INTERRUPTED

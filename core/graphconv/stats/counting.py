@@ -1,6 +1,6 @@
 """Charges each node with its weights, its arithmetic and the memory that it moves."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from graphconv.ops.kind import open_reason
 from graphconv.stats.figures import AMOUNTS, FREE, Figures, Row
 
 _LOOKUPS = frozenset({"gather", "gather_elements", "gather_nd", "index"})
+_MOST_INPUTS = 8
 
 
 @collector_paused()
@@ -19,7 +20,31 @@ def count(graph: Graph, used: Collection[Value]) -> list[Row]:
     charged: dict[Node, list[Value]] = {}
     for weight, node in owners(graph).items():
         charged.setdefault(node, []).append(weight)
-    return [_row(node, charged.get(node, ()), used) for node in graph.nodes]
+    rows = []
+    counted: dict[Hashable, Row] = {}
+    for node in graph.nodes:
+        weights = charged.get(node, ())
+        if node.place is Place.SOURCE and not weights:
+            rows.append(Row(node, FREE))
+        elif (key := _cost_key(node, weights)) is None:
+            rows.append(_row(node, weights, used))
+        else:
+            like = counted.get(key) or counted.setdefault(key, _row(node, weights, used))
+            rows.append(Row(node, like.figures, like.uncounted))
+    return rows
+
+
+def _cost_key(node: Node, weights: Sequence[Value]) -> Hashable:
+    """Equal for nodes that cost the same, so that a repeated layer is counted once. None if it is not one step."""
+    if len(node.steps) != 1 or len(node.outputs) != 1 or node.repeats != 1 or node.place is not Place.OP:
+        return None
+    step, inputs = node.steps[0], node.inputs
+    if step.inputs != inputs or step.outputs != node.outputs or len(set(inputs)) < len(inputs):
+        return None
+    if len(inputs) > _MOST_INPUTS or any(weight not in inputs for weight in weights):
+        return None
+    types = [(x.shape, x.dtype, id(x.role), x.stored_bytes, x in weights) for x in inputs + node.outputs]
+    return step.kind, id(step.attrs), *types  # equal steps share one object for their attributes
 
 
 def used_values(graph: Graph) -> set[Value]:

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from graphconv.ir import Graph, Node, Place
+from graphconv.ir import Graph, Node, Place, Timing
 from graphconv.stats.backward import Backward, count_backward
 from graphconv.stats.counting import count, used_values
 from graphconv.stats.figures import AMOUNTS, BACKWARD_AMOUNTS, FREE, TIME, Amount, Figures, Row, total
 from graphconv.stats.memory import Peak, cache_bytes, peak
-from graphconv.stats.profiling import Profile
 from graphconv.stats.receptive import Field, receptive_fields, widest
+from graphconv.stats.repeats import Entry, folded
 from graphconv.stats.tree import Branch, grow
 from graphconv.stats.values import Values
 
@@ -17,7 +17,7 @@ _ADAM_MOMENTS = 2
 
 class Measurements:
     def __init__(
-        self, graph: Graph, values: Values | None = None, profile: Profile | None = None, backward: bool = False
+        self, graph: Graph, values: Values | None = None, profile: Timing | None = None, backward: bool = False
     ) -> None:
         self.graph = graph
         self.values = values
@@ -34,7 +34,9 @@ class Measurements:
             self.amounts += BACKWARD_AMOUNTS
         if profile:
             self.amounts += (TIME,)
-            profile.charge(self.rows)
+            for row in self.rows:
+                if nanoseconds := round(profile.seconds.get(row.node, 0) * 1e9):
+                    row.figures = row.figures._replace(nanoseconds=nanoseconds)
         self.totals: Figures = total(row.figures for row in self.rows)
 
     @cached_property
@@ -43,7 +45,7 @@ class Measurements:
 
     @cached_property
     def peak(self) -> Peak:
-        return peak(self.graph, self._used)
+        return peak(self.graph, self.rows, self._used)
 
     @cached_property
     def memory(self) -> dict[str, Amount]:
@@ -86,3 +88,8 @@ class Measurements:
     def tree(self) -> Branch:
         """The scopes, with the rows as leaves."""
         return grow(self.rows)
+
+    @cached_property
+    def folded(self) -> Entry:
+        """The scopes, with each run of repeated blocks as one entry."""
+        return folded(self.tree)

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from graphconv import loading
+from graphconv.display.progress import progress
 from graphconv.errors import GraphconvError
 from graphconv.files import PathLike, write_files
 from graphconv.ir import Graph
 from graphconv.stats.budgets import BudgetCheck, check_budget, parse_budgets
 from graphconv.stats.measurements import Measurements
-from graphconv.stats.profiling import profile_net
-from graphconv.stats.values import as_run, observe
+from graphconv.stats.values import observe, run_graph
 
 
 class Report(Measurements):
@@ -93,11 +94,12 @@ def measure(
     observed = timed = None
     if inputs is not None or values or profile:
         origin = "given" if inputs is not None else "traced" if graph.source.example else "random"
-        graph, arrays = as_run(graph, inputs)
+        graph, arrays = run_graph(graph, inputs)
         if inputs is not None or values:
             observed = observe(graph, arrays, origin)
         if profile:
-            timed = profile_net(graph, arrays)
+            with progress("Timing the net"):
+                timed = loading.profile(graph, arrays)
     report = Report(graph, observed, timed, backward)
     report.budgets = [check_budget(limit, report) for limit in limits]
     return report

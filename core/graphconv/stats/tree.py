@@ -44,6 +44,7 @@ class Branch:
 
 
 def grow(rows: Sequence[Row]) -> Branch:
+    """The tree of scopes. A scope stands where its work starts, since exporters hoist views of weights to the front."""
     branches: dict[Scope, Branch] = {(): Branch(())}
 
     def branch(scope: Scope) -> Branch:
@@ -53,21 +54,28 @@ def grow(rows: Sequence[Row]) -> Branch:
             parent.children.append(branches[scope])
         return branches[scope]
 
-    for row in rows:
-        branch(row.node.scope).children.append(row)
-    # A scope stands where its work starts. Exporters hoist views of weights to the front, in any order.
-    times: dict[Branch | Row, int] = {row: time for time, row in enumerate(rows)}
-    working: set[Branch | Row] = {row for row in rows if row.node.place is Place.OP and row.figures is not FREE}
-    ends: dict[Branch | Row, int] = {row: times[row] for row in rows if _computes(row.node)}
-    for each in reversed(branches.values()):
+    times: dict[Branch | Row, int] = {}
+    working: set[Branch | Row] = set()
+    ends: dict[Branch, int] = {}
+    for time, row in enumerate(rows):
+        parent = branches.get(row.node.scope) or branch(row.node.scope)
+        parent.children.append(row)
+        times[row] = time
+        if row.node.place is Place.OP and row.figures is not FREE:
+            working.add(row)
+        if _computes(row.node):
+            ends[parent] = time
+    for each in reversed(branches.values()):  # each scope before the one around it
         each.children.sort(key=times.__getitem__)
-        each.figures = total(child.figures for child in each.children)
-        first = next(filter(working.__contains__, each.children), None)
-        times[each] = times[first or each.children[0]]
-        if first:
+        each.figures = total([child.figures for child in each.children])
+        first_working = next(filter(working.__contains__, each.children), None)
+        times[each] = times[first_working or each.children[0]]
+        if first_working:
             working.add(each)
-        if (end := max(ends.get(child, -1) for child in each.children)) >= 0:
-            ends[each], each.last_op = end, rows[end].node
+        if each in ends:
+            each.last_op = rows[ends[each]].node
+            around = branches[each.scope[:-1]]
+            ends[around] = max(ends.get(around, 0), ends[each])
     return branches[()]
 
 

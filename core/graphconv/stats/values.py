@@ -9,7 +9,7 @@ import numpy as np
 
 from graphconv.display.progress import progress
 from graphconv.ir import Array, Graph, Node, Place, Role, Symbol, Value, is_static
-from graphconv.loading import execute, prepare
+from graphconv.loading import as_run, execute, prepare
 from graphconv.stats.counting import used_values
 
 _CHUNK = 1 << 18
@@ -42,19 +42,19 @@ class Values:
         return self.stats.get(node.outputs[0]) if node.outputs else None
 
 
-def as_run(graph: Graph, inputs: Any) -> tuple[Graph, list[Array]]:
+def run_graph(graph: Graph, inputs: Any) -> tuple[Graph, list[Array]]:
     """One array per input, and the graph with the sizes, branches and trip counts that those arrays lead to."""
     may_take_another_path = inputs is not None and bool(graph.source.branches)
     graph, arrays = prepare(graph, inputs)
-    if graph.source.read_as_run and (may_take_another_path or any(map(depends_on_data, graph.nodes))):
+    if may_take_another_path or any(map(_depends_on_data, graph.nodes)):
         with progress("Running the net"):
-            counted = graph.source.read_as_run(arrays)
+            counted = as_run(graph, arrays)
         counted.title = graph.title
         return counted, arrays
     return graph, arrays
 
 
-def depends_on_data(node: Node) -> bool:
+def _depends_on_data(node: Node) -> bool:
     """Whether only a run can tell how often the node runs, or how large its outputs are."""
     if node.repeats == 0:
         return False

@@ -22,7 +22,7 @@ from graphconv.stats import Report, measure
 from graphconv.stats.render.markdown import summary
 from graphconv.tensorboard import events
 from graphconv.tensorboard.colours import colour_views
-from graphconv.tensorboard.marks import add_marks, verdict_markdown
+from graphconv.tensorboard.marks import verdict_markdown, with_marks
 from graphconv.tensorboard.node_defs import Picture
 
 if TYPE_CHECKING:
@@ -86,16 +86,16 @@ def graph_events(
     graph: Graph, report: Report | None = None, comparison: Comparison | None = None, side: int = 0
 ) -> list[Any]:
     report = report or measure(graph)
-    picture = Picture(graph)
-    graph_def = picture.graph_def()
+    picture = Picture(report)
+    graph_def = picture.serialised()
     texts = {_SUMMARY_TAG: summary(report)}
     if comparison is not None:
-        add_marks(graph_def, picture, comparison, side)
+        graph_def = with_marks(graph_def, picture, comparison, side)
         texts[_VERDICT_TAG] = verdict_markdown(comparison, side)
     stamp = {"wall_time": time.time(), "step": clock_step()}
-    found = [Event(graph_def=graph_def.SerializeToString(), **stamp)]
+    found = [Event(graph_def=graph_def, **stamp)]
     for tag, metadata in colour_views(picture, report):
-        tagged = TaggedRunMetadata(tag=tag, run_metadata=metadata.SerializeToString())
+        tagged = TaggedRunMetadata(tag=tag, run_metadata=metadata)
         found.append(Event(tagged_run_metadata=tagged, **stamp))
     return found + [_text_event(tag, markdown) for tag, markdown in texts.items()]
 

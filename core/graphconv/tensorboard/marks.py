@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from graphconv.display.numbers import plural
 from graphconv.ir.names import Namespace
@@ -33,12 +35,13 @@ def _marks(comparison: Comparison, side: int) -> Iterator[_Mark]:
         yield _Mark(f"DOUBT {number}", (doubt.a, doubt.b)[side], doubt.reason, False)
 
 
-def add_marks(graph_def: Any, picture: Picture, comparison: Comparison, side: int) -> None:
+def with_marks(serialised: bytes, picture: Picture, comparison: Comparison, side: int) -> bytes:
     """Tie a flag to each difference and doubt, and give their nodes a device, by which TensorBoard can colour.
 
     The flags stand at the top level, so that they show while all scopes are closed. Other nodes have no device
     and stay grey, which gives a scope that holds a mark the mark's full colour.
     """
+    graph_def = GraphDef.FromString(serialised)
     node_defs = {node.name: node_def for node, node_def in zip(picture.names, graph_def.node, strict=True)}
     top_level = Namespace({name.partition("/")[0] for name in picture.names.values()})
     for index, mark in enumerate(_marks(comparison, side)):
@@ -55,6 +58,7 @@ def add_marks(graph_def: Any, picture: Picture, comparison: Comparison, side: in
             flag = graph_def.node.add(name=name, op="Mark", device=device)
             flag.input.extend(f"^{node_def.name}" for node_def in marked[-1:])
             flag.MergeFromString(attribute("marks", ", ".join(mark.names)))
+    return bytes(graph_def.SerializeToString())
 
 
 def verdict_markdown(comparison: Comparison, side: int) -> str:

@@ -48,7 +48,7 @@ class Diagram:
 
 def diagram_of(report: Measurements, depth: int | None, figure: str) -> Diagram:
     graph = report.graph
-    root = fold(graph, report.tree, depth)
+    root = fold(graph, report.folded, depth)
     boxes = list(root.boxes())
     largest = max((box.figures.amount(figure) for box in boxes), default=0)
     looks = {box: _look(box, f"n{index}", report, figure, largest) for index, box in enumerate(boxes)}

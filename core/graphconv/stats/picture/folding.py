@@ -10,7 +10,7 @@ from typing import NamedTuple
 from graphconv.ir import Graph, Node, Place, Role, Value
 from graphconv.ir.limits import MAX_NESTING
 from graphconv.stats.figures import FREE, Figures, Row, total
-from graphconv.stats.render.outline import Entry, folded, with_count
+from graphconv.stats.repeats import Entry, with_count
 from graphconv.stats.tree import Branch
 
 _BOXES_ON_A_PAGE = 26
@@ -55,15 +55,13 @@ class Edge(NamedTuple):
     value: Value
 
 
-def fold(graph: Graph, tree: Branch, depth: int | None) -> Frame:
+def fold(graph: Graph, root: Entry, depth: int | None) -> Frame:
     """The whole net as a frame. Without `depth`, it is the deepest folding that fits a page."""
-    root, flowing = folded(tree), _reached_by_inputs(graph)
+    flowing = _reached_by_inputs(graph)
+    if depth == 0:
+        return Frame("", [], [Box(graph.title or "net", root.parts, root.figures)])
     if depth is not None:
-        return (
-            _frame(root, "", depth, flowing)
-            if depth
-            else Frame("", [], [Box(graph.title or "net", [tree], tree.figures)])
-        )
+        return _frame(root, "", depth, flowing)
     best = _frame(root, "", 1, flowing)
     deepest = max(len(node.scope) for node in graph.nodes) + 1
     for levels in range(2, min(deepest, MAX_NESTING) + 1):

@@ -37,7 +37,7 @@ def as_dict(report: Measurements, budgets: Sequence[BudgetCheck] = ()) -> dict[s
         nan, inf = (node.name if node else None for node in (values.first_nan, values.first_inf))
         data["values"] = {"inputs": values.origin, "first_nan": nan, "first_inf": inf}
     if report.profile:
-        data["profile"] = {"runtime": report.profile.runtime, "runs": report.profile.runs}
+        data["profile"] = {"runtime": report.profile.runtime, "unprofiled_seconds": report.profile.whole}
     if budgets:
         data["budgets"] = [_budget(check) for check in budgets]
     return {

@@ -31,7 +31,7 @@ def summary(report: Measurements) -> str:
             *(wording.amount_text(item.figures, name) for name in _SHOWN),
             share_text(item.figures.macs, report.totals.macs),
         ]
-        for item in Outline(report.tree).fitting(_MOST_LINES)
+        for item in Outline(report.folded).fitting(_MOST_LINES)
     )
     blocks = [
         f"### {markdown_text(graph.title or 'net')}",

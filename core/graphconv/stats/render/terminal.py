@@ -51,10 +51,10 @@ def render(report: Measurements, screen: Screen, view: View, budgets: Sequence[B
         figure = sort or (TIME if report.profile else report.totals.work)
         items = _costliest(report, view.top, figure, view.depth)
     elif view.depth is not None:
-        items = Outline(report.tree, sort).to_depth(view.depth) if view.depth else []
+        items = Outline(report.folded, sort).to_depth(view.depth) if view.depth else []
     else:
         room = screen.height - len(head) - len(types) - len(tail) - _SPARE_LINES
-        items = Outline(report.tree, sort).fitting(min(max(room, _FEWEST_LINES), _MOST_LINES))
+        items = Outline(report.folded, sort).fitting(min(max(room, _FEWEST_LINES), _MOST_LINES))
     hints = []
     if any(item.is_run for item in items):
         hints.append("Figures under ×N are for all N.")

@@ -11,8 +11,8 @@ from graphconv.stats.figures import BACKWARD_AMOUNTS, TIME, Figures, Row
 from graphconv.stats.measurements import Measurements
 from graphconv.stats.render import wording
 from graphconv.stats.render.json_data import plain_attribute
-from graphconv.stats.render.outline import Entry, folded, with_count
 from graphconv.stats.render.wording import HEADINGS, dims_text, output_text
+from graphconv.stats.repeats import Entry, with_count
 from graphconv.stats.tree import Branch
 
 _FIGURES = ("params", "macs", "flops", "activation_bytes", "bytes_read", *BACKWARD_AMOUNTS, TIME)
@@ -75,7 +75,7 @@ class _Packer:
 
     def data(self, title: str) -> dict[str, Any]:
         report = self._report
-        runs = folded(report.tree)
+        runs = report.folded
         data = {
             "title": title,
             "figures": [{"heading": HEADINGS[name], "unit": _unit(name)} for name in self._figures],

@@ -144,7 +144,8 @@ def remarks(report: Measurements, most_causes: int, budgets: Sequence[BudgetChec
     if report.values:
         yield _run_remark(report)
     if profile := report.profile:
-        yield Remark(f"Times are of one run, from {plural(profile.runs, 'run')} in {profile.runtime}.")
+        whole = time_text(round(profile.whole * 1e9))
+        yield Remark(f"Timed in {profile.runtime}. A run without the profiler takes {whole}.")
     yield from (Remark(f"Note: {note}") for note in report.graph.notes)
     for check in budgets:
         yield from budget_remarks(check)
@@ -191,7 +192,8 @@ def _uncounted(report: Measurements, most: int) -> Iterator[Remark]:
     if len(causes) > most:
         yield Remark(f"and {plural(len(causes) - most, 'other cause')}; --json lists all", "warn", is_detail=True)
     has_run = report.values or report.profile
-    if not has_run and report.graph.source.read_as_run and any(_a_run_would_tell(row.node) for row in report.uncounted):
+    can_run = report.graph.source.run or not any(row.node.uncounted for row in report.uncounted)
+    if can_run and not has_run and any(_a_run_would_tell(row.node) for row in report.uncounted):
         yield Remark("To count what the data decides, run the net with --input F or --values.", "warn")
 
 
