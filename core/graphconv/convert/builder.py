@@ -1,9 +1,11 @@
 """Builds a Graph, one native op at a time."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from graphconv.convert.inputs import InputBinding
@@ -58,6 +60,7 @@ class GraphBuilder:
     def __init__(self, framework: str, *, exact: bool = False) -> None:
         self._graph = Graph(framework, [], [], [])
         self._types_are_exact = exact
+        self._node_count = 0
         self._stored: list[Node] = []
         self._ops: list[Node] = []
         self._unscoped: set[Node] = set()
@@ -134,7 +137,7 @@ class GraphBuilder:
         if outputs is None:
             outputs = [TensorType()] * max(len(results), 1)
         node.outputs = self._own_outputs(node, emit, results, outputs)
-        node.is_constant = bool(outputs) and all(value.role is Role.CONSTANT for value in node.outputs)
+        node.is_constant = _are_constants(node.outputs)
         if node.uncounted:
             node.exactness, node.inexact = Exactness.UNKNOWN, node.uncounted
         else:
@@ -199,10 +202,11 @@ class GraphBuilder:
         return node
 
     def _register(self, node: Node, scope: Scope | None, authored: bool) -> None:
-        check_limit(len(self._ops) + len(self._stored) + len(self._graph.inputs), MAX_NODES, "the number of nodes")
+        self._node_count += 1
+        check_limit(self._node_count, MAX_NODES, "the number of nodes")
         if scope is None:
             self._unscoped.add(node)
-        else:
+        elif scope:
             check_limit(len(scope), MAX_NESTING, "the depth of a scope")
             node.scope = scope
         if authored:
@@ -234,7 +238,9 @@ class GraphBuilder:
         self, node: Node, emit: Emitter, results: Sequence[Value | None], declared: Sequence[TensorType]
     ) -> tuple[Value, ...]:
         """One value per declared output, each made by this node alone."""
-        unclaimed = {*emit.side_outputs, *(value for step in emit.steps for value in step.outputs)}
+        unclaimed = set(emit.side_outputs)
+        for step in emit.steps:
+            unclaimed.update(step.outputs)
         values = []
         for port, declared_type in enumerate(declared):
             value = results[port] if port < len(results) else None
@@ -243,8 +249,10 @@ class GraphBuilder:
             elif value not in unclaimed:  # an input passed through, or one result on two ports
                 value = emit("identity", value)
             unclaimed.discard(value)
-            self._refine(value, declared_type)
-            value.shape, value.producer, value.port = with_distinct_unknowns(value.shape), node, port
+            if declared_type != (None, None):
+                self._refine(value, declared_type)
+                value.shape = with_distinct_unknowns(value.shape)
+            value.producer, value.port = node, port
             _check_shape(value, node)
             values.append(value)
         return tuple(values)
@@ -263,6 +271,11 @@ class GraphBuilder:
             value.shape = tuple(map(most_specific, value.shape, declared.shape))
 
 
+def _are_constants(values: Sequence[Value]) -> bool:
+    """The first value settles it for nearly every op, so it is looked at alone."""
+    return bool(values) and values[0].role is Role.CONSTANT and all(x.role is Role.CONSTANT for x in values)
+
+
 def _take_steps(node: Node, emit: Emitter) -> None:
     node.steps, node.exactness, node.inexact = tuple(emit.steps), emit.exactness, emit.inexact
     for step in node.steps:
@@ -275,12 +288,12 @@ def _describe(node: Node) -> str:
 
 
 def _check_shape(value: Value, node: Node) -> None:
-    if not value.shape:
-        return
-    check_limit(len(value.shape), MAX_RANK, "the rank of a tensor")
-    size = 1
-    for dim in value.shape:
-        if isinstance(dim, int):
-            size *= dim or 1
-            if not 0 < size <= MAX_ELEMENTS:
-                raise ShapeError(f"{_describe(node)}: no tensor can have the shape {list(value.shape)}")
+    if value.shape and not _is_possible(value.shape):
+        raise ShapeError(f"{_describe(node)}: no tensor can have the shape {list(value.shape)}")
+
+
+@lru_cache(maxsize=1024)
+def _is_possible(shape: Shape) -> bool:
+    check_limit(len(shape), MAX_RANK, "the rank of a tensor")
+    numbers = [dim or 1 for dim in shape if isinstance(dim, int)]
+    return min(numbers, default=1) > 0 and math.prod(numbers) <= MAX_ELEMENTS

@@ -1,7 +1,7 @@
 """Finds a scope for the nodes whose format records none, so that groups follow the data flow and do not tangle."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 
 from graphconv.ir import Node, Place, Role, Scope, Value
@@ -12,7 +12,10 @@ def common_scope(a: Scope, b: Scope) -> Scope:
     """The innermost scope that holds both."""
     if a == b:
         return a
-    return a[: next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))]
+    depth = 0
+    while depth < min(len(a), len(b)) and a[depth] == b[depth]:
+        depth += 1
+    return a[:depth]
 
 
 def infer_scopes(nodes: Sequence[Node], unscoped: Collection[Node]) -> None:
@@ -21,6 +24,8 @@ def infer_scopes(nodes: Sequence[Node], unscoped: Collection[Node]) -> None:
     An op that computes with a weight joins that weight's scope. Any other op lies between its neighbours, and
     a weight or a constant joins its first reader.
     """
+    if not any(node.scope for node in nodes):  # there is no scope to join
+        return
     open_ops = {node for node in unscoped if node.place is Place.OP and not node.is_constant}
     layers = _join_weights(nodes, unscoped, open_ops)
     open_ops -= _join_neighbours(nodes, open_ops - layers, layers)
@@ -59,26 +64,38 @@ def _join_neighbours(nodes: Sequence[Node], between: set[Node], layers: set[Node
     Return the ops that only prepare a weight, which are left to join their reader.
     """
     position = {node: index for index, node in enumerate(nodes)}
-    ahead: dict[Node, Node] = {}  # the first placed node that its data reaches
-    for node in reversed(nodes):
-        placed = ahead.get(node) if node in between else node
-        if placed is not None and not node.is_constant:
-            for source in _sources(node):
-                ahead[source] = min(ahead.get(source, placed), placed, key=position.__getitem__)
-    readers = Counter(source for node in nodes if not node.is_constant for source in set(_sources(node)))
+    sources_of = {node: _sources(node) for node in nodes if node.inputs and not node.is_constant}
+    next_placed = _next_placed_nodes(sources_of, between, position)
+    reader_counts = Counter(source for sources in sources_of.values() for source in set(sources))
     preparing: set[Node] = set()
     for node in filter(between.__contains__, nodes):
-        sources = [source for source in _sources(node) if source not in preparing]
+        sources = [source for source in sources_of.get(node, ()) if source not in preparing]
         if not sources:
             preparing.add(node)
             continue
-        before = max(sources, key=position.__getitem__)
-        shared = common_scope(before.scope, ahead.get(node, before).scope)
-        # Branches end here, and their blocks count. A skip connection's source has other readers too.
-        ends = [source for source in sources if source is before or readers[source] == 1]
-        block = reduce(common_scope, (end.scope[:-1] if end in layers else end.scope for end in ends))
-        node.scope = max(shared, block, key=len) if _is_activation_or_merge(node) else shared
+        latest = max(sources, key=position.__getitem__)
+        node.scope = common_scope(latest.scope, next_placed.get(node, latest).scope)
+        if _is_activation_or_merge(node):
+            # Branches end here, and their blocks count. The source of a skip connection has other readers too.
+            branch_ends = [source for source in sources if source is latest or reader_counts[source] == 1]
+            blocks = [end.scope[:-1] if end in layers else end.scope for end in branch_ends]
+            node.scope = max(node.scope, reduce(common_scope, blocks), key=len)
     return preparing
+
+
+def _next_placed_nodes(
+    sources_of: Mapping[Node, list[Node]], unplaced: set[Node], position: Mapping[Node, int]
+) -> dict[Node, Node]:
+    """For each unplaced node, the first node that its data reaches and that has a scope."""
+    found: dict[Node, Node] = {}
+    for node, sources in reversed(list(sources_of.items())):
+        placed = found.get(node) if node in unplaced else node
+        if placed is None:
+            continue
+        for source in sources:
+            if source not in found or position[placed] < position[found[source]]:
+                found[source] = placed
+    return found
 
 
 def _sources(node: Node) -> list[Node]:
@@ -98,14 +115,22 @@ def dissolve_reused(nodes: Sequence[Node]) -> None:
     members: defaultdict[Scope, list[Node]] = defaultdict(list)
     for node in nodes:
         members[node.scope].append(node)
-    parents = {scope[:depth] for scope in members for depth in range(len(scope))}
-    for scope, group in members.items():
-        calls = [node for node in group if not node.is_constant]
-        if not scope or scope in parents or len(calls) < 2 or any(node.op != calls[0].op for node in calls):
+    shared = {scope: group for scope, group in members.items() if scope and _is_shared_op(scope, group)}
+    parents = {scope[:depth] for scope in members for depth in range(len(scope))} if shared else set()
+    for scope, group in shared.items():
+        if scope in parents:
             continue
-        inputs = [value for node in calls for value in node.inputs if value.role is not Role.CONSTANT]
-        if inputs and not any(
-            value.is_weight or (value.producer and value.producer.scope == scope) for value in inputs
-        ):
-            for node in group:
-                node.scope, node.label = scope[:-1], node.label if node.is_constant else scope[-1]
+        for node in group:
+            node.scope = scope[:-1]
+            if not node.is_constant:
+                node.label = scope[-1]
+
+
+def _is_shared_op(scope: Scope, group: Sequence[Node]) -> bool:
+    """Whether the scope holds several calls of one op, which read no weights and do not feed each other."""
+    calls = [node for node in group if not node.is_constant]
+    if len(calls) < 2 or len({node.op for node in calls}) > 1:
+        return False
+    inputs = [value for node in calls for value in node.inputs if value.role is not Role.CONSTANT]
+    feed_each_other = any(value.producer and value.producer.scope == scope for value in inputs)
+    return bool(inputs) and not feed_each_other and not any(value.is_weight for value in inputs)

@@ -11,10 +11,12 @@ from graphconv.ir.symbols import Symbol
 class Attributes(dict[str, Any]):
     """A dict that cannot change and can be hashed, so that equal steps can be found by their attributes."""
 
-    __slots__ = ()
+    _hash: int | None = None
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
+        if self._hash is None:
+            self._hash = hash(frozenset(self.items()))
+        return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Attributes, (dict(self),)

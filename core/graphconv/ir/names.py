@@ -38,6 +38,9 @@ class Namespace:
         self._taken = set(taken)
         self._counts: dict[str, int] = {}
 
+    def __len__(self) -> int:
+        return len(self._taken)
+
     def claim(self, stem: str) -> str:
         name = stem
         while name in self._taken:
@@ -60,15 +63,21 @@ def assign_names(nodes: Sequence[Node], authored: Collection[Node]) -> dict[Scop
         node.scope = scopes[node.scope]
     for node in sorted(nodes, key=lambda node: (node not in authored, node.place is Place.OP)):
         node.label = spaces[node.scope].claim(clean_segment(node.label, not node.scope))
-    for node in _in_series(nodes):
-        label = f"{node.label}_"
-        while (claimed := spaces[node.scope].claim(label)) != label:
-            label = f"{claimed}_"
-        node.label = label
+    for node in _in_series([node for node in nodes if len(spaces[node.scope]) >= _SERIES_LENGTH]):
+        node.label = _unnumbered(node.label, spaces[node.scope])
     prefixes = {scope: "".join(f"{segment}/" for segment in scope) for scope in scopes.values()}
     for node in nodes:
         node.name = prefixes[node.scope] + node.label
     return scopes
+
+
+def _unnumbered(label: str, space: Namespace) -> str:
+    """A free label that ends in `_`, and so in no number."""
+    while True:
+        wanted = f"{label}_"
+        label = space.claim(wanted)
+        if label == wanted:
+            return label
 
 
 def _claim_scope(scope: Scope, scopes: dict[Scope, Scope], spaces: defaultdict[Scope, Namespace]) -> None:

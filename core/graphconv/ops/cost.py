@@ -8,6 +8,8 @@ from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Step, Symbol, V
 from graphconv.ops.kind import KINDS, Cost, Trait, has_trait
 from graphconv.ops.shapes import open_reason
 
+_PREPARES_A_WEIGHT = Trait.VIEW | Trait.CONVERTS
+
 
 class NodeCost(NamedTuple):
     macs: int | None
@@ -52,7 +54,13 @@ def _reason(node: Node) -> str:
 
 def is_view(node: Node) -> bool:
     """Whether the node only shows its input's memory another way."""
-    return bool(node.steps) and all(has_trait(step, Trait.VIEW) for step in node.steps)
+    return _all_steps_have(node, Trait.VIEW)
+
+
+def _all_steps_have(node: Node, traits: Trait) -> bool:
+    if len(node.steps) == 1:
+        return has_trait(node.steps[0], traits)
+    return bool(node.steps) and all(has_trait(step, traits) for step in node.steps)
 
 
 def owners(graph: Graph) -> dict[Value, Node]:
@@ -67,16 +75,15 @@ def owners(graph: Graph) -> dict[Value, Node]:
         if node.place is Place.SOURCE and node.outputs[0].is_weight:
             charged[node.outputs[0]] = node
             stands_for[node.outputs[0]] = node.outputs[0]
-        elif node.place is Place.OP and (met := [stands_for[x] for x in node.inputs if x in stands_for]):
-            if node.inputs[0] in stands_for and _prepares(node):
-                stands_for.update(dict.fromkeys(node.outputs, stands_for[node.inputs[0]]))
-            elif not node.is_constant:
-                charged.update((w, node) for w in met if charged[w] is w.producer and charged[w].scope == node.scope)
+        if node.place is not Place.OP or stands_for.keys().isdisjoint(node.inputs):
+            continue
+        if node.inputs[0] in stands_for and _all_steps_have(node, _PREPARES_A_WEIGHT):
+            stands_for.update(dict.fromkeys(node.outputs, stands_for[node.inputs[0]]))
+        elif not node.is_constant:
+            for weight in filter(None, map(stands_for.get, node.inputs)):
+                if charged[weight] is weight.producer and charged[weight].scope == node.scope:
+                    charged[weight] = node
     return charged
-
-
-def _prepares(node: Node) -> bool:
-    return bool(node.steps) and all(has_trait(step, Trait.VIEW | Trait.CONVERTS) for step in node.steps)
 
 
 def node_params(graph: Graph) -> dict[Node, int]:

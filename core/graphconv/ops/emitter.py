@@ -85,7 +85,9 @@ class Emitter:
         inputs = [x if type(x) is Value else _as_value(x, operands) for x in operands]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        normalised, types = infer(kind, inputs, {name: frozen(value) for name, value in attrs.items()}, regions)
+        for name, value in attrs.items():
+            attrs[name] = frozen(value)
+        normalised, types = infer(kind, inputs, attrs, regions)
         outputs = tuple([Value(with_distinct_unknowns(shape), dtype) for shape, dtype in types])
         step = Step(kind, tuple(inputs), outputs, normalised, tuple(regions))
         fold(step)

@@ -137,7 +137,7 @@ def kind_named(name: str) -> Kind:
 
 def has_trait(step: Step, traits: Trait) -> bool:
     """Whether the step's kind has any of `traits`."""
-    return bool(KINDS[step.kind].traits.value & traits.value)
+    return bool(KINDS[step.kind].traits._value_ & traits._value_)
 
 
 def same_type(x: Value, *_: Value | None, **__: Any) -> TensorType:
