@@ -22,10 +22,14 @@ def assert_runs_at_any_batch(graph, twin):
             np.testing.assert_allclose(result, expected[samples], atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("file", ["legacy.onnx", "nnabla.nnp", "megengine.mge"])
-@pytest.mark.parametrize("twin", TWIN_NAMES)
-def test_a_file(twin, file):
-    assert_runs_at_any_batch(graphconv.load(TWINS / twin / file), twin)
+BUILT_IN_BATCH = ["lenet/dynamo.onnx", "encoder/nnabla.nnp"]
+"""Each holds a reshape to its batch size of 2."""
+FILES = [f"{twin}/{file}" for twin in TWIN_NAMES for file in ("legacy.onnx", "nnabla.nnp", "megengine.mge")]
+
+
+@pytest.mark.parametrize("file", [file for file in FILES if file not in BUILT_IN_BATCH])
+def test_a_file(file):
+    assert_runs_at_any_batch(graphconv.load(TWINS / file), twin=file.partition("/")[0])
 
 
 @pytest.mark.needs("torch")
@@ -35,8 +39,9 @@ def test_a_traced_module(twin):
     assert_runs_at_any_batch(graphconv.trace(net, *inputs), twin)
 
 
-def test_a_batch_size_that_is_built_into_the_net_stays():
-    graph = graphconv.load(TWINS / "lenet/dynamo.onnx")
+@pytest.mark.parametrize("file", BUILT_IN_BATCH)
+def test_a_batch_size_that_is_built_into_the_net_stays(file):
+    graph = graphconv.load(TWINS / file)
     assert with_open_dims(graph) is graph
 
 
