@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphconv.convert import Converter, LoadOptions
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Graph
+from graphconv.convert import Array, Converter, Graph, LoadOptions
 
 _DUMP = re.compile(rb"MGB[CS]|mgbtest0|mgb000|.{8}mgv2", re.DOTALL)
 _PICKLE = re.compile(rb"\x80[\2-\5](?!.{6}mgv2)", re.DOTALL)
@@ -26,13 +24,12 @@ class MegEngineConverter(Converter):
 
     def counted_ops(self) -> Mapping[str, bool]:
         """Operators of dumps, then the layers, functions and tensor methods of traced modules."""
-        from graphconv_megengine.ops import RULES, counted
+        from graphconv_megengine.ops import OPERATORS
         from graphconv_megengine.ops.traced.functions import FUNCTIONS
         from graphconv_megengine.ops.traced.modules import MODULES
 
-        names = (*RULES, *MODULES, *(name.strip("_") for name in FUNCTIONS))
-        not_run = {*counted.RULES, "DeformablePSROIPooling", "deformable_psroi_pooling", "svd"}
-        return {name: name not in not_run for name in names}
+        functions = {name.strip("_"): runs for name, runs in FUNCTIONS.coverage().items()}
+        return OPERATORS.coverage() | MODULES.coverage() | functions
 
     def read(self, path: Path, options: LoadOptions) -> Graph:
         from graphconv.convert.readers.content import mapped
@@ -71,7 +68,6 @@ class MegEngineConverter(Converter):
 
 
 def _check(options: LoadOptions) -> None:
-    if options.weights:
-        raise GraphconvError("a MegEngine model holds its own weights; leave out --weights")
-    if options.network:
-        raise GraphconvError("a MegEngine model holds one network; leave out --network")
+    options.refuse("weights", why="a MegEngine model holds its own weights")
+    options.refuse("network", why="a MegEngine model holds one network")
+    options.refuse("train", "class_args", why="a dumped or traced MegEngine model is a finished graph")

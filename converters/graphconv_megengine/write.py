@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.ir import Array
+from graphconv.convert import Array
 
 _NARROWED = {"float64": "float32", "int64": "int32"}
 """MegEngine has no 64-bit types."""

@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphconv.convert import Converter, LoadOptions
-from graphconv.errors import GraphconvError, import_extra
-from graphconv.ir import Array, Graph
+from graphconv.convert import Array, Converter, Graph, GraphconvError, LoadOptions, import_extra
 from graphconv_nnabla.read.formats import format_of
 
 
@@ -22,21 +20,21 @@ class NnablaConverter(Converter):
         return super().recognises_object(thing) or all(hasattr(thing, member) for member in members)
 
     def counted_ops(self) -> Mapping[str, bool]:
-        from graphconv_nnabla.ops import COUNTED_ONLY, RULES
+        from graphconv_nnabla.ops import OPS
 
-        return {**dict.fromkeys(RULES, True), **dict.fromkeys(COUNTED_ONLY, False)}
+        return OPS.coverage()
 
     def read(self, path: Path, options: LoadOptions) -> Graph:
         from graphconv_nnabla.build.graph import build
         from graphconv_nnabla.read.containers import read_project
 
-        return build(read_project(path).choose(options.network), options)
+        return build(read_project(path).choose(options), options)
 
     def from_object(self, thing: Any, options: LoadOptions) -> Graph:
         from graphconv_nnabla.build.graph import build
         from graphconv_nnabla.read.graph_defs import project_of
 
-        return build(project_of(thing).choose(options.network), options)
+        return build(project_of(thing).choose(options), options)
 
     def trace(self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
         import_extra("nnabla", "nnabla", "tracing a module")

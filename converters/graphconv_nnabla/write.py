@@ -5,10 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from graphconv.convert import Array, GraphconvError, names_a_buffer
 from graphconv.convert.readers.wire import BYTES, VARINT, encode_key, encode_varint
-from graphconv.convert.roles import names_a_buffer
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array
 
 _LARGEST_MESSAGE = 2**31 - 1
 _PARAMETER = 200

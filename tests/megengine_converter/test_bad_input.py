@@ -130,7 +130,7 @@ def test_a_shape_that_the_net_does_not_allow(file):
 
 @pytest.mark.parametrize("option", ["weights", "network"])
 def test_an_option_that_does_not_apply(option):
-    with pytest.raises(GraphconvError, match=f"leave out --{option}"):
+    with pytest.raises(GraphconvError, match=f"leave --{option} out"):
         graphconv.load(TWINS / "lenet/megengine.mge", **{option: str(TWINS / "lenet/weights.npz")})
 
 

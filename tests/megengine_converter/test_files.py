@@ -138,7 +138,9 @@ def test_the_content_decides_and_not_the_name(file, tmp_path):
 
 def test_notes_say_what_the_figures_do_not():
     assert "optimised for inference" in graphconv.load(TWINS / "resnet/megengine.optimized.mge").notes[0]
-    assert "it is int32, not int64" in graphconv.load(TWINS / "encoder/megengine.mge", shapes="1,7:int64").notes[0]
+    assert (
+        "as int32, so int64 is not used" in graphconv.load(TWINS / "encoder/megengine.mge", shapes="1,7:int64").notes[0]
+    )
 
 
 def test_the_command_line(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphconv.ops import Emitter, evaluate, literal
-from graphconv_megengine.ops import RULES
+from graphconv_megengine.ops import lower_operator
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.standard_normal((2, 2, 3, 4, 5), np.float32)
@@ -39,7 +39,7 @@ PATCHES = np.lib.stride_tricks.sliding_window_view(A, (2, 2), (2, 3))
 )
 def test_an_operator_computes_what_numpy_does(operator, inputs, settings, wanted):
     emit = Emitter()
-    result = RULES[operator](emit, *map(literal, inputs), **settings)
+    (result,) = lower_operator(emit, operator, list(map(literal, inputs)), settings)
     arrays = {}
     for step in emit.steps:
         operands = [value and arrays.get(value, value.const) for value in step.inputs]

@@ -98,7 +98,7 @@ def test_the_executors_network_is_chosen_and_the_others_are_listed():
     assert ops(graph)[-1].op == "Softmax"
     assert "runtime" in graph.notes[0]
     assert "training, validation" in graph.notes[0]
-    with pytest.raises(graphconv.GraphconvError, match=r"no network named test.*training, validation, runtime"):
+    with pytest.raises(graphconv.GraphconvError, match=r"no network test.*training, validation, runtime"):
         graphconv.load(EXTRAS / "multi_network.nnp", network="test")
 
 
@@ -118,7 +118,7 @@ def test_a_shape_overrides_the_stored_one_where_the_net_allows_it():
     assert shapes(unet.outputs) == [[1, 1, 20, 28], [1, 2, 20, 28]]
     with pytest.raises(graphconv.GraphconvError, match=r"fc1/Affine.*features do not fit"):
         graphconv.load(LENET / "nnabla.nnp", shapes=(1, 1, 64, 64))
-    with pytest.raises(graphconv.GraphconvError, match="give 4 dimensions"):
+    with pytest.raises(graphconv.GraphconvError, match="give a shape of rank 4"):
         graphconv.load(LENET / "nnabla.nnp", shapes=(1, 784))
 
 
@@ -202,7 +202,8 @@ def test_what_is_unknown_is_drawn_and_uncounted_and_the_rest_counts(tmp_path):
     graph = load_text(tmp_path, text)
     report = graphconv.measure(graph).to_dict()
     assert ops(graph)[0].attrs == {"size": [2, 3], "mode": "fast"}
-    assert [entry["op"] for entry in report["uncounted"]] == ["Novel", "ReLU"]
+    assert [entry["op"] for entry in report["uncounted"]] == ["Novel"]
+    assert (ops(graph)[2].exactness.value, ops(graph)[2].inexact[-7:]) == ("cost only", "ceiling")
     assert report["totals"]["macs"] == 3 * 4 * 5
 
 

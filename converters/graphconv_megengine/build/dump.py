@@ -5,13 +5,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from graphconv.convert import GraphBuilder, LoadOptions
-from graphconv.ir import Graph, Role, Scope, TensorType, Value
-from graphconv.ops import Emitter
+from graphconv.convert import Emitter, Graph, GraphBuilder, LoadOptions, Role, Scope, TensorType, Value
 from graphconv_megengine.build.inputs import Inputs
 from graphconv_megengine.build.naming import find_scopes, given_name, parse
 from graphconv_megengine.build.roles import Purpose, Purposes, may_be_merged
-from graphconv_megengine.ops import RULES
+from graphconv_megengine.ops import OPERATORS
 from graphconv_megengine.ops.quantization import Scales
 from graphconv_megengine.read.model import Dump, Operator, Var
 from graphconv_megengine.read.tensors import Tensor
@@ -86,7 +84,7 @@ class _Translation:
         graph = self._builder.finish()
         loaders = [case.data for x in inputs.traced if (case := self._dump.example.get(x.name)) and case.data]
         if loaders and len(loaders) == len(found) and not inputs.reshaped:
-            graph.example = lambda: [load() for load in loaders]
+            graph.source.example = lambda: [load() for load in loaders]
         return graph
 
     def _add_operator(self, operator: Operator, trusted: bool) -> None:
@@ -99,9 +97,8 @@ class _Translation:
         ports = list(range(len(operator.outputs))) if operator.type == "Split" else ports
         outputs = [operator.outputs[port] for port in ports]
 
-        def meaning(emit: Emitter) -> Sequence[Value | None]:
-            rule = RULES[operator.type]
-            results = self._scales.apply(emit, operator.type, rule, inputs, operator.params, operator.output_dtype)
+        def lowering(emit: Emitter) -> Sequence[Value | None]:
+            results = self._scales.apply(emit, operator.type, inputs, operator.params, operator.output_dtype)
             first = len(operator.outputs) - 1 if operator.type == "BatchNorm" else 0
             return list(map(dict(enumerate(results, first)).get, ports))
 
@@ -110,7 +107,7 @@ class _Translation:
         values = self._builder.op(
             operator.type,
             inputs,
-            meaning if operator.type in RULES else None,
+            lowering if operator.type in OPERATORS else None,
             outputs=[TensorType(var.shape if trusted else None, dtype) for var in outputs],
             attrs=_shown(operator),
             scope=self._scopes.get(operator),

@@ -3,24 +3,36 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from graphconv.convert import GraphBuilder, LoadOptions
-from graphconv.errors import ShapeError
-from graphconv.ir import Value, shape_text
+from graphconv.convert import (
+    GraphBuilder,
+    InputBinding,
+    InputSpec,
+    LoadOptions,
+    ShapeError,
+    TensorType,
+    shape_text,
+)
 from graphconv_megengine.ops.quantization import Scales
 from graphconv_megengine.read.tensors import Tensor
+
+
+def _as_traced(spec: InputSpec | None, tensor: Tensor) -> InputSpec:
+    """An input keeps its traced shape unless another is given. A dump has no scalars, so one stands for [1]."""
+    if spec is None:
+        return InputSpec(None, tensor.shape)
+    is_scalar = spec.shape == () and tensor.shape == (1,)
+    return spec._replace(name=None, shape=tensor.shape if is_scalar else spec.shape)
 
 
 class Inputs:
     def __init__(self, builder: GraphBuilder, scales: Scales, traced: Sequence[Tensor], options: LoadOptions) -> None:
         self.traced = traced
-        self.values: list[Value] = []
-        for tensor, spec in zip(traced, options.bind([tensor.name for tensor in traced]), strict=True):
-            if spec and spec.array is None and spec.dtype not in (None, tensor.dtype.name):
-                builder.note(f"The net fixes the type of {tensor.name}: it is {tensor.dtype.name}, not {spec.dtype}.")
-            shape = (
-                spec.shape if spec and (spec.shape or tensor.shape != (1,)) else tensor.shape
-            )  # a dump has no scalars
-            self.values.append(scales.note(builder.input(tensor.name, shape, tensor.dtype.name), tensor.dtype))
+        names = [tensor.name for tensor in traced]
+        specs = [_as_traced(spec, tensor) for spec, tensor in zip(options.bind(names), traced, strict=True)]
+        # No operator stores the rank of its input, so a shape of another rank may fit too.
+        declared = [(tensor.name, TensorType(None, tensor.dtype.name)) for tensor in traced]
+        values = builder.inputs(InputBinding(declared, LoadOptions(tuple(specs))))
+        self.values = [scales.note(value, tensor.dtype) for value, tensor in zip(values, traced, strict=True)]
         self.reshaped = [value.shape for value in self.values] != [tensor.shape for tensor in traced]
         """Whether the shapes that the file stores no longer hold."""
 

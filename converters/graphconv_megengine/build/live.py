@@ -17,10 +17,7 @@ from megengine.utils.max_recursion_limit import max_recursion_limit
 from megengine.utils.naming import AutoNaming
 from megengine.utils.network import Network
 
-from graphconv.convert import InputSpec, LoadOptions
-from graphconv.errors import GraphconvError
-from graphconv.ir import Graph
-from graphconv.ops import number
+from graphconv.convert import Graph, GraphconvError, InputSpec, LoadOptions
 from graphconv_megengine.build import dump as dumps
 from graphconv_megengine.build import traced as traces
 from graphconv_megengine.read.dump import decode
@@ -89,14 +86,12 @@ def trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
         graph = read(LoadOptions(tuple(specs)))
         graph.mode, graph.title = "train" if module.training else "eval", type(module).__name__
         _record_classes(graph, module)
-        graph.reshaped = lambda types: for_inputs(
-            [InputSpec(None, tuple(map(number, each.shape or ()))) for each in types]
-        )
+        graph.source.read_again = lambda types: for_inputs([InputSpec(None, each.shape or ()) for each in types])
         return graph
 
     graph = for_inputs(())
     if [x.shape for x in given] == [node.outputs[0].shape for node in graph.inputs]:
-        graph.example = lambda: given
+        graph.source.example = lambda: given
     return graph
 
 

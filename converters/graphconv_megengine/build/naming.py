@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from graphconv.convert.scopes import common_scope
-from graphconv.ir import Scope
+from graphconv.convert import Scope, common_scope
 from graphconv_megengine.read.model import Dump, Operator, Var
 from graphconv_megengine.read.type_ids import REGISTERED
 

@@ -8,8 +8,7 @@ import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from graphconv.convert.roles import OpUses, Origin, Roles, StoredTensor, Use
-from graphconv.ir import Role
+from graphconv.convert import OpUses, Origin, Role, Roles, StoredTensor, Use
 from graphconv_megengine.build.naming import given_name
 from graphconv_megengine.read.model import Dump, Operator, Var
 

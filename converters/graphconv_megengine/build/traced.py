@@ -4,14 +4,25 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from graphconv.convert import GraphBuilder, LoadOptions
+from graphconv.convert import (
+    MAX_NESTING,
+    MAX_NODES,
+    Graph,
+    GraphBuilder,
+    GraphconvError,
+    LoadOptions,
+    Role,
+    Scope,
+    TensorType,
+    Value,
+    check_limit,
+    is_static,
+)
 from graphconv.convert.readers.pickles import Record, unpickle
-from graphconv.errors import GraphconvError
-from graphconv.ir import Graph, Role, Scope, TensorType, Value, is_static
-from graphconv.ir.limits import MAX_NESTING, MAX_NODES, check_limit
 from graphconv_megengine.build.inputs import Inputs
 from graphconv_megengine.ops.quantization import Scales
 from graphconv_megengine.ops.traced import calls
+from graphconv_megengine.ops.traced.modules import Layer
 from graphconv_megengine.read import pickled
 from graphconv_megengine.read.pickled import is_a, is_module, is_tensor, members, setting, text
 from graphconv_megengine.read.tensors import DType, Tensor
@@ -30,8 +41,9 @@ class _Module(NamedTuple):
 
 def read(content: memoryview, options: LoadOptions, unused: Sequence[Tensor] = ()) -> Graph:
     """`unused` are parameters that the trace lacks, named by their paths."""
+    root = _traced_module(unpickle(content))
     try:
-        return _Translation().run(_traced_module(unpickle(content)), options, unused)
+        return _Translation().run(root, options, unused)
     except _MALFORMED as error:
         raise GraphconvError(
             f"this traced module is not laid out as MegEngine 1.13 saves one ({type(error).__name__}: {error!s:.80}); "
@@ -73,7 +85,6 @@ class _Translation:
         self._stored: dict[Record, Value] = {}
         self._followed: set[Record] = set()
         self._work = 0
-        self._classes: dict[Scope, str] = {}
         self._reshaped = False
 
     def run(self, root: Record, options: LoadOptions, unused: Sequence[Tensor]) -> Graph:
@@ -88,9 +99,7 @@ class _Translation:
             self._tensor(record, tuple(part for part in path if part != WRAPPED))
         for tensor in unused:
             self._add_stored(tensor, Role.PARAMETER, tuple(tensor.name.split(".")))
-        graph = self._builder.finish()
-        graph.classes.update(self._classes)
-        return graph
+        return self._builder.finish()
 
     def _follow(self, graph: Record, arguments: Sequence[Any], scope: Scope, depth: int) -> list[Any]:
         """A graph that is followed twice holds only the shapes of its first call."""
@@ -138,11 +147,11 @@ class _Translation:
         value = self._builder.stored(role, ".".join(path or ()), tensor.type, tensor.data, scope=scope, label=label)
         return self._scales.note(value, tensor.dtype)
 
-    def _layer(self, module: _Module, depth: int = 0) -> dict[str, Any]:
+    def _layer(self, module: _Module, depth: int = 0) -> Layer:
         """What observers and quantisers have noted is no part of the net, unless they learn it."""
         self._count_work(len(members(module.record)))
         in_quantizer = depth > 0 and module.path[-1].endswith("_fake_quant")
-        layer: dict[str, Any] = {}
+        layer = Layer()
         for name, member in members(module.record).items():
             path = (*module.path, text(name))
             if is_tensor(member):
@@ -174,7 +183,7 @@ class _Translation:
             if args and isinstance(module := args[0], _Module):
                 call = calls.of_layer(expression, module.record, self._layer(module), args[1:], kwargs)
                 scope = module.path
-                self._classes[scope] = call.op
+                self._builder.scope_class(scope, call.op)
             else:
                 call = calls.of_function(expression, args, kwargs)
         operands = call.operands()
@@ -186,7 +195,7 @@ class _Translation:
         values = self._builder.op(
             call.op.strip("_") or call.op,
             operands,
-            partial(call.spell, scales=self._scales, dtypes=dtypes) if call.rule else None,
+            partial(call.lower, scales=self._scales, dtypes=dtypes) if call.rule else None,
             outputs=[TensorType(shape, dtype and dtype.name) for shape, dtype in zip(shapes, dtypes, strict=True)],
             attrs=call.settings(),
             scope=scope,

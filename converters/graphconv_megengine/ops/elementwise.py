@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from graphconv.ir import Value
-from graphconv.ir.dtypes import is_float
-from graphconv.ops import Emitter
-from graphconv_megengine.ops.support import Rule, choose, scalar, unchanged
+from graphconv.convert import Emitter, Rule, UnknownError, Value, is_float
+from graphconv_megengine.ops.support import choose, scalar, unchanged
 
 Mode: TypeAlias = Callable[..., Value]
 
@@ -89,6 +87,13 @@ MODES: dict[str, Mode] = {
     "SIGMOID_GRAD": lambda emit, y, grad: emit("mul", emit("mul", y, emit("sub", 1, y)), grad),
     "TANH_GRAD": lambda emit, y, grad: emit("mul", emit("sub", 1, emit("mul", y, y)), grad),
 }
+_BINARY = """ADD FLOOR_DIV MAX MIN MUL POW SUB ATAN2 LT LEQ EQ NEQ AND OR XOR TRUE_DIV MOD SHL SHR PRELU LOG_SUM_EXP
+    SWITCH_GT0 ABS_GRAD SIGMOID_GRAD TANH_GRAD FUSE_ADD_RELU FUSE_ADD_SIGMOID FUSE_ADD_TANH FUSE_ADD_H_SWISH"""
+_OPERAND_COUNTS = {
+    **dict.fromkeys(_BINARY.split(), 2),
+    **dict.fromkeys(("CLIP", "FUSE_MUL_ADD3", "COND_LEQ_MOV", "COND_LT_MOV"), 3),
+    "FUSE_MUL_ADD4": 4,
+}
 _WIDENING = {
     "FUSE_MUL_ADD3_INT16x32x32x32": "FUSE_MUL_ADD3",
     "FUSE_MUL_ADD3_INT16xF32xF32xF32": "FUSE_MUL_ADD3",
@@ -98,7 +103,10 @@ _WIDENING = {
 
 
 def elemwise(emit: Emitter, *inputs: Value, mode: str) -> Value:
-    return choose(MODES, mode)(emit, *inputs)
+    rule = choose(MODES, mode)
+    if len(inputs) != _OPERAND_COUNTS.get(mode, 1):
+        raise UnknownError(f"there is no rule for {mode} of {len(inputs)} inputs")
+    return rule(emit, *inputs)
 
 
 def _multi_type(emit: Emitter, *inputs: Value, mode: str) -> Value:
@@ -107,19 +115,21 @@ def _multi_type(emit: Emitter, *inputs: Value, mode: str) -> Value:
     return elemwise(emit, *inputs, mode=_WIDENING.get(mode, str(mode).removeprefix("Q")))
 
 
-def fake_quantize(emit: Emitter, x: Value, scale: Value, zero: Value | None = None, *_: Value, **bounds: int) -> Value:
+def fake_quantize(
+    emit: Emitter, x: Value, scale: Value, zero: Value | None = None, *_: Value, qmin: int, qmax: int
+) -> Value:
     levels = _round(emit, emit("div", x, scale))
-    levels = emit("clip", emit("add", levels, zero) if zero else levels, min=bounds["qmin"], max=bounds["qmax"])
+    levels = emit("clip", emit("add", levels, zero) if zero else levels, min=qmin, max=qmax)
     return emit("mul", emit("sub", levels, zero) if zero else levels, scale)
 
 
 RULES: dict[str, Rule] = {
     "Elemwise": elemwise,
     "ElemwiseMultiType": _multi_type,
-    "PowC": lambda emit, x, exp: emit("pow", x, exp),
+    "PowC": lambda emit, x, *, exp: emit("pow", x, exp),
     "Where": lambda emit, mask, a, b: emit("where", mask, a, b),
     "TypeCvt": unchanged,  # the output type does the work
     "FakeQuant": fake_quantize,
     "LSQ": fake_quantize,
-    "TQT": lambda emit, x, power, **bounds: fake_quantize(emit, x, emit("pow", 2.0, power), **bounds),
+    "TQT": lambda emit, x, power, *, qmin, qmax: fake_quantize(emit, x, emit("pow", 2.0, power), qmin=qmin, qmax=qmax),
 }

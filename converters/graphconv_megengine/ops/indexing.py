@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from graphconv.ir import Symbol, Value
-from graphconv.ops import Emitter, axis_of
-from graphconv_megengine.ops.support import Rule, choose, scalar
+from graphconv.convert import Dim, Emitter, Rule, Symbol, Value, axis_of, is_unknown
+from graphconv_megengine.ops.support import choose, require, scalar
 
-Index: TypeAlias = slice | int | Value
+Index: TypeAlias = slice | Dim | Value
 
 
 class Subscript(NamedTuple):
     """What is asked of each axis: a slice, a position that drops the axis, or a tensor of positions."""
 
     slices: dict[int, slice]
-    positions: dict[int, int]
+    positions: dict[int, Dim]
     tensors: dict[int, Value]
 
     def add(self, axis: int, index: Index) -> None:
@@ -27,16 +26,19 @@ class Subscript(NamedTuple):
 
 
 def bound(value: Any) -> Any:
-    """A number where it is known before the net runs, and else the tensor that holds it."""
-    if isinstance(value, Value) and value.const is not None and not isinstance(scalar(value), Symbol):
-        return int(scalar(value))
-    return value
+    """A number or a symbol where it is known before the net runs, and else the tensor that holds it."""
+    if not isinstance(value, Value) or value.const is None:
+        return value
+    position = scalar(value)
+    if isinstance(position, Symbol):
+        return value if is_unknown(position) else position
+    return int(position)
 
 
 def _slice(emit: Emitter, x: Value, axis: int, part: slice) -> Value:
     if not isinstance(part.start, Value) and not isinstance(part.stop, Value):
         return emit.slice(x, axis, part.start, part.stop, part.step or 1)
-    choose({None: None, 1: None}, part.step)
+    require(part.step or 1, 1)
     length = emit.select(emit("shape", x, dtype="int32"), 0, axis)
     places = emit("count_to", length, shape=[x.dims[axis]], dtype="int32")
     wanted = emit("greater_equal", places, 0)
@@ -119,12 +121,12 @@ def _mesh(emit: Emitter, x: Value, *operands: Value, items: Sequence[Any]) -> Va
     return x
 
 
-def pick_one(emit: Emitter, x: Value, index: Value, axis: int) -> Value:
+def pick_one(emit: Emitter, x: Value, index: Value, *, axis: int) -> Value:
     index = emit.reshape(index, [1 if at == axis_of(axis, x.rank) else dim for at, dim in enumerate(x.dims)])
     return emit("gather_elements", x, index, axis=axis)
 
 
-def _set_one(emit: Emitter, x: Value, index: Value, update: Value, axis: int) -> Value:
+def _set_one(emit: Emitter, x: Value, index: Value, update: Value, *, axis: int) -> Value:
     return emit("scatter_elements", x, emit.reshape(index, update.dims), update, axis=axis)
 
 
@@ -144,7 +146,7 @@ def _conditional_take(emit: Emitter, x: Value, mask: Value, *, mode: str, val: f
     return take_where(emit, x, emit(kind, mask, val))
 
 
-def _masked_fill(emit: Emitter, x: Value, mask: Value, value: float) -> Value:
+def _masked_fill(emit: Emitter, x: Value, mask: Value, *, value: float) -> Value:
     """The mask covers the leading axes."""
     return emit("where", emit.unsqueeze(mask, range(mask.rank, x.rank)), value, x)
 

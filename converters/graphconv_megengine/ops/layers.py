@@ -1,18 +1,17 @@
 """Matrix products, pooling and normalisation."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from graphconv.errors import ShapeError
-from graphconv.ir import Value
-from graphconv.ops import Emitter, number
+from graphconv.convert import Emitter, Rule, ShapeError, Value, channels_first, number
 from graphconv_megengine.ops.layouts import in_plain
-from graphconv_megengine.ops.support import Rule, choose, per_axis, shape_from, vector, window
+from graphconv_megengine.ops.support import Sliding, choose, require, shape_from, vector
 
 
 def matrix_product(
-    emit: Emitter, a: Value, b: Value, *, transposeA: bool, transposeB: bool, format: str = "DEFAULT", **_: Any
+    emit: Emitter, a: Value, b: Value, *, transposeA: bool, transposeB: bool, format: str = "DEFAULT"
 ) -> Value:
-    choose({"DEFAULT": None}, format)
+    require(format, "DEFAULT")
     a = emit.move_axis(a, -1, -2) if transposeA else a
     if transposeB and b.rank == 2 and b.is_weight:
         return emit("linear", a, b)
@@ -21,7 +20,8 @@ def matrix_product(
 
 def _dot(emit: Emitter, a: Value, b: Value) -> Value:
     """A single element on either side is repeated."""
-    a, b = (emit("expand", x, shape=other.dims) if x.size != other.size else x for x, other in ((a, b), (b, a)))
+    if a.size != b.size:
+        a, b = emit("expand", a, shape=b.dims), emit("expand", b, shape=a.dims)
     return emit("matmul", emit.unsqueeze(a, [0]), b)
 
 
@@ -32,12 +32,14 @@ def pool(emit: Emitter, x: Value, mode: str, **sliding: Any) -> Value:
     return emit("avg_pool", x, count_pad=count_pad, **sliding)
 
 
-def _pooling(emit: Emitter, x: Value, *, mode: str, format: str, **params: Any) -> Value:
-    return in_plain(emit, x, format, lambda x: pool(emit, x, mode, kernel=per_axis(params, "window"), **window(params)))
+def _pooling(emit: Emitter, x: Value, *, mode: str, format: str, window: Sequence[int], sliding: Sliding) -> Value:
+    return in_plain(emit, x, format, lambda x: pool(emit, x, mode, kernel=window, **sliding._asdict()))
 
 
 def adaptive_pool(emit: Emitter, x: Value, mode: str, sizes: Any) -> Value:
     """Unlike PyTorch's, all windows have one size. The two agree where the output size divides the input's."""
+    if len(sizes) != x.rank - 2:
+        raise ShapeError(f"cannot pool to the size {list(sizes)}")
     pairs = [(number(old), number(new)) for old, new in zip(x.dims[2:], sizes, strict=True)]
     if not all(new > 0 for _, new in pairs):
         raise ShapeError(f"cannot pool to the size {list(sizes)}")
@@ -49,48 +51,51 @@ def adaptive_pool(emit: Emitter, x: Value, mode: str, sizes: Any) -> Value:
 
 def _adaptive_pooling(emit: Emitter, x: Value, size: Value, *, mode: str, format: str) -> Value:
     sizes = shape_from(size)
-    return in_plain(emit, x, format, lambda x: adaptive_pool(emit, x, mode, sizes * (2 // len(sizes))))
+    if len(sizes) == 1:
+        sizes *= 2
+    return in_plain(emit, x, format, lambda x: adaptive_pool(emit, x, mode, sizes))
 
 
 def batch_norm(
-    emit: Emitter, x: Value, *vectors: Value | None, epsilon: float, training: bool, last: bool = False
+    emit: Emitter, x: Value, *vectors: Value | None, epsilon: float, training: bool, channels_last: bool = False
 ) -> Value:
-    """`last` says that the channels are the last axis."""
-    x = emit.move_axis(x, -1, 1) if last else x
-    y = emit("batch_norm", x, *(vector(emit, each) for each in vectors), epsilon=epsilon, training=training)
-    return emit.move_axis(y, 1, -1) if last else y
+    def normalise(x: Value) -> Value:
+        return emit("batch_norm", x, *(vector(emit, each) for each in vectors), epsilon=epsilon, training=training)
+
+    return channels_first(emit, x, normalise, channels_last)
 
 
-def _batch_norm(emit: Emitter, x: Value, *vectors: Value, param_dim: str, fwd_mode: str, epsilon: float) -> Value:
+def _batch_norm(
+    emit: Emitter, x: Value, scale: Value, *rest: Value, param_dim: str, fwd_mode: str, epsilon: float
+) -> Value:
     """The shape of the scale says which axes have statistics of their own."""
-    scale, last = vectors[0], param_dim == "DIM_111C"
-    training = fwd_mode == "TRAINING"
-    if last or scale.size == scale.dims[1]:
-        return batch_norm(emit, x, *vectors, epsilon=epsilon, training=training, last=last)
+    vectors, channels_last = (scale, *rest), param_dim == "DIM_111C"
+    training = choose({"TRAINING": True, "INFERENCE": False}, fwd_mode)
+    if channels_last or scale.dims[1:2] == (scale.size,):
+        return batch_norm(emit, x, *vectors, epsilon=epsilon, training=training, channels_last=channels_last)
     rows = emit.reshape(x, [-1, scale.size])
     return emit.reshape(batch_norm(emit, rows, *vectors, epsilon=epsilon, training=training), x.dims)
 
 
-def _layer_norm(emit: Emitter, x: Value, *affine: Value, eps: float, normalized_dim: int, **_: Any) -> Value:
+def _layer_norm(emit: Emitter, x: Value, *affine: Value, eps: float, normalized_dim: int) -> Value:
     return emit("layer_norm", x, *affine, axes=tuple(range(x.rank)[-normalized_dim:]), epsilon=eps)
 
 
-def general_norm(
-    emit: Emitter, x: Value, *affine: Value, eps: float, axis_start: int, axis_end: int, **_: Any
-) -> Value:
+def general_norm(emit: Emitter, x: Value, *affine: Value, eps: float, axis_start: int, axis_end: int) -> Value:
     shape = x.dims[axis_start:axis_end] + (1,) * (x.rank - axis_end)
     shaped = [emit.reshape(each, shape) for each in affine]
     return emit("layer_norm", x, *shaped, axes=tuple(range(x.rank)[axis_start:axis_end]), epsilon=eps)
 
 
-def _group_norm(emit: Emitter, x: Value, *affine: Value, eps: float, group: int, format: str, **_: Any) -> Value:
+def _group_norm(emit: Emitter, x: Value, *affine: Value, eps: float, group: int, format: str) -> Value:
     vectors = [vector(emit, each) for each in affine]
     return in_plain(emit, x, format, lambda x: emit("group_norm", x, *vectors, groups=group, epsilon=eps))
 
 
-def _instance_norm(emit: Emitter, x: Value, *affine: Value, **params: Any) -> Value:
-    channels = number(x.dims[-1 if params["format"] == "NHWC" else 1])
-    return _group_norm(emit, x, *affine, eps=params["eps"], group=channels, format=params["format"])
+def _instance_norm(emit: Emitter, x: Value, *affine: Value, eps: float, format: str, group: int = 1) -> Value:
+    """It shares its settings with GroupNorm, but has a group for each channel whatever `group` says."""
+    channels = number(x.dims[-1 if format == "NHWC" else 1])
+    return _group_norm(emit, x, *affine, eps=eps, group=channels, format=format)
 
 
 def local_response(emit: Emitter, x: Value, *, n: int, k: float, alpha: float, beta: float) -> Value:
@@ -122,6 +127,6 @@ RULES: dict[str, Rule] = {
     "GroupNorm": _group_norm,
     "InstanceNorm": _instance_norm,
     "LRN": local_response,
-    "Softmax": lambda emit, x, axis: emit("softmax", x, axis=axis),
-    "Dropout": lambda emit, x, drop_prob: emit("dropout", x, ratio=drop_prob),
+    "Softmax": lambda emit, x, *, axis: emit("softmax", x, axis=axis),
+    "Dropout": lambda emit, x, *, drop_prob: emit("dropout", x, ratio=drop_prob),
 }

@@ -1,10 +1,8 @@
-"""Memory layouts, spelled with a letter per axis. A small letter is the inner block of the axis with its capital."""
+"""Memory layouts, written with a letter per axis. A small letter is the inner block of the axis with its capital."""
 
 from collections.abc import Callable, Sequence
 
-from graphconv.errors import ShapeError
-from graphconv.ir import Value, product
-from graphconv.ops import Emitter, number
+from graphconv.convert import Emitter, ShapeError, Value, number, product
 from graphconv_megengine.ops.support import choose
 
 _DATA_AXES = ("N", "Cc", "D", "H", "W")
@@ -34,8 +32,8 @@ _FILTERS = {
 }
 
 
-def ends(format: str) -> tuple[str, str]:
-    """The formats of the input and the output: NCHW4_NCHW32 converts as it goes."""
+def input_and_output_formats(format: str) -> tuple[str, str]:
+    """An operator may convert as it computes: NCHW4_NCHW32 reads NCHW4 and writes NCHW32."""
     if format in _DATA:
         return format, format
     source, _, target = str(format).removesuffix("_IC_SMALL").partition("_")
@@ -53,6 +51,8 @@ def from_plain(emit: Emitter, x: Value, format: str) -> Value:
     if block > 1:
         x = emit.unflatten(x, 1, [x.dims[1] // block, block])
     plain = [letter for letter in "".join(_DATA_AXES) if letter in layout]
+    if len(plain) != x.rank:
+        raise ShapeError(f"a tensor of rank {x.rank} does not fit the format {format}")
     return emit.transpose(x, [plain.index(letter) for letter in layout])
 
 
@@ -63,7 +63,9 @@ def in_plain(emit: Emitter, x: Value, format: str, compute: Callable[[Value], Va
 
 def plain_filter(emit: Emitter, weight: Value, format: str, sparse: str) -> tuple[Value, int]:
     """The filter as [out, in / groups, *kernel], and the number of groups."""
-    layout = next((each for each in choose(_FILTERS, format)[sparse == "GROUP"] if len(each) == weight.rank), "")
+    dense, grouped = choose(_FILTERS, format)
+    layouts = choose({"DENSE": dense, "GROUP": grouped}, sparse)
+    layout = next((each for each in layouts if len(each) == weight.rank), "")
     groups = product(dim for dim, letter in zip(weight.dims, layout, strict=False) if letter in "Gg")
     plain = _gather(emit, weight, layout, _FILTER_AXES)
     return plain if "I" in layout else emit.unsqueeze(plain, [1]), number(groups)

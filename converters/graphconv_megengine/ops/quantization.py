@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from graphconv.ir import Value
-from graphconv.ops import Emitter, literal
-from graphconv_megengine.ops.support import Rule
+from graphconv.convert import Emitter, Value, literal
+from graphconv_megengine.ops import lower_operator
 from graphconv_megengine.read.tensors import DType, Quantization
 
 _PRODUCTS = {"Convolution", "ConvolutionBackwardData", "ConvBiasForward", "BatchConvBiasForward"}
@@ -21,17 +20,17 @@ class Scales(dict[Value, Quantization]):
     """
 
     def apply(
-        self, emit: Emitter, op: str, rule: Rule, inputs: Sequence[Value], params: Mapping[str, Any], to: DType | None
+        self, emit: Emitter, op: str, inputs: Sequence[Value], params: Mapping[str, Any], to: DType | None
     ) -> Sequence[Value | None]:
-        """The outputs of `rule`, the first of them in the type `to`, or in the one that `op` gives by default."""
+        """The outputs of an operator, the first of them in the type `to`, or in the one that it gives by default."""
         unit = 1.0
         if to is None and inputs and inputs[0] in self:
             if op in _PRODUCTS:
-                to = DType("int32", Quantization(math.prod(self[x].scale for x in inputs[:2])))
+                to = DType("int32", Quantization(math.prod(self[x].scale for x in inputs[:2] if x in self)))
             elif op in _AVERAGES and params.get("mode") not in ("MAX", "MIN"):
                 to, unit = DType(str(inputs[0].dtype), self[inputs[0]]), self[inputs[0]].scale
-        results = rule(emit, *([self.real(emit, x, unit) for x in inputs] if to else inputs), **params)
-        first, *rest = (results,) if isinstance(results, Value) else results
+        operands = [self.real(emit, x, unit) for x in inputs] if to else inputs
+        first, *rest = lower_operator(emit, op, operands, params)
         return [self.stored_as(emit, first, to, unit) if to and first else first, *rest]
 
     def note(self, value: Value, dtype: DType | None) -> Value:

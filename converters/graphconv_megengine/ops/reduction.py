@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from graphconv.errors import ShapeError
-from graphconv.ir import Value
-from graphconv.ops import Emitter
-from graphconv_megengine.ops.support import Rule, choose, scalar, shape_from
+from graphconv.convert import Emitter, Rule, ShapeError, Value, minimum, number
+from graphconv_megengine.ops.support import choose, scalar, shape_from
 
 _MODES = {"SUM": "sum", "SUM_SQR": "sum_square", "PRODUCT": "prod", "MIN": "min", "MAX": "max", "MEAN": "mean"}
+UNSORTED = "MegEngine leaves the order of an unsorted top-k open, and here it is sorted"
 _RESULT_TYPES = {"FLOAT_O32xC32": "float32", "FLOAT_O16xC32": "float16"}
 
 
@@ -25,7 +24,7 @@ def _reduce(emit: Emitter, x: Value, target: Value | None = None, *, mode: str, 
 
 
 def _arg(mode: str) -> Rule:
-    return lambda emit, x, axis: emit.cast(emit("arg_reduce", x, mode=mode, axis=axis, keepdims=True), "int32")
+    return lambda emit, x, *, axis: emit.cast(emit("arg_reduce", x, mode=mode, axis=axis, keepdims=True), "int32")
 
 
 def ranked(emit: Emitter, x: Value, count: Any, descending: bool) -> tuple[Value, Value]:
@@ -36,20 +35,19 @@ def ranked(emit: Emitter, x: Value, count: Any, descending: bool) -> tuple[Value
 
 def top_k(emit: Emitter, x: Value, k: int, mode: str) -> tuple[Value, ...]:
     """A negative k asks for the largest."""
-    length = x.dims[-1]
-    values, indices = ranked(emit, x, min(abs(k), length) if isinstance(length, int) else abs(k), k < 0)
+    if mode == "VALUE_IDX_NOSORT":
+        emit.approximate(UNSORTED)
+    values, indices = ranked(emit, x, minimum(abs(k), x.dims[-1]), k < 0)
     return (emit.select(values, -1, -1),) if mode == "KTH_ONLY" else (values, indices)
-
-
-def _cumsum(emit: Emitter, x: Value, **params: Any) -> Value:
-    return emit("scan", x, **params)
 
 
 RULES: dict[str, Rule] = {
     "Reduce": _reduce,
     "Argmax": _arg("max"),
     "Argmin": _arg("min"),
-    "Argsort": lambda emit, x, order: ranked(emit, x, x.dims[-1], order == "DESCENDING"),
-    "TopK": lambda emit, x, k, mode: top_k(emit, x, scalar(k), mode),
-    "Cumsum": _cumsum,
+    "Argsort": lambda emit, x, *, order: ranked(emit, x, x.dims[-1], order == "DESCENDING"),
+    "TopK": lambda emit, x, k, *, mode: top_k(emit, x, number(scalar(k)), mode),
+    "Cumsum": lambda emit, x, *, axis, exclusive, reverse: emit(
+        "scan", x, axis=axis, exclusive=exclusive, reverse=reverse
+    ),
 }

@@ -1,13 +1,10 @@
 """Operators that rearrange tensors or make new ones."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from graphconv.ir import UNKNOWN, Dim, Value
-from graphconv.ops import Emitter
-from graphconv.ops.kind import replaced
-from graphconv_megengine.ops.layouts import ends, from_plain, to_plain
-from graphconv_megengine.ops.support import Rule, choose, scalar, shape_from, unchanged
+from graphconv.convert import UNKNOWN, Dim, Emitter, Rule, Value, axis_of, is_unknown, minimum, replaced
+from graphconv_megengine.ops.layouts import from_plain, input_and_output_formats, to_plain
+from graphconv_megengine.ops.support import choose, require, scalar, shape_from, unchanged
 
 _NO_AXIS = 7
 PAD_MODES = {"CONSTANT": "constant", "REFLECT": "reflect", "REPLICATE": "edge"}
@@ -21,46 +18,56 @@ def _shape_of(emit: Emitter, x: Value, *others: Value, axis: int) -> Value:
     return shape if axis == _NO_AXIS else emit.slice(shape, 0, axis, axis + 1 or None)
 
 
-def _reshape(emit: Emitter, x: Value, target: Value, axis: int) -> Value:
+def _reshape(emit: Emitter, x: Value, target: Value, *, axis: int) -> Value:
     shape = shape_from(target)
-    shape = shape if axis == _NO_AXIS else replaced(shape, axis % len(shape), -1)
-    if UNKNOWN in shape:
+    shape = shape if axis == _NO_AXIS else replaced(shape, axis_of(axis, len(shape)), -1)
+    if any(map(is_unknown, shape)):
         return emit("reshape_to", x, target, shape=[UNKNOWN if dim == -1 else dim for dim in shape])
     return emit("reshape", x, shape=shape)
 
 
-def dimshuffle(emit: Emitter, x: Value, pattern: Sequence[int]) -> Value:
+def dimshuffle(emit: Emitter, x: Value, *, pattern: Sequence[int]) -> Value:
     """A -1 adds an axis, and an axis that goes unnamed is dropped."""
     kept = [axis for axis in pattern if axis >= 0]
-    shape = [x.dims[axis] if axis >= 0 else 1 for axis in pattern]
+    shape = [x.dims[axis_of(axis, x.rank)] if axis >= 0 else 1 for axis in pattern]
     return emit.reshape(emit.transpose(x, kept + [axis for axis in range(x.rank) if axis not in kept]), shape)
 
 
-def _add_remove_axes(emit: Emitter, x: Value, desc: Sequence[tuple[bool, int]]) -> Value:
+def _add_remove_axes(emit: Emitter, x: Value, *, desc: Sequence[tuple[bool, int]]) -> Value:
     shape = list(x.dims)
     for removes, axis in desc:
         if not removes:
             shape.insert(axis % (len(shape) + 1), 1)
         elif len(shape) > 1:
-            del shape[axis]
+            del shape[axis_of(axis, len(shape))]
     return emit.reshape(x, shape)
 
 
-def _broadcast(emit: Emitter, x: Value, target: Value, **_: Any) -> Value:
+def _broadcast(emit: Emitter, x: Value, target: Value) -> Value:
     shape = shape_from(target)
     x = emit.reshape(x, [1]) if x.size == 1 and x.rank > len(shape) else x
-    return emit("expand_to", x, target, shape=shape) if UNKNOWN in shape else emit("expand", x, shape=shape)
+    if any(map(is_unknown, shape)):
+        return emit("expand_to", x, target, shape=shape)
+    return emit("expand", x, shape=shape)
 
 
-def _padding(emit: Emitter, x: Value, *, padding_mode: str, padding_val: float, **offsets: int) -> Value:
-    pads = [(offsets[f"front_offset_dim{axis}"], offsets[f"back_offset_dim{axis}"]) for axis in range(x.rank)]
+def _padding(
+    emit: Emitter,
+    x: Value,
+    *,
+    padding_mode: str,
+    padding_val: float,
+    front_offset: Sequence[int],
+    back_offset: Sequence[int],
+) -> Value:
+    pads = list(zip(front_offset, back_offset, strict=True))[: x.rank]
     return emit("pad", x, pads=pads, mode=choose(PAD_MODES, padding_mode), value=padding_val)
 
 
 def _relayout(emit: Emitter, x: Value, *, mode: str, oc: int, group: int) -> Value:
     """Channels are padded with zeros to fill their last block, and `oc` says how many there were before."""
-    source, target = ends(mode)
-    choose({1: None}, group)
+    source, target = input_and_output_formats(mode)
+    require(group, 1)
     plain = to_plain(emit, x, source)
     block = {"NCHW4": 4, "NHWCD4": 4, "NHWCD4I": 4, "NCHW88": 8, "NCHW64": 64}.get(target, 1)
     if isinstance(channels := plain.dims[1], int) and channels % block:
@@ -68,9 +75,9 @@ def _relayout(emit: Emitter, x: Value, *, mode: str, oc: int, group: int) -> Val
     return from_plain(emit, emit.slice(plain, 1, 0, oc) if oc else plain, target)
 
 
-def linspace(emit: Emitter, start: Value, stop: Value, count: Value, endpoint: bool = True) -> Value:
+def linspace(emit: Emitter, start: Value, stop: Value, count: Value, *, endpoint: bool = True) -> Value:
     (length,) = shape_from(count)
-    if length is UNKNOWN:
+    if is_unknown(length):
         steps = emit("count_to", count, shape=[length], dtype="float32")
     else:
         steps = emit("range", start=0, stop=length, step=1, dtype="float32")
@@ -84,7 +91,7 @@ def eye(emit: Emitter, shape: Sequence[Dim], k: int, dtype: str) -> Value:
     return emit("trilu", emit("trilu", ones, upper=True, k=k), upper=False, k=k)
 
 
-def diagonal(emit: Emitter, x: Value, k: int) -> Value:
+def diagonal(emit: Emitter, x: Value, *, k: int) -> Value:
     """A matrix gives its diagonal, and a vector the matrix with that diagonal."""
     if x.rank == 1:
         size = x.dims[0] + abs(k)
@@ -92,16 +99,12 @@ def diagonal(emit: Emitter, x: Value, k: int) -> Value:
         return emit("where", eye(emit, [size], k, "bool"), row, 0)
     corner = emit.slice(x, 1, k, None) if k >= 0 else emit.slice(x, 0, -k, None)
     rows, columns = corner.dims
-    side = min(rows, columns)  # type: ignore[type-var]
+    side = minimum(rows, columns)
     return emit("slice", emit.flatten(corner), axis=0, stop=side * (columns + 1), step=columns + 1)
 
 
-def _random(distribution: str, *keys: str) -> Rule:
-    def rule(emit: Emitter, shape: Value, *, dtype: str, **params: Any) -> Value:
-        parameters = [params[key] for key in keys] or (0.0, 1.0)
-        return emit("random", shape=shape_from(shape), dtype=dtype, distribution=distribution, parameters=parameters)
-
-    return rule
+def _random(emit: Emitter, shape: Value, dtype: str, distribution: str, *parameters: float) -> Value:
+    return emit("random", shape=shape_from(shape), dtype=dtype, distribution=distribution, parameters=parameters)
 
 
 RULES: dict[str, Rule] = {
@@ -118,8 +121,8 @@ RULES: dict[str, Rule] = {
     "Padding": _padding,
     "RelayoutFormat": _relayout,
     "Linspace": linspace,
-    "Eye": lambda emit, shape, k, dtype: eye(emit, shape_from(shape), k, dtype),
+    "Eye": lambda emit, shape, *, k, dtype: eye(emit, shape_from(shape), k, dtype),
     "Diag": diagonal,
-    "UniformRNG": _random("uniform"),
-    "GaussianRNG": _random("normal", "mean", "std"),
+    "UniformRNG": lambda emit, shape, *, dtype: _random(emit, shape, dtype, "uniform", 0.0, 1.0),
+    "GaussianRNG": lambda emit, shape, *, dtype, mean, std: _random(emit, shape, dtype, "normal", mean, std),
 }

@@ -1,38 +1,51 @@
 """What the rules share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from graphconv.errors import UnknownError
-from graphconv.ir import UNKNOWN, Dim, Shape, TensorType, Value, product
-from graphconv.ir.limits import MAX_RANK, check_limit
-from graphconv.ops import Emitter, items, number
-
-Rule: TypeAlias = Callable[..., Value | Sequence[Value | None]]
+from graphconv.convert import (
+    MAX_RANK,
+    UNKNOWN,
+    Dim,
+    Emitter,
+    Shape,
+    TensorType,
+    UnknownError,
+    Value,
+    check_limit,
+    items,
+    number,
+    product,
+)
 
 _Choice = TypeVar("_Choice")
 
 
+class Sliding(NamedTuple):
+    """How a window moves, with one entry per spatial axis. The fields are named as the kinds' attributes are."""
+
+    strides: Sequence[int]
+    pads: Sequence[int]
+    dilations: Sequence[int]
+
+
 def choose(choices: Mapping[Any, _Choice], setting: Any) -> _Choice:
+    """Look up the value of a setting. One that is not among the choices leaves the op uncounted."""
     if setting not in choices:
         raise UnknownError(f"there is no rule for the setting {setting}")
     return choices[setting]
 
 
-def per_axis(params: Mapping[str, Any], name: str) -> tuple[int, ...]:
-    """`stride_h` and `stride_w` as one tuple."""
-    return tuple(params[key] for axis in "dhw" if (key := f"{name}_{axis}") in params)
-
-
-def window(params: Mapping[str, Any]) -> dict[str, Any]:
-    dilations = per_axis(params, "dilate") or 1
-    return {"strides": per_axis(params, "stride"), "pads": per_axis(params, "pad"), "dilations": dilations}
+def require(setting: Any, supported: Any) -> None:
+    """Leave the op uncounted unless a setting has the one value that the rule covers."""
+    choose({supported: None}, setting)
 
 
 def scalar(value: Value) -> Any:
     """The one element of a constant."""
-    (element,) = items(value)
-    return element
+    if value.size != 1:
+        raise UnknownError("there is no rule for a tensor in the place of a number")
+    return items(value)[0]
 
 
 def shape_from(target: Value) -> Shape:
@@ -56,5 +69,5 @@ def counted(
     return emit.opaque(what, inputs, [result], flops=product(shape) * flops)[0]
 
 
-def unchanged(emit: Emitter, x: Value, *_: Any, **__: Any) -> Value:
+def unchanged(emit: Emitter, x: Value, *_: Any) -> Value:
     return x

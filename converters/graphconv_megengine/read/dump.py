@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphconv.convert import MAX_NODES, MAX_RANK, Array, GraphconvError, bits, check_limit, numpy_dtype, shape_text
 from graphconv.convert.readers.content import damaged, elements
 from graphconv.convert.readers.flatbuffers import Buffer, Table
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array, shape_text
-from graphconv.ir.dtypes import bits, numpy_dtype
-from graphconv.ir.limits import MAX_NODES, MAX_RANK, check_limit
 from graphconv_megengine.read.model import Dump, Operator, Var
 from graphconv_megengine.read.params import read_dtype, read_params
 from graphconv_megengine.read.tensors import DType, Tensor
@@ -162,7 +159,7 @@ def _output_count(record: _Record, scratch: int) -> int:
         return len(record.names or record.tensors)
     if operator.type == "BatchNorm":
         updates_statistics = len(record.inputs) > 3 and operator.params.get("fwd_mode") == "TRAINING"
-        return 3 + scratch + 2 * updates_statistics
+        return scratch + (5 if updates_statistics else 3)
     if operator.type == "Split":
         return max(len(record.inputs) - 1, 1)
     if operator.type == "TopK":

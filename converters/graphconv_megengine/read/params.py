@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from graphconv.convert import GraphconvError
 from graphconv.convert.readers.flatbuffers import Table
-from graphconv.errors import GraphconvError
 from graphconv_megengine.read.tensors import DType, Quantization
 
 _Field: TypeAlias = Callable[[Table, int], Any]

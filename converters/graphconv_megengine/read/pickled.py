@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from graphconv.convert import MAX_NESTING, MAX_RANK, bits, check_limit
 from graphconv.convert.readers.numpy_pickles import dtype_name, pickled_array
 from graphconv.convert.readers.pickles import Global, Record
-from graphconv.ir.dtypes import bits
-from graphconv.ir.limits import MAX_NESTING, MAX_RANK, check_limit
 from graphconv_megengine.read.tensors import DType, Quantization, Tensor
 
 _TYPE_NAMES = {"float": "float32", "int": "int32", "bool_": "bool", "float64": "float32", "int64": "int32"}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from graphconv.ir import Array, TensorType
+from graphconv.convert import Array, TensorType
 
 
 class Quantization(NamedTuple):

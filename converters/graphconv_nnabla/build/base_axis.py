@@ -5,7 +5,7 @@ nnabla cannot load such a file again, but the layer's weight fits only the axis 
 
 from collections.abc import Sequence
 
-from graphconv.ir import Value, product
+from graphconv.convert import Value, product
 from graphconv_nnabla.read.network import Function
 
 SAVE_AGAIN = "If the net has a base_axis other than 1, save it with variable_batch_size=False."
@@ -20,5 +20,6 @@ def lost_base_axis(function: Function, inputs: Sequence[Value]) -> int | None:
     if function.type.endswith("Affine"):
         axis = next((at for at in range(1, x.rank) if weight.dims[:1] == (product(x.dims[at:]),)), 1)
     elif function.type.endswith("onvolution"):
-        axis = x.rank - weight.rank + (not function.type.startswith("Depthwise"))
+        spatial = weight.rank - 1 if function.type.startswith("Depthwise") else weight.rank - 2
+        axis = x.rank - spatial - 1
     return axis if axis > 1 else None

@@ -1,4 +1,4 @@
-"""From a Network to a Graph: finds its inputs and outputs, settles the batch size and spells each function."""
+"""From a Network to a Graph: finds its inputs and outputs, chooses the batch size and lowers each function."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,35 +6,55 @@ from functools import partial
 
 import numpy as np
 
-from graphconv.convert import GraphBuilder, InputSpec, LoadOptions, in_data_flow_order
-from graphconv.errors import GraphconvError, ShapeError
-from graphconv.ir import Array, Graph, Role, Scope, TensorType, Value, shape_text
-from graphconv.ir.limits import check_tensor
-from graphconv.ops import number
+from graphconv.convert import (
+    Array,
+    Dim,
+    Graph,
+    GraphBuilder,
+    GraphconvError,
+    InputBinding,
+    InputSpec,
+    LoadOptions,
+    Role,
+    Scope,
+    Shape,
+    ShapeError,
+    Source,
+    TensorType,
+    Value,
+    check_tensor,
+    in_data_flow_order,
+    number,
+    symbol,
+)
 from graphconv_nnabla.build import naming
 from graphconv_nnabla.build.base_axis import SAVE_AGAIN, lost_base_axis
 from graphconv_nnabla.build.roles import parameter_roles
-from graphconv_nnabla.ops import meaning_of
+from graphconv_nnabla.ops import lowering_of
 from graphconv_nnabla.read import usage
+from graphconv_nnabla.read.containers import read_weights
 from graphconv_nnabla.read.loops import unrolled
 from graphconv_nnabla.read.network import Function, Network, Port, Sizes, Variable
 
 _UNDECLARED = Variable(None)
+_BATCH = symbol("batch")
 
 
 def build(network: Network, options: LoadOptions) -> Graph:
+    options.refuse("train", "class_args", why="an nnabla network is a finished graph")
     if options.weights:
-        from graphconv_nnabla.read.containers import read_weights
-
         variables = {name: v._replace(data=None) if v.is_parameter else v for name, v in network.variables.items()}
         network = replace(network, variables=variables, weights=read_weights(options.weights))
     graph = _Build(unrolled(network), options).graph()
 
-    def reshaped(types: Sequence[TensorType]) -> Graph:
-        specs = (InputSpec(None, tuple(map(number, each.shape or ())), each.dtype) for each in types)
+    def read_again(types: Sequence[TensorType]) -> Graph:
+        specs = (InputSpec(None, each.shape or (), each.dtype) for each in types)
         return replace(build(network, LoadOptions(tuple(specs))), title=graph.title)
 
-    graph.reshaped = reshaped
+    def read_open() -> Graph:
+        return replace(build(network, replace(options, weights=None, keep_open=True)), title=graph.title)
+
+    graph.source.read_again, graph.source.read_open = read_again, read_open
     return graph
 
 
@@ -52,40 +72,37 @@ class _Build:
         self._read = {name for function in self._functions for name in function.inputs}
         self._parameters = {name: each for name, each in leaves.items() if each.is_parameter}
         self._inputs, self._constants = self._sort_buffers(leaves)
-        self._specs = self._bind()
-        self._given_batch = self._find_batch()
-        self._batch = self._given_batch or max(network.batch_size, 1)
+        self._binding = self._bind()
+        self._batch = self._binding.sizes.get(_BATCH, _BATCH if options.keep_open else max(network.batch_size, 1))
         # Stored shapes hold for the stored inputs, at any batch size that the file leaves open.
-        self._as_stored = all(
-            spec is None or spec.shape == self._shape(port.variable)
-            for port, spec in zip(self._inputs, self._specs, strict=True)
-        )
+        self._as_stored = [each.shape for each in self._binding.types] == [
+            self._shape(x.variable) for x in self._inputs
+        ]
         self._builder = GraphBuilder("nnabla", exact=network.exact and self._as_stored)
 
     def graph(self) -> Graph:
         for note in self._network.notes:
             self._builder.note(note)
+        for scope, name in self._network.classes.items():
+            self._builder.scope_class(scope, name)
         self._add_inputs()
         self._add_constants()
         self._add_parameters()
-        for function, scope in zip(self._functions, naming.function_scopes(self._functions), strict=True):
+        for function, caller in zip(self._functions, naming.function_scopes(self._functions), strict=True):
             try:
-                self._add_function(function, scope)
+                self._add_function(function, caller)
             except ShapeError as error:
                 if self._options.inputs:
                     raise
                 raise ShapeError(f"{error}. {SAVE_AGAIN}") from error
         self._add_outputs()
-        graph = self._builder.finish()
-        graph.classes.update(self._network.classes)
-        graph.mode = self._network.mode
-        graph.open_batch = self._has_open_batch() and not self._given_batch
-        if graph.open_batch:
-            graph.notes.append(f"The batch size is open, and counts as {self._batch} here. Set it with --shape.")
+        if self._binding.open_batch:
+            self._builder.note(f"The batch size is open, and counts as {self._batch} here. Set it with --shape.")
+        source = Source()
         examples = [self._network.variables[port.variable].data for port in self._inputs]
         if self._as_stored and examples and all(examples):
-            graph.example = lambda: [fetch() for fetch in examples if fetch]
-        return graph
+            source.example = lambda: [fetch() for fetch in examples if fetch]
+        return self._builder.finish(source, mode=self._network.mode)
 
     def _sort_buffers(self, leaves: dict[str, Variable]) -> tuple[list[Port], list[str]]:
         """The inputs, the executor's first, and the buffers that hold fixed values."""
@@ -105,45 +122,28 @@ class _Build:
                     inputs.append(Port(name))
         return inputs, constants
 
-    def _bind(self) -> list[InputSpec | None]:
+    def _bind(self) -> InputBinding:
         """An input also answers to its full name, and to the name that the executor has for its data."""
         names = [naming.short_name(port.variable) for port in self._inputs]
         aliases = {alias: name for port, name in zip(self._inputs, names, strict=True) for alias in port if alias}
         aliases.update(zip(names, names, strict=True))
         specs = (spec._replace(name=aliases.get(spec.name or "", spec.name)) for spec in self._options.inputs)
-        return replace(self._options, inputs=tuple(specs)).bind(names)
+        options = replace(self._options, inputs=tuple(specs))
+        indices = usage.used_at(self._functions, usage.index_places)
+        declared = [
+            (name, _input_type(self._network.variables[port.variable], port.variable in indices, spec))
+            for port, name, spec in zip(self._inputs, names, options.bind(names), strict=True)
+        ]
+        binding = InputBinding(declared, options, default_batch=max(self._network.batch_size, 1))
+        binding.notes.clear()  # the only one is on the batch, which has no name here and so is worded apart
+        return binding
 
-    def _stored_shapes(self) -> list[Sizes]:
-        return [self._network.variables[port.variable].shape or () for port in self._inputs]
-
-    def _has_open_batch(self) -> bool:
-        return any(-1 in shape for shape in self._stored_shapes())
-
-    def _find_batch(self) -> int | None:
-        for stored, spec in zip(self._stored_shapes(), self._specs, strict=True):
-            if spec and -1 in stored[: len(spec.shape)]:
-                return spec.shape[stored.index(-1)]
-        return None
-
-    def _shape(self, name: str) -> Sizes | None:
-        shape = self._network.variables.get(name, _UNDECLARED).shape
-        return shape if shape is None or -1 not in shape else tuple(self._batch if d == -1 else d for d in shape)
+    def _shape(self, name: str) -> Shape | None:
+        return _with_batch(self._network.variables.get(name, _UNDECLARED).shape, self._batch)
 
     def _add_inputs(self) -> None:
-        indices = usage.used_at(self._functions, usage.index_places)
-        for port, spec in zip(self._inputs, self._specs, strict=True):
-            name, stored = naming.short_name(port.variable), self._shape(port.variable)
-            if spec and stored and len(spec.shape) != len(stored):
-                raise GraphconvError(
-                    f"the input {name} is {shape_text(stored)}, so it cannot be {shape_text(spec.shape)}; "
-                    f"give {len(stored)} dimensions"
-                )
-            dtype = self._network.variables[port.variable].dtype or "float32"
-            if port.variable in indices and dtype.startswith("float"):
-                dtype = "int32"
-            if spec and spec.dtype and spec.array is None:
-                dtype = spec.dtype
-            self._values[port.variable] = self._builder.input(name, spec.shape if spec else stored, dtype)
+        values = self._builder.inputs(self._binding)
+        self._values.update(zip((port.variable for port in self._inputs), values, strict=True))
         executor = self._network.executor
         fed = set(executor.inputs if executor else ())
         if fed and (unfed := [port for port in self._inputs if port not in fed]):
@@ -164,7 +164,8 @@ class _Build:
     def _add_parameters(self) -> None:
         roles = parameter_roles(self._parameters, self._functions)
         for name, (scope, label) in naming.parameter_places(self._parameters).items():
-            variable, shape = self._parameters[name], self._shape(name)
+            variable = self._parameters[name]
+            shape = variable.shape
             data = variable.data or (None if shape is None else self._network.weights(name, shape))
             type = TensorType(shape, variable.dtype or "float32")
             self._values[name] = self._builder.stored(roles[name], name, type, data, scope=scope or None, label=label)
@@ -192,7 +193,7 @@ class _Build:
         outputs = self._builder.op(
             function.type,
             inputs,
-            meaning_of(function, inputs, types, self._batch),
+            lowering_of(function, inputs, types, self._batch),
             outputs=types,
             attrs=function.args,
             scope=scope,
@@ -218,6 +219,22 @@ class _Build:
         used = (function for function in self._functions if not self._read.isdisjoint(function.outputs))
         unread = self._written.keys() - self._read - {name for function in used for name in function.outputs}
         return [Port(name) for name in self._network.variables | self._written if name in unread]
+
+
+def _with_batch(shape: Sizes | None, batch: Dim) -> Shape | None:
+    if shape is None or -1 not in shape:
+        return shape
+    return tuple(batch if dim == -1 else dim for dim in shape)
+
+
+def _input_type(variable: Variable, is_index: bool, spec: InputSpec | None) -> TensorType:
+    """A file stores no dtypes, so the user's choice or else the input's use decides."""
+    dtype = variable.dtype or "float32"
+    if spec and spec.dtype and spec.array is None:
+        dtype = spec.dtype
+    elif is_index and dtype.startswith("float"):
+        dtype = "int32"
+    return TensorType(None if spec and not variable.shape else _with_batch(variable.shape, _BATCH), dtype)
 
 
 def _written(functions: Sequence[Function]) -> dict[str, Variable]:

@@ -8,8 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from graphconv.ir import Scope
-from graphconv.ir.limits import MAX_NESTING
+from graphconv.convert import MAX_NESTING, Scope
 from graphconv_nnabla.read.network import Function
 
 # The scope that each parametric function opens for itself.
@@ -57,9 +56,16 @@ def _turns_first(path: Scope) -> Scope:
 
 def function_scopes(functions: Sequence[Function]) -> list[Scope | None]:
     """The module that called each function. Without nested modules, names say nothing."""
-    paths = [each.scope or _segments(each.name)[each.name.startswith("@") : -1] for each in functions]
+    paths = [each.scope or _scope_in(each.name) for each in functions]
     from_modules = any(each.scope or (each.name.startswith("@") and each.name.count("/") > 1) for each in functions)
     return [path if path or from_modules else None for path in paths]
+
+
+def _scope_in(name: str) -> Scope:
+    """A name that nnabla made up begins with that of the network, which is no scope."""
+    if "/" not in name:
+        return ()
+    return _segments(name)[1:-1] if name.startswith("@") else _segments(name)[:-1]
 
 
 def authored_name(function: Function, scope: Scope | None) -> str | None:

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from graphconv.convert.roles import OpUses, Origin, Roles, StoredTensor, Use
-from graphconv.ir import Role
+from graphconv.convert import OpUses, Origin, Role, Roles, StoredTensor, Use
 from graphconv_nnabla.read import usage
 from graphconv_nnabla.read.network import Function, Variable
 

@@ -1,16 +1,14 @@
 """Activations, elementwise arithmetic, comparisons and reductions."""
 
-from functools import reduce
+from functools import reduce, wraps
 from typing import Any
 
-from graphconv.ir import Value, product
-from graphconv.ir.dtypes import is_float
-from graphconv.ops import Emitter, axis_of
+from graphconv.convert import Emitter, Rule, Value, axis_of, is_float, product
 from graphconv_nnabla.ops.support import (
     Ints,
-    Rule,
     along,
     as_number,
+    choose,
     norm,
     other_axes,
     rounded,
@@ -20,18 +18,23 @@ from graphconv_nnabla.ops.support import (
 
 
 def _kind(kind: str, **attrs: Any) -> Rule:
-    return lambda emit, *inputs: emit(kind, *inputs, **attrs)
+    return lambda emit, x: emit(kind, x, **attrs)
+
+
+def _binary(kind: str) -> Rule:
+    return lambda emit, a, b: emit(kind, a, b)
 
 
 def _with_number(kind: str) -> Rule:
-    return lambda emit, x, val: emit(kind, x, float(val))
+    return lambda emit, x, *, val: emit(kind, x, float(val))
 
 
 def _number_first(kind: str) -> Rule:
-    return lambda emit, x, val: emit(kind, float(val), x)
+    return lambda emit, x, *, val: emit(kind, float(val), x)
 
 
 def _numeric(rule: Rule) -> Rule:
+    @wraps(rule)
     def numeric(emit: Emitter, *inputs: Value, **args: Any) -> Value:
         truth: Any = rule(emit, *inputs, **args)
         return as_number(emit, truth)
@@ -40,7 +43,7 @@ def _numeric(rule: Rule) -> Rule:
 
 
 def _folded(kind: str) -> Rule:
-    return lambda emit, *inputs: reduce(lambda a, b: emit(kind, a, b), inputs)
+    return lambda emit, first, *rest: reduce(lambda a, b: emit(kind, a, b), rest, first)
 
 
 def _both_signs(emit: Emitter, x: Value, kind: str, axis: int, **attrs: Any) -> Value:
@@ -58,12 +61,12 @@ def _where(emit: Emitter, condition: Value, a: Value, b: Value) -> Value:
 
 
 def _bit_shift(emit: Emitter, x: Value, shift: Value, *, direction: str) -> Value:
-    kind = {"LEFT": "shift_left", "RIGHT": "shift_right"}[direction]
+    kind = choose({"LEFT": "shift_left", "RIGHT": "shift_right"}, direction)
     return emit(kind, emit.cast(x, "int64"), emit.cast(shift, "int64"))
 
 
 def _reduction(mode: str) -> Rule:
-    return lambda emit, x, axes, keep_dims: emit("reduce", x, mode=mode, axes=axes, keepdims=keep_dims)
+    return lambda emit, x, *, axes, keep_dims: emit("reduce", x, mode=mode, axes=axes, keepdims=keep_dims)
 
 
 def _extreme(mode: str) -> Rule:
@@ -81,13 +84,13 @@ def _extreme(mode: str) -> Rule:
 
 
 def _scan(mode: str) -> Rule:
-    return lambda emit, x, axis, exclusive, reverse: emit(
+    return lambda emit, x, *, axis, exclusive, reverse: emit(
         "scan", x, mode=mode, axis=axis, exclusive=exclusive, reverse=reverse
     )
 
 
 _SAME_NAME = (
-    "Abs Exp Log Ceil Floor Erf Sin Cos Tan Sinh Cosh Tanh ASin ACos ATan ATan2 ASinh ACosh ATanh "
+    "Abs Exp Log Ceil Floor Erf Sin Cos Tan Sinh Cosh Tanh ASin ACos ATan ASinh ACosh ATanh "
     "Sigmoid ReLU Mish SoftSign Identity"
 )
 _OPERATORS = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "Pow": "pow", "Minimum": "min", "Maximum": "max"}
@@ -110,36 +113,37 @@ RULES: dict[str, Rule] = {
     "HardTanh": _kind("clip", min=-1.0, max=1.0),
     "HardSigmoid": _kind("hardsigmoid", alpha=0.2, beta=0.5),
     "LogSigmoid": _kind("log_sigmoid"),
-    "LeakyReLU": lambda emit, x, alpha: emit("leaky_relu", x, alpha=alpha),
-    "ELU": lambda emit, x, alpha: emit("elu", x, alpha=alpha),
-    "SELU": lambda emit, x, scale, alpha: emit("selu", x, alpha=alpha, gamma=scale),
-    "SoftPlus": lambda emit, x, beta: emit("softplus", x, beta=beta or 1.0),  # old files have no beta
+    "LeakyReLU": lambda emit, x, *, alpha: emit("leaky_relu", x, alpha=alpha),
+    "ELU": lambda emit, x, *, alpha: emit("elu", x, alpha=alpha),
+    "SELU": lambda emit, x, *, scale, alpha: emit("selu", x, alpha=alpha, gamma=scale),
+    "SoftPlus": lambda emit, x, *, beta: emit("softplus", x, beta=beta or 1.0),  # old files have no beta
     "TanhShrink": lambda emit, x: emit("sub", x, emit("tanh", x)),
     "Sinc": lambda emit, x: emit("where", emit("equal", x, 0.0), 1.0, emit("div", emit("sin", x), x)),
-    "CReLU": lambda emit, x, axis: _both_signs(emit, x, "relu", axis),
-    "CELU": lambda emit, x, alpha, axis: _both_signs(emit, x, "elu", axis, alpha=alpha),
+    "CReLU": lambda emit, x, *, axis: _both_signs(emit, x, "relu", axis),
+    "CELU": lambda emit, x, *, alpha, axis: _both_signs(emit, x, "elu", axis, alpha=alpha),
     "PReLU": _prelu,
-    "Softmax": lambda emit, x, axis: emit("softmax", x, axis=axis),
-    "LogSoftmax": lambda emit, x, axis: emit("log_softmax", x, axis=axis),
-    "Dropout": lambda emit, x, p: emit("dropout", x, ratio=p),
+    "Softmax": lambda emit, x, *, axis: emit("softmax", x, axis=axis),
+    "LogSoftmax": lambda emit, x, *, axis: emit("log_softmax", x, axis=axis),
+    "Dropout": lambda emit, x, *, p: emit("dropout", x, ratio=p),
     **{name: _kind(name.lower()) for name in _SAME_NAME.split()},
-    **{f"{name}2": _kind(kind) for name, kind in _OPERATORS.items()},
+    **{f"{name}2": _binary(kind) for name, kind in _OPERATORS.items()},
     **{f"{name}Scalar": _with_number(_OPERATORS[name]) for name in ("Add", "Mul", "Pow", "Minimum", "Maximum")},
     **{f"R{name}Scalar": _number_first(_OPERATORS[name]) for name in ("Sub", "Div", "Pow")},
-    **{name: _numeric(_kind(kind)) for name, kind in _COMPARISONS.items()},
+    **{name: _numeric(_binary(kind)) for name, kind in _COMPARISONS.items()},
     **{f"{name}Scalar": _numeric(_with_number(kind)) for name, kind in _COMPARISONS.items()},
-    "BcAdd2": _kind("add"),
+    "BcAdd2": _binary("add"),
+    "ATan2": _binary("atan2"),
     "AddN": _folded("add"),
     "MulN": _folded("mul"),
-    "Mod2": lambda emit, a, b, fmod: emit("fmod" if fmod or is_float(a.dtype) else "mod", a, b),
+    "Mod2": lambda emit, a, b, *, fmod: emit("fmod" if fmod or is_float(a.dtype) else "mod", a, b),
     "BitShift": _bit_shift,
-    "Sign": sign,
+    "Sign": lambda emit, x, *, alpha: sign(emit, x, alpha),
     "Round": rounded,
     "LogicalNot": _numeric(_kind("not")),
     "IsNaN": _numeric(_kind("isnan")),
     "IsInf": _numeric(_kind("isinf")),
-    "ResetNaN": lambda emit, x, val: emit("where", emit("isnan", x), float(val), x),
-    "ResetInf": lambda emit, x, val: emit("where", emit("isinf", x), float(val), x),
+    "ResetNaN": lambda emit, x, *, val: emit("where", emit("isnan", x), float(val), x),
+    "ResetInf": lambda emit, x, *, val: emit("where", emit("isinf", x), float(val), x),
     "Where": _where,
     **{name: _reduction(name.lower()) for name in ("Sum", "Mean", "Prod")},
     "Max": _extreme("max"),

@@ -1,10 +1,10 @@
 """Functions that make or rearrange tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from graphconv.ir import Dim, Value
-from graphconv.ops import Emitter, literal, number
-from graphconv_nnabla.ops.support import Ints, Rule, along, as_number, count_up
+from graphconv.convert import Dim, Emitter, Rule, ShapeError, TensorType, Value, axis_of, known, literal, number
+from graphconv_nnabla.ops.support import Ints, along, as_number, choose, count_up
 
 _NO_BOUND = 2**31 - 1
 """Stands for None in a Slice."""
@@ -13,28 +13,39 @@ _PAD_MODES = {"": "constant", "constant": "constant", "reflect": "reflect", "rep
 
 def _slice(emit: Emitter, x: Value, *, start: Ints, stop: Ints, step: Ints) -> Value:
     """The bounds cover the last axes."""
+    if not len(start) == len(stop) == len(step) <= x.rank:
+        raise ShapeError("its starts, stops and steps do not fit the axes of its input")
     for axis, bounds in enumerate(zip(start, stop, step, strict=True), x.rank - len(start)):
         first, last, stride = (None if bound == _NO_BOUND else bound for bound in bounds)
-        length = x.dims[axis]
-        if not isinstance(length, int) or slice(first, last, stride or 1).indices(length) != (0, length, 1):
+        length = known(x.dims[axis]) or _NO_BOUND
+        if slice(first, last, stride or 1).indices(length) != (0, length, 1):
             x = emit.slice(x, axis, first, last, 1 if stride is None else stride)
     return x
 
 
 def pad(emit: Emitter, x: Value, *, pad_width: Ints, mode: str, constant_value: float) -> Value:
     """The widths are a pair for each of the last axes."""
+    if len(pad_width) % 2:
+        raise ShapeError("its widths are not in pairs")
     pairs = list(zip(pad_width[::2], pad_width[1::2], strict=True))
     pads = [(0, 0)] * (x.rank - len(pairs)) + pairs
-    return emit("pad", x, pads=pads, mode=_PAD_MODES[mode], value=constant_value)
+    return emit("pad", x, pads=pads, mode=choose(_PAD_MODES, mode), value=constant_value)
 
 
 def _shift(emit: Emitter, x: Value, *, shifts: Ints, border_mode: str) -> Value:
+    mode = choose({"reflect": "symmetric", "nearest": "edge", "": "edge"}, border_mode)
     for axis, shift in enumerate(shifts, x.rank - len(shifts)):
         if shift:
             pads = [(max(shift, 0), max(-shift, 0)) if at == axis else (0, 0) for at in range(x.rank)]
-            wide = emit("pad", x, pads=pads, mode="symmetric" if border_mode == "reflect" else "edge")
+            wide = emit("pad", x, pads=pads, mode=mode)
             x = emit.slice(wide, axis, max(-shift, 0), x.dims[axis] + max(-shift, 0))
     return x
+
+
+def _split(emit: Emitter, x: Value, *, axis: int, stored: Sequence[TensorType]) -> list[Value]:
+    if x.dims[axis_of(axis, x.rank)] != len(stored):
+        raise ShapeError(f"it has {len(stored)} outputs, which is not the length of the axis that it splits")
+    return [emit.select(x, axis, index) for index in range(len(stored))]
 
 
 def _broadcast_to(emit: Emitter, like: Value, x: Value, *, axis: int) -> Value:
@@ -76,28 +87,28 @@ def _random(distribution: str, *names: str, dtype: str = "float32") -> Rule:
 
 
 RULES: dict[str, Rule] = {
-    "Reshape": lambda emit, x, shape: emit("reshape", x, shape=shape),
-    "Transpose": lambda emit, x, axes: emit("transpose", x, perm=axes),
+    "Reshape": lambda emit, x, *, shape: emit("reshape", x, shape=shape),
+    "Transpose": lambda emit, x, *, axes: emit("transpose", x, perm=axes),
     "Concatenate": lambda emit, *parts, axis: emit("concat", *parts, axis=axis),
     "Stack": lambda emit, *parts, axis: emit.stack(parts, axis),
-    "Split": lambda emit, x, axis: [emit.select(x, axis, index) for index in range(number(x.dims[axis]))],
+    "Split": _split,
     "Slice": _slice,
     "Pad": pad,
     "Shift": _shift,
-    "Flip": lambda emit, x, axes: emit.flip(x, axes),
-    "Broadcast": lambda emit, x, shape: emit("expand", x, shape=shape),
+    "Flip": lambda emit, x, *, axes: emit.flip(x, axes),
+    "Broadcast": lambda emit, x, *, shape: emit("expand", x, shape=shape),
     "BroadcastTo": _broadcast_to,
     "Tile": _tile,
     "Meshgrid": _meshgrid,
-    "Trilu": lambda emit, x, k, upper: emit("trilu", x, upper=upper, k=k),
+    "Trilu": lambda emit, x, *, k, upper: emit("trilu", x, upper=upper, k=k),
     "MatrixDiag": _matrix_diag,
     "MatrixDiagPart": lambda emit, x: emit.slice(emit.flatten(x, -2), -1, None, None, number(x.dims[-1]) + 1),
-    "EyeLike": lambda emit, x, k: as_number(emit, _eye(emit, x.dims[0], x.dims[1], k)),
-    "Shape": lambda emit, x, start, end: emit.slice(emit("shape", x), 0, start, end or None),
+    "EyeLike": lambda emit, x, *, k: as_number(emit, _eye(emit, x.dims[0], x.dims[1], k)),
+    "Shape": lambda emit, x, *, start, end: emit.slice(emit("shape", x), 0, start, end or None),
     "Assign": lambda emit, _target, source: source,
-    "Sink": lambda emit, *_, one_input_grad: emit("identity", literal([0.0], "float32")),
-    "Constant": lambda emit, val, shape: emit("fill", shape=shape, value=val, dtype="float32"),
-    "Arange": lambda emit, start, stop, step: emit("range", start=start, stop=stop, step=step, dtype="float32"),
+    "Sink": lambda emit, *_, one_input_grad: emit("identity", literal(0.0, "float32")),
+    "Constant": lambda emit, *, val, shape: emit("fill", shape=shape, value=val, dtype="float32"),
+    "Arange": lambda emit, *, start, stop, step: emit("range", start=start, stop=stop, step=step, dtype="float32"),
     "Linspace": _linspace,
     "Rand": _random("uniform", "low", "high"),
     "Randint": _random("integers", "low", "high", dtype="int32"),

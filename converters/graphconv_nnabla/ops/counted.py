@@ -1,12 +1,10 @@
 """Functions that are counted from their stored shapes, and do not run."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphconv.errors import UnknownError
-from graphconv.ir import Dim, TensorType, Value, product
-from graphconv.ops import Cost, Emitter, number
+from graphconv.convert import Cost, Dim, Emitter, Rule, TensorType, UnknownError, Value, number, product
 
 
 def _free(*_: Value, **__: Any) -> Cost:
@@ -26,10 +24,6 @@ def _fourier(points: Dim, length: Dim) -> Cost:
     return Cost(0, points * 5 * math.ceil(math.log2(number(length))))
 
 
-def _fft(out: Value, _x: Value, *, signal_ndim: int, **_: Any) -> Cost:
-    return _fourier(out.size // 2, product(out.dims[-1 - signal_ndim : -1]))
-
-
 def _short_time(spectrum: Value, fft_size: int) -> Cost:
     return _fourier(spectrum.size // spectrum.dims[-2] * fft_size, fft_size)
 
@@ -39,9 +33,7 @@ def _cubic(thirds: int) -> Callable[..., Cost]:
     return lambda _out, x, **_: Cost(0, x.size * x.dims[-1] * thirds // 3)
 
 
-COSTS: dict[str, Callable[..., Cost]] = {
-    "FFT": _fft,
-    "IFFT": _fft,
+_COSTS: dict[str, Callable[..., Cost]] = {
     "STFT": lambda out, _x, fft_size, **_: _short_time(out, fft_size),
     "ISTFT": lambda _out, real, _imaginary, fft_size, **_: _short_time(real, fft_size),
     "BatchCholesky": _cubic(1),
@@ -59,7 +51,7 @@ COSTS: dict[str, Callable[..., Cost]] = {
 }
 """From the first output, the inputs and the arguments to the cost."""
 
-_SHAPE_KEEPING = ("FFT", "IFFT", "BatchCholesky", "RandomFlip", "RandomShift", "RandomErase", "VATNoise")
+_SHAPE_KEEPING = ("BatchCholesky", "RandomFlip", "RandomShift", "RandomErase", "VATNoise")
 
 # The MACs of a layer, from its output, its input and its weight.
 _LAYER_MACS: dict[str, Callable[[Value, Value, Value], Dim]] = {
@@ -69,21 +61,25 @@ _LAYER_MACS: dict[str, Callable[[Value, Value, Value], Dim]] = {
 }
 
 
-def from_costs(
-    emit: Emitter, type: str, inputs: Sequence[Value], stored: Sequence[TensorType], args: Mapping[str, Any]
-) -> Sequence[Value]:
-    types = [TensorType(inputs[0].shape)] if type in _SHAPE_KEEPING else stored
-    if types[0].shape is None:
-        raise UnknownError("the shape of its output is known only for the inputs that the net was saved with")
-    cost = COSTS[type](Value(*types[0]), *inputs, **args)
-    return emit.opaque(type, inputs, types, macs=cost.macs, flops=cost.other)
+def _counted(type: str) -> Rule:
+    def rule(emit: Emitter, x: Value, *rest: Value, stored: Sequence[TensorType], **args: Any) -> Sequence[Value]:
+        types = [TensorType(x.shape)] if type in _SHAPE_KEEPING else stored
+        if types[0].shape is None:
+            raise UnknownError("the shape of its output is known only for the inputs that the net was saved with")
+        cost = _COSTS[type](Value(*types[0]), x, *rest, **args)
+        return emit.opaque(type, [x, *rest], types, macs=cost.macs, flops=cost.other)
+
+    return rule
+
+
+RULES = {type: _counted(type) for type in _COSTS}
 
 
 def from_shapes(
     emit: Emitter, type: str, inputs: Sequence[Value], stored: Sequence[TensorType], absent: Sequence[str]
 ) -> Sequence[Value]:
     """A graph definition may give no arguments. The shapes around a layer still tell its cost."""
-    if type not in _LAYER_MACS or stored[0].shape is None:
+    if type not in _LAYER_MACS or len(inputs) < 2 or stored[0].shape is None:
         raise UnknownError(f"the graph does not give its arguments: {', '.join(absent)}")
     out = Value(*stored[0])
     macs = _LAYER_MACS[type](out, *inputs[:2])

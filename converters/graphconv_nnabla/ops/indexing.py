@@ -3,10 +3,8 @@
 import functools
 from collections.abc import Sequence
 
-from graphconv.ir import Dim, Value
-from graphconv.ir.dtypes import is_float
-from graphconv.ops import Emitter, axis_of
-from graphconv_nnabla.ops.support import Ints, Rule, values_or_indices
+from graphconv.convert import Dim, Emitter, Rule, Value, axis_of, is_float
+from graphconv_nnabla.ops.support import Ints, values_or_indices
 
 
 def whole(emit: Emitter, indices: Value) -> Value:
@@ -82,12 +80,12 @@ RULES: dict[str, Rule] = {
     "Gather": _gather,
     "GatherNd": lambda emit, x, indices: emit("gather_nd", x, _coordinates(emit, indices)),
     "ScatterNd": _scatter_nd,
-    "ScatterAdd": lambda emit, x, indices, updates, axis: emit(
+    "ScatterAdd": lambda emit, x, indices, updates, *, axis: emit(
         "scatter_elements", x, whole(emit, indices), updates, axis=axis, reduction="add"
     ),
     "BoolGather": lambda emit, x, mask: emit("compress", x, mask),
     "BoolScatter": _bool_scatter,
-    "BoolFill": lambda emit, x, mask, value: emit("where", emit.cast(mask, "bool"), float(value), x),
+    "BoolFill": lambda emit, x, mask, *, value: emit("where", emit.cast(mask, "bool"), float(value), x),
     "NonZero": lambda emit, x: emit("nonzero", x),
     "Sort": _sort,
     "TopKData": _top_k,

@@ -1,17 +1,17 @@
-"""Affine layers, convolutions and matrix products."""
+"""Affine layers, convolutions, matrix products and Fourier transforms."""
 
 from typing import Any
 
-from graphconv.convert.layouts import channels_first
-from graphconv.ir import Value, product
-from graphconv.ops import Emitter, axis_of, number
+from graphconv.convert import Emitter, Rule, ShapeError, UnknownError, Value, axis_of, channels_first, number, product
 from graphconv_nnabla.ops.arrays import pad as padded
 from graphconv_nnabla.ops.normalization import activated, batch_norm
-from graphconv_nnabla.ops.support import Ints, Rule, along, count_up, vector
+from graphconv_nnabla.ops.support import Ints, along, count_up, vector
 
 
 def affine(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, base_axis: int) -> Value:
     """The weight is [in, *out], and the axes from `base_axis` on are the input's features."""
+    if weight.rank < 2:
+        raise ShapeError("the weight of an affine layer has at least two axes")
     out = weight.dims[1:]
     matrix = emit.transpose(emit.reshape(weight, (weight.dims[0], product(out))), (1, 0))
     return emit.unflatten(emit("linear", emit.flatten(x, base_axis), matrix, vector(emit, bias)), -1, out)
@@ -78,15 +78,18 @@ def _fused_convolution(
     **window: Any,
 ) -> Any:
     """After the weight come a bias or a normalisation's four vectors, and then a residual. All are optional."""
-    own = 4 if len(rest) >= 4 else int(bool(rest) and rest[0].rank == 1)
+    has_norm = len(rest) >= 4
+    bias = rest[0] if not has_norm and rest and rest[0].rank == 1 else None
+    residual = rest[1:] if bias else rest
     if len(pad) != weight.rank - 2 or pad_mode not in ("", "constant") or constant_value:
         widths = [width for each in pad for width in (each, each)] if len(pad) == weight.rank - 2 else pad
         x, pad = padded(emit, x, pad_width=widths, mode=pad_mode, constant_value=constant_value), ()
-    y = convolution(emit, x, weight, rest[0] if own == 1 else None, pad=pad, **window)
-    if own == 4:
+    y = convolution(emit, x, weight, bias, pad=pad, **window)
+    if has_norm:
         channels = -1 if window["channel_last"] else window["base_axis"]
         y = batch_norm(emit, y, *rest[:4], axes=[channels], eps=eps, batch_stat=batch_stat)
-    return activated(emit, y, rest[own:], nonlinearity, nonlinearity_args)
+        residual = rest[4:]
+    return activated(emit, y, residual, nonlinearity, nonlinearity_args)
 
 
 def _deformable_convolution(
@@ -104,6 +107,8 @@ def _deformable_convolution(
     channel_last: bool,
 ) -> Value:
     """Sample the input at each tap's shifted place, then mix the samples with a pointwise convolution."""
+    if channel_last:
+        raise UnknownError("there is no rule for a deformable convolution with the channels last")
     bias = next((each for each in rest if each.rank == 1), None)
     mask = next((each for each in rest if each.rank > 1), None)
     (*_, channels, height, width), kernel, size = x.dims, weight.dims[2:], offset.dims[-2:]
@@ -132,6 +137,20 @@ def _batch_matmul(emit: Emitter, a: Value, b: Value, *, transpose_a: bool, trans
     )
 
 
+def _fourier(inverse: bool) -> Rule:
+    def rule(emit: Emitter, x: Value, *, signal_ndim: int, normalized: bool) -> Value:
+        """The last axis holds the real and the imaginary parts, and the signal lies along the axes before it."""
+        if x.dims[-1:] != (2,) or not 0 < signal_ndim < x.rank:
+            raise ShapeError(f"its input must end in {signal_ndim} axes of a signal and one of length 2")
+        signal = emit("complex", emit.select(x, -1, 0), emit.select(x, -1, 1))
+        norm = "ortho" if normalized else "backward"
+        for axis in range(-signal_ndim, 0):
+            signal = emit("fft", signal, axis=axis, length=signal.dims[axis], inverse=inverse, norm=norm)
+        return emit.stack([emit("real", signal), emit("imag", signal)], -1)
+
+    return rule
+
+
 RULES: dict[str, Rule] = {
     "Affine": affine,
     "Convolution": convolution,
@@ -141,6 +160,8 @@ RULES: dict[str, Rule] = {
     "FusedConvolution": _fused_convolution,
     "DeformableConvolution": _deformable_convolution,
     "BatchMatmul": _batch_matmul,
+    "FFT": _fourier(inverse=False),
+    "IFFT": _fourier(inverse=True),
     "BatchInv": lambda emit, x: emit("inverse", x),
     "Einsum": lambda emit, *operands, equation: emit("einsum", *operands, equation=equation),
 }

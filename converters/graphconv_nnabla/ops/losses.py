@@ -1,9 +1,8 @@
 """Losses and error rates, which the training and validation networks of a project end in. None of them reduces."""
 
-from graphconv.ir import Value
-from graphconv.ops import Emitter
+from graphconv.convert import Emitter, Rule, Value
 from graphconv_nnabla.ops.indexing import whole
-from graphconv_nnabla.ops.support import TINIEST, Rule, as_number
+from graphconv_nnabla.ops.support import TINIEST, as_number
 
 
 def _log(emit: Emitter, x: Value) -> Value:
@@ -46,10 +45,10 @@ def _top_n_error(emit: Emitter, x: Value, label: Value, *, axis: int, n: int) ->
 
 
 RULES: dict[str, Rule] = {
-    "SoftmaxCrossEntropy": lambda emit, x, label, axis: _surprise(
+    "SoftmaxCrossEntropy": lambda emit, x, label, *, axis: _surprise(
         emit, _at_label(emit, emit("log_softmax", x, axis=axis), label, axis), label
     ),
-    "CategoricalCrossEntropy": lambda emit, x, label, axis: _surprise(
+    "CategoricalCrossEntropy": lambda emit, x, label, *, axis: _surprise(
         emit, _log(emit, _at_label(emit, x, label, axis)), label
     ),
     "SigmoidCrossEntropy": lambda emit, x, target: emit("sub", emit("softplus", x), emit("mul", x, target)),
@@ -57,7 +56,7 @@ RULES: dict[str, Rule] = {
     "SquaredError": lambda emit, a, b: emit("pow", emit("sub", a, b), 2.0),
     "AbsoluteError": _distance,
     "HuberLoss": _huber,
-    "EpsilonInsensitiveLoss": lambda emit, a, b, epsilon: emit("relu", emit("sub", _distance(emit, a, b), epsilon)),
+    "EpsilonInsensitiveLoss": lambda emit, a, b, *, epsilon: emit("relu", emit("sub", _distance(emit, a, b), epsilon)),
     "KLMultinomial": _kl_multinomial,
     "TopNError": _top_n_error,
     "BinaryError": lambda emit, a, b: as_number(emit, emit("xor", *(emit("greater_equal", x, 0.5) for x in (a, b)))),

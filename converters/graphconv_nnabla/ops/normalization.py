@@ -4,11 +4,22 @@ from collections.abc import Sequence
 from itertools import dropwhile
 from typing import Any
 
-from graphconv.ir import Value, product
-from graphconv.ir.limits import MAX_NESTING, check_limit
-from graphconv.ops import Emitter, axis_of, number
+from graphconv.convert import (
+    MAX_NESTING,
+    Emitter,
+    NativeAttributes,
+    Rule,
+    UnknownError,
+    Value,
+    apply_rule,
+    axis_of,
+    check_limit,
+    number,
+    product,
+)
 from graphconv_nnabla.ops import arithmetic
-from graphconv_nnabla.ops.support import Ints, Rule, along, norm, other_axes, vector
+from graphconv_nnabla.ops.support import Ints, along, choose, norm, other_axes, vector
+from graphconv_nnabla.read.signatures import SIGNATURES
 
 _NONLINEARITIES = {
     **dict.fromkeys(("", "identity"), "Identity"),
@@ -20,7 +31,9 @@ _NONLINEARITIES = {
 def activated(emit: Emitter, y: Value, residual: Sequence[Value], nonlinearity: str, args: Sequence[float] = ()) -> Any:
     """The end of a fused function: add the residual if there is one, then activate."""
     y = emit("add", y, *residual) if residual else y
-    return arithmetic.RULES[_NONLINEARITIES[nonlinearity]](emit, y, *args)
+    name = choose(_NONLINEARITIES, nonlinearity)
+    settings = dict(zip(SIGNATURES.get(name, ()), args, strict=False))
+    return apply_rule(arithmetic.RULES[name], emit, [y], NativeAttributes(settings))
 
 
 def _scale_and_bias(given: Sequence[Value], no_scale: bool, no_bias: bool) -> tuple[Value | None, Value | None]:
@@ -37,11 +50,19 @@ def batch_norm(
     no_scale: bool = False,
     no_bias: bool = False,
 ) -> Value:
+    if len(axes) != 1 or len(vectors) != 4 - [no_scale, no_bias].count(True):
+        raise UnknownError(f"there is no rule for a batch norm of {len(vectors)} vectors along {len(axes)} axes")
     (axis,) = axes
     ordered = (*_scale_and_bias(vectors[:-2], no_scale, no_bias), *vectors[-2:])
     flat = [vector(emit, each) for each in ordered]
     y = emit("batch_norm", emit.move_axis(x, axis, 1), *flat, epsilon=eps, training=batch_stat)
     return emit.move_axis(y, 1, axis)
+
+
+def _sync_batch_norm(emit: Emitter, x: Value, *vectors: Value, group: str, **args: Any) -> Value:
+    if args["batch_stat"]:
+        emit.approximate("it shares its statistics with other processes, and has only this batch here")
+    return batch_norm(emit, x, *vectors, **args)
 
 
 def _fused_batch_norm(emit: Emitter, x: Value, *rest: Value, nonlinearity: str, **args: Any) -> Any:
@@ -109,7 +130,8 @@ def _spectral_norm(
     for _ in range(max(itr, 1)):
         projected = times(_unit(emit, times(left, [dim]), rest, eps), rest)
         left = _unit(emit, projected, [dim], eps)
-    return [emit("div", weight, emit("reduce", emit("mul", left, projected), mode="sum")), u][: 1 + output_u]
+    normalised = emit("div", weight, emit("reduce", emit("mul", left, projected), mode="sum"))
+    return [normalised, u] if output_u else [normalised]
 
 
 def _mean_subtraction(
@@ -123,7 +145,7 @@ def _mean_subtraction(
 
 RULES: dict[str, Rule] = {
     "BatchNormalization": batch_norm,
-    "SyncBatchNormalization": lambda emit, *inputs, group, **args: batch_norm(emit, *inputs, **args),
+    "SyncBatchNormalization": _sync_batch_norm,
     "FusedBatchNormalization": _fused_batch_norm,
     "TensorNormalization": _standardise,
     "LayerNormalization": lambda emit, *inputs, batch_axis, **args: _standardise(
@@ -132,9 +154,9 @@ RULES: dict[str, Rule] = {
     "GroupNormalization": _group_norm,
     "InstanceNormalization": _instance_norm,
     # nnabla takes an epsilon here and does not use it.
-    "NormNormalization": lambda emit, x, p, axes, eps: emit("div", x, norm(emit, x, p=p, axes=axes, keep_dims=True)),
+    "NormNormalization": lambda emit, x, *, p, axes, eps: emit("div", x, norm(emit, x, p=p, axes=axes, keep_dims=True)),
     "WeightNormalization": _weight_norm,
-    "WeightStandardization": lambda emit, weight, channel_axis, eps: emit(
+    "WeightStandardization": lambda emit, weight, *, channel_axis, eps: emit(
         "layer_norm", weight, axes=other_axes(weight, [channel_axis]), epsilon=eps
     ),
     "SpectralNorm": _spectral_norm,

@@ -5,11 +5,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from graphconv.convert.layouts import channels_first
-from graphconv.errors import UnknownError
-from graphconv.ir import Dim, TensorType, Value
-from graphconv.ops import Emitter, number
-from graphconv_nnabla.ops.support import Ints, Rule, along, count_up
+from graphconv.convert import (
+    Dim,
+    Emitter,
+    Rule,
+    ShapeError,
+    TensorType,
+    UnknownError,
+    Value,
+    channels_first,
+    number,
+    product,
+)
+from graphconv_nnabla.ops.support import Ints, along, choose, count_up
 
 
 def _pooling(kind: str) -> Rule:
@@ -38,6 +46,8 @@ def _pool(
     counting = {"count_pad": including_pad} if kind == "avg_pool" else {}
     if ignore_border:
         return pool(x, pads=pads, **counting)
+    if not len(kernel) == len(strides) == len(pads) or min(strides) < 1:
+        raise ShapeError("its kernel, strides and pads do not fit each other")
     axes = zip(map(number, x.dims[2:]), kernel, strides, pads, strict=True)
     beyond = [max((size + p - 1) // s * s + k - size - 2 * p, 0) for size, k, s, p in axes]
     if all(extra < s for extra, s in zip(beyond, strides, strict=True)):
@@ -54,8 +64,8 @@ def _resized(emit: Emitter, x: Value, sizes: Sequence[Dim], channel_last: bool, 
 
 
 def _unpooling(emit: Emitter, x: Value, *, kernel: Ints, channel_last: bool) -> Value:
-    spatial = x.dims[: x.rank - channel_last][-len(kernel) :]
-    sizes = [size * k for size, k in zip(spatial, kernel, strict=True)]
+    spatial = x.dims[:-1] if channel_last else x.dims
+    sizes = [size * k for size, k in zip(spatial[-len(kernel) :], kernel, strict=False)]
     return _resized(emit, x, sizes, channel_last, mode="nearest", coordinates="asymmetric")
 
 
@@ -76,8 +86,12 @@ def _interpolate(
         coordinates = "pytorch_half_pixel" if 1 in output_size else "half_pixel"
     else:
         coordinates = "align_corners" if align_corners else "asymmetric"
-    mode = {"nearest": "nearest", "linear": "linear"}[mode]
+    mode = choose({"nearest": "nearest", "linear": "linear"}, mode)
     return _resized(emit, x, output_size, channel_last, mode=mode, coordinates=coordinates)
+
+
+def _scaled(size: Dim, scale: float) -> Dim:
+    return size * int(scale) if float(scale).is_integer() else math.floor(number(size) * scale)
 
 
 def _onnx_resize(
@@ -97,10 +111,10 @@ def _onnx_resize(
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     if crops and not sizes:
         raise UnknownError("its output size depends on a region of interest")
-    shape = sizes or [math.floor(number(dim) * scale) for dim, scale in zip(x.dims, scales, strict=True)]
+    shape = sizes or [_scaled(dim, scale) for dim, scale in zip(x.dims, scales, strict=False)]
     if crops or (exclude_outside and mode == "cubic"):
-        return emit.opaque("ONNXResize", [x], [TensorType(tuple(shape), x.dtype)], flops=8 * math.prod(shape))[0]
-    mode = {"nearest": "nearest", "linear": "linear", "cubic": "cubic"}[mode]
+        return emit.opaque("ONNXResize", [x], [TensorType(tuple(shape), x.dtype)], flops=8 * product(shape))[0]
+    mode = choose({"nearest": "nearest", "linear": "linear", "cubic": "cubic"}, mode)
     how = {"coordinates": coordinate_transformation_mode, "rounding": nearest_mode, "cubic_a": cubic_coeff_a}
     return emit("resize", x, sizes=shape, scales=None if sizes else scales, mode=mode, **how)
 
@@ -109,8 +123,8 @@ def _warp_by_grid(
     emit: Emitter, x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: bool, channel_last: bool
 ) -> Value:
     how = {
-        "mode": {"linear": "linear", "nearest": "nearest"}[mode],
-        "padding": {"zero": "zeros", "repeat": "border", "reflect": "reflection"}[padding_mode],
+        "mode": choose({"linear": "linear", "nearest": "nearest"}, mode),
+        "padding": choose({"zero": "zeros", "repeat": "border", "reflect": "reflection"}, padding_mode),
         "align_corners": align_corners,
     }
     return channels_first(emit, x, lambda x: emit("grid_sample", x, grid, **how), channel_last, x.rank - 2)

@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-from graphconv.ir import Value
-from graphconv.ops import Emitter, number
+from graphconv.convert import Emitter, Rule, Value, number
 from graphconv_nnabla.ops.layers import affine, convolution
-from graphconv_nnabla.ops.support import Rule, as_number, other_axes, rounded
+from graphconv_nnabla.ops.support import Ints, as_number, choose, other_axes, rounded
 from graphconv_nnabla.ops.support import sign as signum
 
 _INTEGER_TYPES = {1: "int8", 2: "uint8"}
@@ -38,8 +37,19 @@ def _power_of_two(emit: Emitter, size: Value, up_from: float) -> Value:
 
 
 def _incremental(layer: Rule) -> Rule:
-    def rule(emit: Emitter, x: Value, weight: Value, fixed: Value, *bias: Value, num_bits: int, **args: Any) -> Any:
+    def rule(
+        emit: Emitter,
+        x: Value,
+        weight: Value,
+        fixed: Value,
+        *bias: Value,
+        num_bits: int,
+        inq_iterations: Ints,
+        **args: Any,
+    ) -> Any:
         """The weights that are marked as fixed become powers of two, or zero."""
+        if 0 in inq_iterations:
+            emit.approximate("its first run fixes further weights, and only those that are marked are fixed here")
         size = emit("abs", weight)
         largest = _power_of_two(emit, emit("reduce", size, mode="max"), 1.5)
         smallest = emit("mul", largest, 2.0 ** (1 - 2.0 ** (num_bits - 2)))
@@ -51,17 +61,20 @@ def _incremental(layer: Rule) -> Rule:
 
 
 def _fixed_point(emit: Emitter, x: Value, *, sign: bool, n: int, delta: float) -> Value:
-    top = (2.0 ** (n - sign) - 1) * delta
+    bits = n - 1 if sign else n
+    top = (2.0**bits - 1) * delta
     return emit("mul", rounded(emit, emit("div", emit("clip", x, min=-top if sign else 0.0, max=top), delta)), delta)
 
 
 def _pow2(emit: Emitter, x: Value, *, sign: bool, with_zero: bool, n: int, m: int) -> Value:
-    smallest = 2.0 ** (m + 1 - 2.0 ** (n - sign - with_zero))
+    exponent_bits = n - [sign, with_zero].count(True)
+    smallest = 2.0 ** (m + 1 - 2.0**exponent_bits)
     size = emit("abs", x)
     power = emit("clip", _power_of_two(emit, size, math.sqrt(2)), min=smallest, max=2.0**m)
     if with_zero:
         power = emit("where", emit("less", size, smallest / math.sqrt(2)), 0.0, power)
-    return emit("where", emit("less", x, 0.0), emit("neg", power) if sign else 0.0 if with_zero else smallest, power)
+    lowest = 0.0 if with_zero else smallest
+    return emit("where", emit("less", x, 0.0), emit("neg", power) if sign else lowest, power)
 
 
 def _min_max(
@@ -105,8 +118,8 @@ def _prune(emit: Emitter, x: Value, *, rate: float) -> Value:
 def _quantize_linear(
     emit: Emitter, x: Value, scale: Value, zero: Value, *, round_mode: str, narrow_range: bool, dtype: int
 ) -> Value:
-    to = _INTEGER_TYPES[dtype]
-    y = emit("quantize", x, scale, rounded(emit, zero), to=to, rounding=_ROUNDINGS[round_mode])
+    to = choose(_INTEGER_TYPES, dtype)
+    y = emit("quantize", x, scale, rounded(emit, zero), to=to, rounding=choose(_ROUNDINGS, round_mode))
     return emit("clip", y, min=-127 if to == "int8" else 1) if narrow_range else y
 
 

@@ -7,10 +7,8 @@ the first layer are one tensor, and those of all later layers another. States ar
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.ir import Value
-from graphconv.ir.limits import MAX_NESTING, check_limit
-from graphconv.ops import Emitter, number
-from graphconv_nnabla.ops.support import Rule, vector
+from graphconv.convert import MAX_NESTING, Emitter, Rule, UnknownError, Value, check_limit, number
+from graphconv_nnabla.ops.support import choose, vector
 
 
 def _biases(emit: Emitter, bias: Value | None, cell: str) -> tuple[Value | None, Value | None]:
@@ -34,18 +32,20 @@ def _stack(
     training: bool,
 ) -> list[Value]:
     check_limit(num_layers, MAX_NESTING, "the number of recurrent layers")
-    biases = weights[1 + (num_layers > 1) :]
+    matrix_count = min(num_layers, 2)
+    if not 0 < matrix_count <= len(weights):
+        raise UnknownError(f"there is no rule for {num_layers} layers with {len(weights)} weights")
+    all_biases = weights[matrix_count] if len(weights) > matrix_count else None
     hidden = number(states[0].dims[-1])
     last: list[list[Value]] = [[] for _ in states]
     for layer in range(num_layers):
         x = emit("dropout", x, ratio=dropout) if layer and dropout and training else x
         both = emit.select(weights[1], 0, layer - 1) if layer else weights[0]
         sequences = []
-        for direction in range(1 + bidirectional):
+        for direction in range(2 if bidirectional else 1):
             matrix = emit.flatten(emit.select(both, 0, direction), 0, -2)
             bias, *first = (
-                each and emit.select(emit.select(each, 0, layer), 0, direction)
-                for each in (biases[0] if biases else None, *states)
+                each and emit.select(emit.select(each, 0, layer), 0, direction) for each in (all_biases, *states)
             )
             halves = emit.slice(matrix, 1, None, -hidden), emit.slice(matrix, 1, -hidden, None)
             sequence, *final = emit.several(
@@ -59,7 +59,7 @@ def _stack(
 
 
 def _rnn(emit: Emitter, x: Value, h: Value, *weights: Value, nonlinearity: str, **args: Any) -> list[Value]:
-    return _stack(emit, {"tanh": "tanh", "relu": "relu"}[nonlinearity], x, [h], weights, **args)
+    return _stack(emit, choose({"tanh": "tanh", "relu": "relu"}, nonlinearity), x, [h], weights, **args)
 
 
 RULES: dict[str, Rule] = {

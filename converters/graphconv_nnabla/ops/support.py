@@ -1,16 +1,22 @@
 """What several families of rules share."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
-from graphconv.ir import Dim, Value
-from graphconv.ops import Emitter, axis_of
+from graphconv.convert import Dim, Emitter, UnknownError, Value, axis_of
 
-Rule: TypeAlias = Callable[..., Value | Sequence[Value | None]]
+_Choice = TypeVar("_Choice")
 Ints: TypeAlias = Sequence[int]
 
 TINIEST = 1.17549435e-38
 """The smallest normal float32, to which nnabla raises what it takes the logarithm of."""
+
+
+def choose(choices: Mapping[Any, _Choice], setting: Any) -> _Choice:
+    """Look up the value of a setting. One that is not among the choices leaves the op uncounted."""
+    if setting not in choices:
+        raise UnknownError(f"there is no rule for the setting {setting}")
+    return choices[setting]
 
 
 def vector(emit: Emitter, x: Value | None) -> Value | None:
@@ -47,10 +53,14 @@ def rounded(emit: Emitter, x: Value) -> Value:
 
 
 def norm(emit: Emitter, x: Value, *, p: float, axes: Ints, keep_dims: bool) -> Value:
+    if not p:
+        raise UnknownError("there is no rule for a norm of order 0")
     if p in (1, 2):
         return emit("reduce", x, mode=f"l{p:.0f}", axes=axes, keepdims=keep_dims)
     return emit("pow", emit("reduce", emit("pow", emit("abs", x), p), mode="sum", axes=axes, keepdims=keep_dims), 1 / p)
 
 
 def values_or_indices(values: Value, indices: Value, with_index: bool, only_index: bool) -> list[Value]:
-    return [indices] if only_index else [values, indices] if with_index else [values]
+    if only_index:
+        return [indices]
+    return [values, indices] if with_index else [values]

@@ -1,8 +1,8 @@
 """Decodes a binary `.protobuf` into the Messages that its text form gives. Weights are stepped over."""
 
+from graphconv.convert import GraphconvError
 from graphconv.convert.readers import wire
 from graphconv.convert.readers.protobuf import Decoder, Message, Schema, decode, floats, integers, string
-from graphconv.errors import GraphconvError
 from graphconv_nnabla.read.signatures import SIGNATURES, Arg
 
 _DIMS: Schema = {1: ("dim", integers)}

@@ -5,13 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from graphconv.convert import MAX_UNPACKED_BYTES, GraphconvError, check_limit, read_head
 from graphconv.convert.readers import hdf5, protobuf_text
 from graphconv.convert.readers.archives import Archive
 from graphconv.convert.readers.content import mapped
 from graphconv.convert.readers.protobuf import Message
-from graphconv.errors import GraphconvError
-from graphconv.ir.limits import MAX_UNPACKED_BYTES, check_limit
-from graphconv.sniffing import read_head
 from graphconv_nnabla.read import binary, messages, weights
 from graphconv_nnabla.read.formats import TEXT_SUFFIXES, Format, format_of
 from graphconv_nnabla.read.network import Project, Weights

@@ -4,10 +4,10 @@ import re
 from enum import Enum, auto
 from pathlib import Path
 
+from graphconv.convert import GraphconvError
 from graphconv.convert.readers import wire
 from graphconv.convert.readers.archives import Archive
 from graphconv.convert.readers.content import mapped
-from graphconv.errors import GraphconvError
 
 TEXT_SUFFIXES = (".nntxt", ".prototxt")
 

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array
+from graphconv.convert import Array, GraphconvError
 from graphconv_nnabla.read.network import Executor, Function, Network, Port, Project, Variable
 from graphconv_nnabla.read.signatures import SIGNATURES, plain_arguments
 

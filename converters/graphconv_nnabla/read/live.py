@@ -12,9 +12,7 @@ from typing import Any
 import nnabla as nn
 import numpy as np
 
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Role, Scope
-from graphconv.ir.names import Namespace
+from graphconv.convert import Array, GraphconvError, Namespace, Role, Scope
 from graphconv_nnabla.read import usage
 from graphconv_nnabla.read.modules import calls_watched, class_names, state_kept
 from graphconv_nnabla.read.network import Executor, Function, Network, Port, Variable

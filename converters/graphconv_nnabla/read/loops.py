@@ -6,8 +6,7 @@ from dataclasses import replace
 from itertools import product
 from typing import TypeAlias
 
-from graphconv.errors import GraphconvError
-from graphconv.ir.limits import MAX_NESTING, check_limit
+from graphconv.convert import MAX_NESTING, GraphconvError, check_limit
 from graphconv_nnabla.read.network import Executor, Function, Network, Port
 
 _Turn: TypeAlias = dict[str, int]
@@ -114,7 +113,7 @@ class _Unroller:
             return Function("", "Stack", tuple(at(source, index) for index in range(times)), outputs, along)
         if function.type == "RepeatEnd":
             return Function("", "Identity", (at(source, times - 1),), outputs, {})
-        initial, fed_back = function.inputs[:: 1 if function.type == "RepeatStart" else -1]
+        initial, fed_back = function.inputs if function.type == "RepeatStart" else reversed(function.inputs)
         source = at(fed_back, turn[loop] - 1) if turn.get(loop) else self.name(initial, turn)
         return Function("", "Identity", (source,), outputs, {})
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from graphconv.convert import MAX_NODES, GraphconvError, check_limit
 from graphconv.convert.readers.protobuf import Message
-from graphconv.errors import GraphconvError
-from graphconv.ir.limits import MAX_NODES, check_limit
 from graphconv_nnabla.read.network import Executor, Function, Network, Port, Sizes, Variable, Weights
 from graphconv_nnabla.read.signatures import SIGNATURES, Arg, short
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.ir import Scope
+from graphconv.convert import Scope
 
 
 def class_names(root: Any) -> dict[Scope, str]:

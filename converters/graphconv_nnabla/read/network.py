@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Scope
+from graphconv.convert import Array, GraphconvError, LoadOptions, Scope
 
 Sizes: TypeAlias = tuple[int, ...]
 Fetch: TypeAlias = Callable[[], Array]
@@ -84,17 +83,15 @@ class Project:
     networks: list[Network]
     executors: list[Executor] = field(default_factory=list)
 
-    def choose(self, name: str | None) -> Network:
-        """The network of that name; else the first executor's, since the first network is usually for training."""
+    def choose(self, options: LoadOptions) -> Network:
+        """The one that the user named, or else the first executor's: the first network is usually for training."""
         networks = {network.name: network for network in self.networks}
         if not networks:
             raise GraphconvError(
                 "this nnabla file holds no network; if it holds weights, name the model and pass it with --weights"
             )
-        if name is None:
-            name = next((each.network for each in self.executors if each.network in networks), next(iter(networks)))
-        if name not in networks:
-            raise GraphconvError(f"there is no network named {name}; choose with --network from: {', '.join(networks)}")
+        default = next((each.network for each in self.executors if each.network in networks), None)
+        name = options.choose_network(list(networks), default)
         others = ", ".join(other for other in networks if other != name)
         return replace(
             networks[name],

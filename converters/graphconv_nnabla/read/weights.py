@@ -7,11 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from graphconv.convert import MAX_TENSOR_BYTES, Array, GraphconvError, check_limit, shape_text
 from graphconv.convert.readers import hdf5
 from graphconv.convert.readers.protobuf import Message
-from graphconv.errors import GraphconvError
-from graphconv.ir import Array, shape_text
-from graphconv.ir.limits import MAX_TENSOR_BYTES, check_limit
 from graphconv_nnabla.read import messages
 from graphconv_nnabla.read.network import Fetch, Sizes, Weights
 

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from graphconv.ir import Value
-from graphconv.ir.dtypes import is_float, promote
-from graphconv.ops import Emitter, literal
-from graphconv_megengine.ops.support import scalar, shape_from
+from graphconv.convert import Emitter, Value, is_float, literal, promote
+from graphconv_megengine.ops.support import Sliding, scalar, shape_from
 
 
 def sizes(given: Any) -> tuple[Any, ...]:
@@ -38,10 +36,6 @@ def tensors(emit: Emitter, *operands: Any, floats: bool = False) -> list[Value]:
     return [emit.cast(x, dtype) if isinstance(x, Value) else literal(x, dtype) for x in operands]
 
 
-def window_settings(count: int = 2, **settings: Any) -> dict[str, int]:
-    """`stride=2` as `stride_h=2, stride_w=2`, the way that operators have it."""
-    return {
-        f"{name}_{axis}": size
-        for name, given in settings.items()
-        for axis, size in zip("dhw"[-count:], per_side(given, count), strict=True)
-    }
+def sliding(stride: Any, padding: Any, dilation: Any, count: int = 2) -> Sliding:
+    """Each argument is one number, or one for each of `count` axes."""
+    return Sliding(per_side(stride, count), per_side(padding, count), per_side(dilation, count))

@@ -4,15 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.ir import Value
-from graphconv.ops import Emitter
-from graphconv_megengine.ops import RULES as OPERATORS
-from graphconv_megengine.ops.counted import svd
+from graphconv.convert import Emitter, Rule, Value
+from graphconv_megengine.ops import OPERATORS
 from graphconv_megengine.ops.elementwise import elemwise
 from graphconv_megengine.ops.indexing import pick_one
 from graphconv_megengine.ops.layers import matrix_product
-from graphconv_megengine.ops.reduction import ranked
-from graphconv_megengine.ops.support import Rule, choose
+from graphconv_megengine.ops.reduction import UNSORTED, ranked
+from graphconv_megengine.ops.support import choose
 from graphconv_megengine.ops.traced.arguments import axes, plain, tensors
 
 _KEEP_INTEGERS = """ABS ADD AND CEIL CLIP FLOOR FLOOR_DIV FUSE_ADD_RELU FUSE_MUL_ADD3 MAX MIN MOD MUL NEGATE NOT OR RELU
@@ -81,8 +79,10 @@ def _sort(emit: Emitter, x: Value, descending: bool = False) -> Sequence[Value]:
 
 
 def _top_k(
-    emit: Emitter, x: Value, k: Any, descending: bool = True, kth_only: bool = False, *_: Any
+    emit: Emitter, x: Value, k: Any, descending: bool = True, kth_only: bool = False, no_sort: bool = False
 ) -> Sequence[Value]:
+    if no_sort and not kth_only:
+        emit.approximate(UNSORTED)
     found = ranked(emit, x, plain(k), descending)
     return [emit.select(each, -1, -1) for each in found] if kth_only else found
 
@@ -102,27 +102,26 @@ def _normalize(emit: Emitter, x: Value, ord: float | None = None, axis: Any = No
     return emit("div", x, emit("clip", _norm(emit, x, ord, axis, keepdims=True), min=eps))
 
 
-def _matmul(emit: Emitter, a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = False, *_: Any) -> Value:
+def _matmul(
+    emit: Emitter, a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = False, compute_mode: Any = None
+) -> Value:
     return matrix_product(emit, *tensors(emit, a, b), transposeA=transpose_a, transposeB=transpose_b)
 
 
 def _loss(per_element: Rule) -> Rule:
     def rule(emit: Emitter, *args: Any) -> Value:
         *inputs, reduction = args
-        losses = per_element(emit, *inputs)
-        assert isinstance(losses, Value)
-        return (
-            losses
-            if reduction == "none"
-            else emit("reduce", losses, mode=choose({"sum": "sum", "mean": "mean"}, reduction))
-        )
+        losses: Value = per_element(emit, *inputs)
+        if reduction == "none":
+            return losses
+        return emit("reduce", losses, mode=choose({"sum": "sum", "mean": "mean"}, reduction))
 
     return rule
 
 
 def _cross_entropy(emit: Emitter, x: Value, label: Value, axis: int, with_logits: bool, smoothing: float) -> Value:
     logs = emit("log_softmax", x, axis=axis) if with_logits else emit("log", x)
-    picked = emit.squeeze(pick_one(emit, logs, label, axis), [axis])
+    picked = emit.squeeze(pick_one(emit, logs, label, axis=axis), [axis])
     if smoothing:
         mean = emit("reduce", logs, mode="mean", axes=[axis])
         picked = emit("add", emit("mul", picked, 1 - smoothing), emit("mul", mean, smoothing))
@@ -152,7 +151,7 @@ RULES: dict[str, Rule] = {
     "atan": lambda emit, x: emit("atan", *tensors(emit, x, floats=True)),
     "leaky_relu": lambda emit, x, negative_slope=0.01: apply_mode(emit, "PRELU", x, negative_slope),
     "clip": _clip,
-    "std": lambda emit, *args, **kwargs: emit("sqrt", _reduction("var")(emit, *args, **kwargs)),
+    "std": lambda emit, x, axis=None, keepdims=False: emit("sqrt", _reduction("var")(emit, x, axis, keepdims)),
     "argmax": _position_of("max"),
     "argmin": _position_of("min"),
     "sort": _sort,
@@ -163,7 +162,6 @@ RULES: dict[str, Rule] = {
     "normalize": _normalize,
     "dot": lambda emit, a, b: emit.reshape(OPERATORS["Dot"](emit, a, b), []),
     "matinv": OPERATORS["MatrixInverse"],
-    "svd": svd,
     "l1_loss": _loss(lambda emit, x, label: emit("abs", emit("sub", x, label))),
     "square_loss": _loss(lambda emit, x, label: apply_mode(emit, "SQUARE", emit("sub", x, label))),
     "cross_entropy": _loss(_cross_entropy),

@@ -1,40 +1,34 @@
-"""One traced call of a layer, a function or an operator, with the rule that gives it meaning."""
+"""One traced call of a layer, a function or an operator, with the rule that lowers it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
+from graphconv.convert import Emitter, OpTable, Value
 from graphconv.convert.readers.pickles import Record
-from graphconv.ir import Value
-from graphconv.ops import Emitter
-from graphconv_megengine.ops import RULES
+from graphconv_megengine.ops import OPERATORS, lower, lower_operator
 from graphconv_megengine.ops.quantization import Scales
-from graphconv_megengine.ops.support import Rule
 from graphconv_megengine.ops.traced import fake_quantization, tensors
 from graphconv_megengine.ops.traced.functions import FUNCTIONS
-from graphconv_megengine.ops.traced.modules import MODULES
-from graphconv_megengine.read.pickled import module_class, setting, text
+from graphconv_megengine.ops.traced.modules import MODULES, Layer
+from graphconv_megengine.read.pickled import members, module_class, setting, text
 from graphconv_megengine.read.tensors import DType, Quantization
 
-_NO_SETTINGS = {
-    "type",
-    "name",
-    "training",
-    "comp_node",
-    "scope",
-    "strategy",
-    "workspace_limit",
-    "handle",
-    "ndim",
-    "opdef_type",
-}
+_NO_SETTINGS = {"type", "opdef_type", "name", "scope", "training", "ndim"}
+_NO_SETTINGS |= {"comp_node", "handle", "strategy", "workspace_limit"}
+
+
+_Lower: TypeAlias = Callable[[Emitter, Sequence[Any]], Sequence[Value | None]]
+"""Lowers a call, given its positional arguments."""
 
 
 class Call(NamedTuple):
     op: str
-    rule: Rule | None
+    rule: _Lower | None
     args: Sequence[Any]
     kwargs: dict[str, Any]
-    layer: dict[str, Any] | None = None
+    layer: Layer | None = None
+    has_hooks: bool = False
 
     def operands(self) -> list[Value]:
         return list(_values_in((self.args, self.kwargs, self.layer)))
@@ -48,48 +42,51 @@ class Call(NamedTuple):
             if _is_plain(value) and not name.startswith("_") and name not in _NO_SETTINGS
         }
 
-    def spell(self, emit: Emitter, scales: Scales, dtypes: Sequence[DType | None]) -> Sequence[Value | None]:
+    def lower(self, emit: Emitter, scales: Scales, dtypes: Sequence[DType | None]) -> Sequence[Value | None]:
         """The results in their traced types. Quantised operands are read as real numbers, unless only moved."""
         assert self.rule is not None
+        if self.has_hooks:
+            emit.approximate("it has a forward hook, and the trace does not show what the hook does")
         wanted = dtypes[0].quantization if dtypes and dtypes[0] else None
         given = {scales[x] for x in self.operands() if x in scales}
         if given == {wanted} and self.op in tensors.RULES:
-            return _listed(self.rule(emit, *self.args, **self.kwargs))
+            return self.rule(emit, self.args)
         unit = wanted.scale if wanted and given == {wanted} and "pool" in self.op.lower() else 1.0
         args = [self._with_rounded_bias(emit, scales), *self.args] if self.layer else self.args
-        results = self.rule(
-            emit, *(_mapped(args, lambda x: scales.real(emit, x, unit)) if given else args), **self.kwargs
-        )
-        pairs = zip(_listed(results), dtypes, strict=False)
+        if given:
+            args = _mapped(args, lambda x: scales.real(emit, x, unit))
+        pairs = zip(self.rule(emit, args), dtypes, strict=False)
         return [scales.stored_as(emit, y, dtype, unit) if y and dtype else y for y, dtype in pairs]
 
-    def _with_rounded_bias(self, emit: Emitter, scales: Scales) -> dict[str, Any]:
+    def _with_rounded_bias(self, emit: Emitter, scales: Scales) -> Layer:
         """A quantised layer keeps its bias in floats, and rounds it to the scale of its products when called."""
-        layer = self.layer or {}
+        layer = self.layer or Layer()
         if not layer.get("bias") or layer.get("weight") not in scales:
             return layer
         levels = Quantization(scales[layer["weight"]].scale * scales[self.args[0]].scale)
-        return {**layer, "bias": scales.stored_as(emit, layer["bias"], DType("int32", levels))}
+        return Layer(layer, bias=scales.stored_as(emit, layer["bias"], DType("int32", levels)))
 
 
-def of_layer(
-    expression: Record, module: Record, layer: dict[str, Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> Call:
+def of_layer(expression: Record, module: Record, layer: Layer, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
     origin = module_class(module)
-    rule = MODULES.get(origin.name) if origin.module.startswith("megengine.module") else None
+    rule = _rule(MODULES, origin.name, kwargs) if origin.module.startswith("megengine.module") else None
     if rule and ".qat." in origin.module:
-        rule = fake_quantization.rule_for(module, expression)
-    return Call(origin.name, rule, args, kwargs, layer)
+        rule = fake_quantization.quantised(rule, module, expression)
+    hooks = [members(module).get(name) for name in ("_forward_pre_hooks", "_forward_hooks")]
+    has_hooks = any(isinstance(each, Record) and each.entries for each in hooks)
+    return Call(origin.name, rule, args, kwargs, layer, has_hooks)
 
 
 def of_function(expression: Record, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
     """A tensor's methods count as functions."""
     if expression.kind == "CallMethod":
-        return Call(text(expression["method"]), FUNCTIONS.get(expression["method"]), args, kwargs)
+        return Call(text(expression["method"]), _rule(FUNCTIONS, expression["method"], kwargs), args, kwargs)
     module, name = map(text, expression["func"])
     if (module, name) == ("megengine.functional.quantized", "conv_transpose2d"):  # it also takes a dtype
         args = [*args[:3], *args[4:]]
-    return Call(name, FUNCTIONS.get(name) if module.startswith("megengine.functional") else None, args, kwargs)
+    return Call(
+        name, _rule(FUNCTIONS, name, kwargs) if module.startswith("megengine.functional") else None, args, kwargs
+    )
 
 
 def of_operator(expression: Record, inputs: Sequence[Any]) -> Call:
@@ -97,11 +94,27 @@ def of_operator(expression: Record, inputs: Sequence[Any]) -> Call:
     state = expression.attributes.get("opdef_state") or expression["opdef"]  # the latter in early releases
     name = text(state.get("opdef_type", state.get("type")).name)
     settings = {text(key): setting(value) for key, value in state.items() if key not in _NO_SETTINGS}
-    return Call(name, RULES.get(name, RULES.get(f"{name}Forward")), inputs, settings)
+    op = name if name in OPERATORS else f"{name}Forward"
+
+    def rule(emit: Emitter, operands: Sequence[Value]) -> Sequence[Value | None]:
+        return lower_operator(emit, op, operands, settings)
+
+    return Call(name, rule if op in OPERATORS else None, inputs, settings)
 
 
-def _listed(results: Value | Sequence[Value | None]) -> Sequence[Value | None]:
-    return [results] if isinstance(results, Value) else results
+def _rule(table: OpTable, op: str, kwargs: dict[str, Any]) -> _Lower | None:
+    def rule(emit: Emitter, args: Sequence[Any]) -> Sequence[Value | None]:
+        """The table takes arguments by position, so one that the caller passed by name goes to its place."""
+        args, keywords = list(args), dict(kwargs)
+        parameters = list(inspect.signature(table[op]).parameters.values()) if keywords else []
+        for parameter in parameters[1 + len(args) :]:
+            is_known = parameter.name in keywords or parameter.default is not parameter.empty
+            if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD or not is_known:
+                break
+            args.append(keywords.pop(parameter.name, parameter.default))
+        return lower(emit, table, op, args, keywords)
+
+    return rule if op in table else None
 
 
 def _values_in(thing: Any) -> Iterator[Value]:
@@ -116,7 +129,7 @@ def _values_in(thing: Any) -> Iterator[Value]:
 
 def _mapped(thing: Any, change: Callable[[Value], Value]) -> Any:
     if isinstance(thing, dict):
-        return {key: _mapped(each, change) for key, each in thing.items()}
+        return Layer({key: _mapped(each, change) for key, each in thing.items()})
     if isinstance(thing, list | tuple):
         return [_mapped(each, change) for each in thing]
     return change(thing) if isinstance(thing, Value) else thing

@@ -1,14 +1,12 @@
 """Layers prepared for quantisation compute in floats, and round their weights and results to the coming levels."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from graphconv.convert import Emitter, UnknownError, Value, literal
 from graphconv.convert.readers.pickles import Record
-from graphconv.errors import UnknownError
-from graphconv.ir import Value
-from graphconv.ops import Emitter, literal
 from graphconv_megengine.ops.elementwise import fake_quantize
-from graphconv_megengine.ops.support import Rule
-from graphconv_megengine.ops.traced.modules import FUSED, MODULES, Layer
+from graphconv_megengine.ops.traced.modules import FUSED, Layer
 from graphconv_megengine.read.pickled import members, module_class, number_of
 
 
@@ -58,38 +56,39 @@ def _folded(emit: Emitter, product: Layer, norm: Layer, transposed: bool) -> Lay
     shift = emit("neg", norm["running_mean"])
     shift = emit("mul", emit("add", shift, emit.reshape(bias, shift.dims)) if bias else shift, gain)
     shift = emit("add", shift, norm["bias"]) if norm["bias"] else shift
-    inputs_axis = -1 if weight.rank == 2 else weight.rank - 3 - transposed
-    shape = [
-        1 if axis == inputs_axis % weight.rank else dim
-        for axis, dim in enumerate(weight.dims[: max(weight.rank - 2, 2)])
-    ]
-    gain = emit.reshape(gain, [*shape, *[1] * (weight.rank - len(shape))])
-    return {
-        **product,
-        "weight": emit("mul", weight, gain),
-        "bias": emit.reshape(shift, [-1]) if weight.rank == 2 else shift,
-    }
+    if weight.rank == 2:
+        return Layer(product, weight=emit("mul", weight, emit.reshape(gain, [-1, 1])), bias=emit.reshape(shift, [-1]))
+    # The gain runs along the groups and the output channels, which come last in a transposed filter.
+    *groups, first, second, _, _ = weight.dims
+    gain = emit.reshape(gain, [*groups, 1, second, 1, 1] if transposed else [*groups, first, 1, 1, 1])
+    return Layer(product, weight=emit("mul", weight, gain), bias=shift)
 
 
-def rule_for(module: Record, call: Record) -> Rule:
-    """The tensors that go into and come out of the call state their own levels."""
+def quantised(plain_rule: Callable[..., Any], module: Record, call: Record) -> Callable[..., Any]:
+    """The rule of a prepared layer, given that of its class.
+
+    The tensors that go into and come out of the call state their own levels.
+    """
     name, parts = module_class(module).name, members(module)
 
     def is_on(side: str) -> bool:
         return bool(parts.get(f"{side}_fake_quant")) and members(parts[f"{side}_fake_quant"])["enabled"]
 
-    def rule(emit: Emitter, layer: Layer, *args: Any) -> Any:
+    def rule(emit: Emitter, args: Sequence[Any]) -> Sequence[Value]:
+        layer = args[0]
+        if layer["training"] and (is_on("weight") or is_on("act")):
+            emit.approximate("its quantisation levels move while it trains, and stay as they were traced here")
         if "bn" in layer and not layer["training"]:
             layer = _folded(emit, layer[FUSED[name][1]], layer["bn"], "Transpose" in name)
         if is_on("weight") and "weight" in layer:
             levels = _weight_levels(parts["weight_fake_quant"], parts.get("weight_observer"))
-            layer = {**layer, "weight": levels.apply(emit, layer["weight"])}
+            layer = Layer(layer, weight=levels.apply(emit, layer["weight"]))
             given = _stated(call["inputs"][1].attributes.get("_qparams"))
             if given and layer["bias"] and is_on("act") and given.low < 0 and levels.low < 0:
                 wide = _Levels(given.scale * levels.scale, 0, -(2**31), 2**31 - 1)
-                layer = {**layer, "bias": wide.apply(emit, layer["bias"])}
-        y: Any = MODULES[name](emit, layer, *args)
+                layer = Layer(layer, bias=wide.apply(emit, layer["bias"]))
+        (y,) = plain_rule(emit, [layer, *args[1:]])
         result = _stated(call["outputs"][0].attributes.get("_qparams")) if is_on("act") else None
-        return result.apply(emit, y) if result else y
+        return [result.apply(emit, y) if result else y]
 
     return rule

@@ -4,14 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.errors import UnknownError
-from graphconv.ir import Value
-from graphconv.ops import Emitter, axis_of, number
-from graphconv_megengine.ops import convolution, layers, sampling, sequences, vision
+from graphconv.convert import Emitter, OpTable, Rule, UnknownError, Value, axis_of, number
+from graphconv_megengine.ops import WITHOUT_EFFECT, convolution, counted, layers, sampling, sequences, vision
 from graphconv_megengine.ops.layouts import plain_filter
-from graphconv_megengine.ops.support import Rule, choose, vector
+from graphconv_megengine.ops.support import choose, vector
 from graphconv_megengine.ops.traced import arithmetic, tensors
-from graphconv_megengine.ops.traced.arguments import axes, per_side, plain, sizes, window_settings
+from graphconv_megengine.ops.traced.arguments import axes, per_side, plain, sizes, sliding
 
 _INTERPOLATIONS = {"nearest": "NEAREST", "bicubic": "CUBIC", "linear": "LINEAR", "bilinear": "LINEAR"}
 _INTERPOLATIONS |= {"trilinear": "LINEAR"}
@@ -38,10 +36,10 @@ def _conv_settings(
     compute_mode: Any = None,
 ) -> dict[str, Any]:
     return {
-        **window_settings(count, stride=stride, pad=padding, dilate=dilation),
+        "sliding": sliding(stride, padding, dilation, count),
         "sparse": "GROUP" if weight.rank > count + 2 else "DENSE",
         "format": "NCDHW" if count == 3 else "NCHW",
-        "mode": "CROSS_CORRELATION",  # the functions allow no other
+        "mode": convolution.CORRELATION,  # the functions allow no other
     }
 
 
@@ -59,8 +57,8 @@ def _conv1d(
     padding: int = 0,
     dilation: int = 1,
     groups: int = 1,
-    *_: Any,
-    **__: Any,
+    conv_mode: Any = None,
+    compute_mode: Any = None,
 ) -> Value:
     weight = emit.flatten(weight, 0, 1) if weight.rank == 4 else weight
     return emit("conv", x, weight, vector(emit, bias), strides=stride, pads=padding, dilations=dilation, groups=groups)
@@ -75,14 +73,15 @@ def _conv_transpose(
     padding: Any = 0,
     output_padding: Any = 0,
     dilation: Any = 1,
-    *_: Any,
-    **__: Any,
+    groups: int = 1,
+    conv_mode: Any = None,
+    compute_mode: Any = None,
 ) -> Value:
     format = "NCDHW" if x.rank == 5 else "NCHW"
     weight, groups = plain_filter(emit, weight, format, "GROUP" if weight.rank > x.rank else "DENSE")
-    sliding = {"strides": sizes(stride), "pads": sizes(padding), "dilations": sizes(dilation)}
+    window = sliding(stride, padding, dilation, x.rank - 2)._asdict()
     return emit(
-        "conv_transpose", x, weight, vector(emit, bias), groups=groups, output_padding=sizes(output_padding), **sliding
+        "conv_transpose", x, weight, vector(emit, bias), groups=groups, output_padding=sizes(output_padding), **window
     )
 
 
@@ -142,9 +141,14 @@ def _batch_norm(
     training: bool = False,
     momentum: Any = None,
     eps: float = 1e-5,
-    *_: Any,
-    **__: Any,
+    eps_mode: str = "additive",
+    group: Any = None,
+    *,
+    inplace: bool = True,
 ) -> Value:
+    """Also `sync_batch_norm`, which alone has an `eps_mode` and a `group`."""
+    if str(eps_mode).lower() == "max":
+        emit.approximate("it clamps the variance at epsilon, which is added to the variance here")
     return layers.batch_norm(emit, x, weight, bias, running_mean, running_var, epsilon=eps, training=training)
 
 
@@ -184,13 +188,19 @@ def _softmax(kind: str) -> Rule:
     return rule
 
 
-def _sliding(rule: Rule) -> Rule:
-    def slide(
-        emit: Emitter, x: Value, kernel_size: Any, padding: Any = 0, stride: Any = 1, dilation: Any = 1, **more: Any
-    ) -> Any:
-        return rule(emit, x, **window_settings(window=kernel_size, pad=padding, stride=stride, dilate=dilation, **more))
+def _sliding_window(
+    emit: Emitter, x: Value, kernel_size: Any, padding: Any = 0, stride: Any = 1, dilation: Any = 1
+) -> Value:
+    return convolution.sliding_window(emit, x, window=per_side(kernel_size), sliding=sliding(stride, padding, dilation))
 
-    return slide
+
+def _overlap_add(
+    emit: Emitter, x: Value, size: Any, kernel_size: Any, padding: Any, stride: Any, dilation: Any
+) -> Value:
+    window = per_side(kernel_size)
+    return convolution.overlap_add(
+        emit, x, out=per_side(size), window=window, sliding=sliding(stride, padding, dilation)
+    )
 
 
 def _interpolate(
@@ -211,21 +221,32 @@ def _interpolate(
 def _warp(
     emit: Emitter, x: Value, matrix: Value, size: Any, border: str, fill: float, format: str, imode: str
 ) -> Value:
-    how = {"border_mode": border.upper(), "border_val": fill, "imode": imode.upper()}
-    return sampling.warp(emit, x, matrix, sizes(size), format=format.upper(), **how)
+    return sampling.warp(emit, x, matrix, sizes(size), format.upper(), imode.upper(), border.upper(), fill)
 
 
 def _roi_align(
     emit: Emitter, x: Value, rois: Value, size: Any, mode: str, scale: float, points: Any, aligned: bool
 ) -> Value:
-    names = ("pooled_height", "pooled_width", "sample_height", "sample_width")
-    grid = dict(zip(names, per_side(size) + per_side(points), strict=True))
-    return sampling.roi_align(emit, x, rois, mode=mode.upper(), spatial_scale=scale, offset=0.5 * aligned, **grid)
+    offset = 0.5 if aligned else 0.0
+    return sampling.roi_align(
+        emit,
+        x,
+        rois,
+        mode=mode.upper(),
+        spatial_scale=scale,
+        offset=offset,
+        pooled=per_side(size),
+        sample=per_side(points),
+    )
 
 
 def _correlation(emit: Emitter, a: Value, b: Value, *settings: Any) -> Value:
     names = ("kernel_size", "max_displacement", "stride1", "stride2", "pad_size", "is_multiply")
     return vision.correlation(emit, a, b, **dict(zip(names, settings, strict=True)))
+
+
+def _svd(emit: Emitter, x: Value, full_matrices: bool = False, compute_uv: bool = True) -> Sequence[Value]:
+    return counted.svd(emit, x, full_matrices=full_matrices, compute_uv=compute_uv)
 
 
 def _nms(emit: Emitter, boxes: Value, scores: Value, iou_thresh: float, max_output: Any = None) -> Value:
@@ -235,10 +256,18 @@ def _nms(emit: Emitter, boxes: Value, scores: Value, iou_thresh: float, max_outp
 
 
 def _position_sensitive(
-    emit: Emitter, x: Value, rois: Value, shifts: Value, _no_trans: Any, _part: Any, *settings: Any
+    emit: Emitter,
+    x: Value,
+    rois: Value,
+    shifts: Value,
+    _no_trans: Any,
+    _part: Any,
+    height: int,
+    width: int,
+    samples: int,
+    *_: Any,
 ) -> Sequence[Value]:
-    named = dict(zip(("pooled_h", "pooled_w", "sample_per_part"), settings, strict=False))
-    return sampling.position_sensitive(emit, x, rois, shifts, **named)
+    return sampling.position_sensitive(emit, x, rois, shifts, pooled=(height, width), sample_per_part=samples)
 
 
 def _attention(
@@ -248,31 +277,29 @@ def _attention(
     v: Value,
     width: int,
     heads: int,
-    _attn_drop: Any,
-    _out_drop: Any,
+    attn_drop: float,
+    out_drop: float,
     weights: Value,
     *rest: Any,
 ) -> Sequence[Value]:
     projections, biases = rest[:4], rest[4:8]
-    bias_k, _, zero_key, padding, mask, need_weights, average, _, cudnn_mask, residual, _ = rest[8:]
+    bias_k, _, zero_key, padding, mask, need_weights, average, _, cudnn_mask, residual, training = rest[8:]
     if bias_k or zero_key or cudnn_mask or residual:
         raise UnknownError(sequences.UNUSUAL_ATTENTION)
+    if training and (attn_drop or out_drop):
+        emit.approximate(sequences.WITHOUT_DROPOUT)
     masks = [each for each in (mask, padding and emit.unsqueeze(padding, [1, 2])) if each]
     masks = [emit("where", each, -math.inf, 0.0) if each.dtype == "bool" else each for each in masks]
-    settings = {
-        f"{name}proj_size": width if size is None else size for name, size in zip("qkvo", projections, strict=True)
-    }
-    settings |= {f"{name}bias": bias for name, bias in zip("qkvo", biases, strict=True)}
-    scale = (width // heads if settings["qproj_size"] else width) ** -0.5
-    y, shares = sequences.attend(emit, q, k, v, weights, masks, num_heads=heads, sm_scaler=scale, **settings)
+    proj_size = {name: width if size is None else size for name, size in zip("qkvo", projections, strict=True)}
+    scale = (width // heads if proj_size["q"] else width) ** -0.5
+    bias = dict(zip("qkvo", biases, strict=True))
+    y, shares = sequences.attend(emit, (q, k, v), weights, masks, heads, scale, proj_size, bias)
     if not need_weights:
         return [y]
     return y, emit("reduce", shares, mode="mean", axes=[1]) if average else emit.flatten(shares, 0, 1)
 
 
-FUNCTIONS: dict[str, Rule] = {
-    **arithmetic.RULES,
-    **tensors.RULES,
+_RULES: dict[str, Rule] = {
     **dict.fromkeys(("conv2d", "conv3d"), _conv),
     **dict.fromkeys(("conv_transpose2d", "conv_transpose3d"), _conv_transpose),
     **dict.fromkeys(("batch_norm", "sync_batch_norm"), _batch_norm),
@@ -298,10 +325,8 @@ FUNCTIONS: dict[str, Rule] = {
     "dropout": lambda emit, x, drop_prob, training=True: (
         emit("dropout", x, ratio=drop_prob) if training and drop_prob else x
     ),
-    "sliding_window": _sliding(convolution.sliding_window),
-    "sliding_window_transpose": lambda emit, x, size, *rest: _sliding(convolution.overlap_add)(
-        emit, x, *rest, out=size
-    ),
+    "sliding_window": _sliding_window,
+    "sliding_window_transpose": _overlap_add,
     "multi_head_attention": _attention,
     "interpolate": _interpolate,
     "warp_affine": _warp,
@@ -315,8 +340,12 @@ FUNCTIONS: dict[str, Rule] = {
     "roi_pooling": lambda emit, x, rois, size, mode, scale: sampling.roi_pool(
         emit, x, rois, per_side(size), mode.upper(), scale
     ),
-    "deformable_psroi_pooling": _position_sensitive,
     "correlation": _correlation,
     "nms": _nms,
-    "cvt_color": lambda emit, x, mode: vision.convert_color(emit, x, mode.upper()),
+    "cvt_color": lambda emit, x, mode: vision.convert_color(emit, x, mode=mode.upper()),
 }
+
+FUNCTIONS = OpTable(without_effect=WITHOUT_EFFECT)
+for _rules in (arithmetic.RULES, tensors.RULES, _RULES):
+    FUNCTIONS.add(_rules)
+FUNCTIONS.add({"svd": _svd, "deformable_psroi_pooling": _position_sensitive}, runs=False)

@@ -1,19 +1,22 @@
 """MegEngine's built-in layers, which a trace records as single calls."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
-from graphconv.ir import Value
-from graphconv.ops import Emitter
+from graphconv.convert import Emitter, OpTable, Rule, UnknownError, Value
 from graphconv_megengine.ops import sequences
-from graphconv_megengine.ops.support import Rule, unchanged
 from graphconv_megengine.ops.traced.arguments import per_side
 from graphconv_megengine.ops.traced.arithmetic import apply_mode
 from graphconv_megengine.ops.traced.functions import FUNCTIONS
 from graphconv_megengine.ops.traced.tensors import concat, pad
 
-Layer: TypeAlias = Mapping[str, Any]
-"""A layer's attributes, with its tensors as Values and its sub-layers as Layers."""
+
+class Layer(dict[str, Any]):
+    """A layer's attributes, with its tensors as Values and its sub-layers as Layers."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise UnknownError(f"the saved layer lacks its attribute {name}")
+
 
 _WINDOW = "stride padding dilation"
 _CELL = "weight_ih bias_ih weight_hh bias_hh"
@@ -43,7 +46,6 @@ _CALLS = {
     "PixelShuffle": ("pixel_shuffle", "upscale_factor"),
     "SlidingWindow": ("sliding_window", "kernel_size padding stride dilation"),
     "SlidingWindowTranspose": ("sliding_window_transpose", "output_size kernel_size padding stride dilation"),
-    "DeformablePSROIPooling": ("deformable_psroi_pooling", "no_trans part_size pooled_h pooled_w sample_per_part"),
 }
 
 
@@ -59,7 +61,7 @@ def _calling(function: str, attributes: str) -> Rule:
 def _conv(emit: Emitter, layer: Layer, x: Value) -> Any:
     if layer.get("padding_mode", "zeros") != "zeros":
         sides = [(side, side) for side in per_side(layer["padding"], x.rank - 2)]
-        x, layer = pad(emit, x, [(0, 0), (0, 0), *sides], layer["padding_mode"]), {**layer, "padding": 0}
+        x, layer = pad(emit, x, [(0, 0), (0, 0), *sides], layer["padding_mode"]), Layer(layer, padding=0)
     return FUNCTIONS[f"conv{x.rank - 2}d"](emit, x, *_passed(layer, f"weight bias {_WINDOW} groups conv_mode"))
 
 
@@ -102,7 +104,7 @@ def _zeros(emit: Emitter, like: Value, *shape: Any) -> Value:
 def _rnn_cell(emit: Emitter, layer: Layer, x: Value, hx: Value | None = None) -> Value:
     h = hx or _zeros(emit, x, x.dims[0], layer["hidden_size"])
     w, w_bias, r, r_bias = _passed(layer, _CELL)
-    return sequences.rnn_cell(emit, x, w, w_bias, h, r, r_bias, layer["nonlinearity"].upper())
+    return sequences.rnn_cell(emit, x, w, w_bias, h, r, r_bias, nonlineMode=layer["nonlinearity"].upper())
 
 
 def _lstm_cell(emit: Emitter, layer: Layer, x: Value, hx: Sequence[Value] | None = None) -> Sequence[Value]:
@@ -116,10 +118,11 @@ def _recurrent(state_count: int) -> Rule:
         order = [1, 0, 2] if layer["batch_first"] else [0, 1, 2]
         x = emit.transpose(x, order)
         if hx is None:
-            hx = [
-                _zeros(emit, x, layer["num_layers"] * layer["num_directions"], x.dims[1], layer["hidden_size"])
-            ] * state_count
-        settings = {name: layer[name] for name in ("num_layers", "hidden_size", "bidirectional", "bias", "proj_size")}
+            zeros = _zeros(emit, x, layer["num_layers"] * layer["num_directions"], x.dims[1], layer["hidden_size"])
+            hx = [zeros] * state_count
+        names = ("num_layers", "hidden_size", "bidirectional", "bias", "proj_size", "dropout")
+        settings = {name: layer[name] for name in names}
+        settings["fwd_mode"] = "TRAINING" if layer["training"] else "INFERENCE"
         states = [hx] if isinstance(hx, Value) else hx
         cell = layer.get("nonlinearity", "").upper()
         y, *last = sequences.recurrent(emit, x, *states, layer["_flatten_weights"], nonlineMode=cell, **settings)
@@ -131,7 +134,7 @@ def _recurrent(state_count: int) -> Rule:
 def _attention(emit: Emitter, layer: Layer, q: Value, k: Value, v: Value, *options: Any) -> Any:
     sizes = _passed(layer, "embed_dim num_heads attn_dropout out_dropout io_weight_bias")
     settings = *[None] * 4, *[layer["bias"]] * 4, *_passed(layer, "bias_k bias_v add_zero_attn")
-    return FUNCTIONS["multi_head_attention"](emit, q, k, v, *sizes, *settings, *options, False, False)
+    return FUNCTIONS["multi_head_attention"](emit, q, k, v, *sizes, *settings, *options, False, layer["training"])
 
 
 def _elemwise(emit: Emitter, layer: Layer, *inputs: Any) -> Value:
@@ -139,26 +142,28 @@ def _elemwise(emit: Emitter, layer: Layer, *inputs: Any) -> Value:
 
 
 FUSED = {
-    f"{stem}{norm}{relu}{suffix if norm or stem != 'Linear' else ''}": (base, part, bool(relu))
-    for stem, suffix, base, part in (
-        ("Conv", "2d", "Conv2d", "conv"),
-        ("ConvTranspose", "2d", "ConvTranspose2d", "conv_transpose2d"),
-        ("Linear", "1d", "Linear", "linear"),
-    )
-    for norm, relu in (("Bn", ""), ("Bn", "Relu"), ("", "Relu"))
+    "ConvRelu2d": ("Conv2d", "conv"),
+    "ConvBn2d": ("Conv2d", "conv"),
+    "ConvBnRelu2d": ("Conv2d", "conv"),
+    "ConvTransposeRelu2d": ("ConvTranspose2d", "conv_transpose2d"),
+    "ConvTransposeBn2d": ("ConvTranspose2d", "conv_transpose2d"),
+    "ConvTransposeBnRelu2d": ("ConvTranspose2d", "conv_transpose2d"),
+    "LinearRelu": ("Linear", "linear"),
+    "LinearBn1d": ("Linear", "linear"),
+    "LinearBnRelu1d": ("Linear", "linear"),
 }
-"""By class: the class of its product, the attribute that holds it beside a norm, and whether it has a ReLU."""
+"""By class: the class of its product, and the attribute that holds the product beside a norm."""
 
-MODULES: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     **{name: _calling(*call) for name, call in _CALLS.items()},
-    **{name: _fused(*parts) for name, parts in FUSED.items()},
+    **{name: _fused(*parts, relu="Relu" in name) for name, parts in FUSED.items()},
     **dict.fromkeys(("Conv1d", "Conv2d", "Conv3d"), _conv),
     **dict.fromkeys(("BatchNorm1d", "BatchNorm2d", "SyncBatchNorm"), _batch_norm),
-    **dict.fromkeys(("Identity", "QuantStub", "DequantStub"), lambda emit, layer, x: unchanged(emit, x)),
+    **dict.fromkeys(("Identity", "QuantStub", "DequantStub"), lambda emit, layer, x: x),
     "DeformableConv2d": _with_two_maps("deformable_conv2d"),
     "RegionRestrictedConv": _with_two_maps("region_restricted_conv"),
     "BatchMatMulActivation": _batched_product,
-    "Concat": lambda emit, layer, *args, **kwargs: concat(emit, *args, **kwargs),
+    "Concat": lambda emit, layer, inps, axis=0: concat(emit, inps, axis),
     "Elemwise": _elemwise,
     "RNNCell": _rnn_cell,
     "LSTMCell": _lstm_cell,
@@ -166,3 +171,9 @@ MODULES: dict[str, Rule] = {
     "LSTM": _recurrent(2),
     "MultiHeadAttention": _attention,
 }
+
+MODULES = OpTable()
+MODULES.add(_RULES)
+MODULES.rule("DeformablePSROIPooling", runs=False)(
+    _calling("deformable_psroi_pooling", "no_trans part_size pooled_h pooled_w sample_per_part")
+)

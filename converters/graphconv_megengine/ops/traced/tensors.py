@@ -4,22 +4,38 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from graphconv.errors import UnknownError
-from graphconv.ir import UNKNOWN, Value, product
-from graphconv.ops import Emitter, literal, number
-from graphconv.ops.kind import broadcast, replaced
+from graphconv.convert import (
+    UNKNOWN,
+    Emitter,
+    Rule,
+    UnknownError,
+    Value,
+    axis_of,
+    broadcast,
+    is_unknown,
+    known,
+    literal,
+    number,
+    product,
+    replaced,
+)
 from graphconv_megengine.ops import indexing, shapes
-from graphconv_megengine.ops.support import Rule, unchanged
+from graphconv_megengine.ops.support import unchanged
 from graphconv_megengine.ops.traced.arguments import axes, plain, sizes, tensors
+
+_MOST_PARTS = 2**16
+
+
+def _axes_taken(part: Any) -> int:
+    if isinstance(part, Value) and part.dtype == "bool":
+        return part.rank
+    return 0 if part is None or part is ... else 1
 
 
 def _subscript(emit: Emitter, x: Value, index: Any) -> tuple[Value, indexing.Subscript]:
     """`x` with the axes that None adds and with those under a mask merged, and what is asked of each axis."""
     parts = [literal(part) if isinstance(part, list) else part for part in (index if type(index) is tuple else [index])]
-    spans = [
-        part.rank if isinstance(part, Value) and part.dtype == "bool" else part not in (None, ...) for part in parts
-    ]
-    skipped, axis = x.rank - sum(spans), 0
+    skipped, axis = x.rank - sum(map(_axes_taken, parts)), 0
     subscript = indexing.Subscript({}, {}, {})
     for part in parts:
         if part is None:
@@ -50,7 +66,7 @@ def _set_item(emit: Emitter, x: Value, index: Any, update: Any) -> Value:
 
 def _transpose(emit: Emitter, x: Value, *pattern: Any) -> Value:
     order = [-1 if axis == "x" else axis for axis in sizes(pattern) if axis is not None]
-    return shapes.dimshuffle(emit, x, order or range(x.rank)[::-1])
+    return shapes.dimshuffle(emit, x, pattern=order or range(x.rank)[::-1])
 
 
 def _swap_axes(emit: Emitter, x: Value, axis1: int, axis2: int) -> Value:
@@ -61,11 +77,11 @@ def _swap_axes(emit: Emitter, x: Value, axis1: int, axis2: int) -> Value:
 
 def _to_shape(kind: str, emit: Emitter, x: Value, shape: Sequence[Any]) -> Value:
     """Sizes that depend on the data are joined into a tensor, to be read while the net runs."""
-    known = sizes(shape)
-    if UNKNOWN not in known:
-        return emit(kind, x, shape=[1 if kind == "expand" and dim in (None, -1) else dim for dim in known])
+    dims = sizes(shape)
+    if not any(map(is_unknown, dims)):
+        return emit(kind, x, shape=[1 if kind == "expand" and dim in (None, -1) else dim for dim in dims])
     parts = shape[0] if isinstance(shape[0], list | tuple) else shape
-    return emit(f"{kind}_to", x, concat(emit, parts), shape=[UNKNOWN if dim == -1 else dim for dim in known])
+    return emit(f"{kind}_to", x, concat(emit, parts), shape=[UNKNOWN if dim == -1 else dim for dim in dims])
 
 
 def _squeeze(emit: Emitter, x: Value, axis: Any = None) -> Value:
@@ -73,11 +89,11 @@ def _squeeze(emit: Emitter, x: Value, axis: Any = None) -> Value:
 
 
 def _split(emit: Emitter, x: Value, nsplits_or_sections: Any, axis: int = 0) -> Sequence[Value]:
-    length = number(x.dims[axis])
+    length = x.dims[axis_of(axis, x.rank)]
     if isinstance(nsplits_or_sections, list | tuple):
         return [emit.slice(x, axis, start, stop) for start, stop in pairwise([0, *sizes(nsplits_or_sections), length])]
     count = plain(nsplits_or_sections)
-    if count > min(length, 2**16):
+    if number(count) > min(known(length) or _MOST_PARTS, _MOST_PARTS):
         raise UnknownError("it makes more parts than there are elements")
     return emit.split(x, axis, [(length + count - 1 - part) // count for part in range(count)])
 
@@ -95,28 +111,33 @@ def _tile(emit: Emitter, x: Value, reps: Any) -> Value:
 def _roll(emit: Emitter, x: Value, shift: Any, axis: Any = None) -> Value:
     y = emit.reshape(x, [-1]) if axis is None else x
     for amount, at in zip(sizes(shift), axes(axis) or (0,), strict=True):
-        cut = -amount % number(y.dims[at])
+        cut = -amount % y.dims[at]
         y = emit("concat", emit.slice(y, at, cut, None), emit.slice(y, at, 0, cut), axis=at)
     return emit.reshape(y, x.dims)
 
 
 def _full(emit: Emitter, shape: Any, value: Any, dtype: str | None = None, device: Any = None) -> Value:
-    return emit("fill", shape=sizes(shape), value=plain(value), dtype="float32")
+    """A whole number stays one until it is cast to the traced type, since float32 could not hold every int32."""
+    value = plain(value)
+    return emit("fill", shape=sizes(shape), value=value, dtype="int32" if dtype == "int32" else "float32")
 
 
-def _arange(emit: Emitter, start: Any = 0, stop: Any = None, step: Any = 1, *_: Any, **__: Any) -> Value:
+def _arange(
+    emit: Emitter, start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, device: Any = None
+) -> Value:
     start, stop, step = map(plain, (0, start, step) if stop is None else (start, stop, step))
     return emit("range", start=start, stop=stop, step=step, dtype="float32")
 
 
-def _linspace(emit: Emitter, start: Any, stop: Any, num: Any, *_: Any, **__: Any) -> Value:
+def _linspace(emit: Emitter, start: Any, stop: Any, num: Any, dtype: Any = None, device: Any = None) -> Value:
     first, last, count = tensors(emit, start, stop, num, floats=True)
     return shapes.linspace(emit, first, last, count)
 
 
 def _meshgrid(emit: Emitter, *vectors: Value, indexing: str = "xy") -> Sequence[Value]:
     places = list(range(len(vectors)))
-    places[:2] = places[1::-1] if indexing == "xy" else places[:2]
+    if indexing == "xy":
+        places[:2] = reversed(places[:2])
     lines = [emit.unsqueeze(x, [at for at in places if at != own]) for x, own in zip(vectors, places, strict=True)]
     return [emit("expand", line, shape=broadcast([each.dims for each in lines])) for line in lines]
 
@@ -126,7 +147,7 @@ def _one_hot(emit: Emitter, x: Value, num_classes: Any) -> Value:
 
 
 def _pick(emit: Emitter, x: Value, index: Value, axis: int = 1, keepdims: bool = False) -> Value:
-    picked = indexing.pick_one(emit, x, index, axis)
+    picked = indexing.pick_one(emit, x, index, axis=axis)
     return picked if keepdims else emit.squeeze(picked, [axis])
 
 
@@ -152,7 +173,7 @@ def concat(emit: Emitter, inps: Sequence[Value], axis: int = 0, device: Any = No
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("astype", "detach", "copy", "to"), unchanged),
     **dict.fromkeys(("broadcast_to", "_broadcast"), lambda emit, x, *shape: _to_shape("expand", emit, x, shape)),
-    "__new__": lambda emit, _cls, x, *_, **__: x if isinstance(x, Value) else concat(emit, x),
+    "__new__": lambda emit, _cls, x, *_: x if isinstance(x, Value) else concat(emit, x),
     "__getitem__": get_item,
     "__setitem__": _set_item,
     "reshape": lambda emit, x, *shape: _to_shape("reshape", emit, x, shape),
@@ -177,12 +198,12 @@ RULES: dict[str, Rule] = {
     "cond_take": lambda emit, mask, x: indexing.take_where(emit, x, mask),
     "one_hot": _one_hot,
     "indexing_one_hot": _pick,
-    "embedding": lambda emit, x, weight, *_, **__: emit("gather", weight, x),
-    "diag": lambda emit, x, k=0: shapes.diagonal(emit, x, k),
-    "eye": lambda emit, N, M=None, **_: shapes.eye(emit, sizes([N] if M is None else [N, M]), 0, "float32"),
+    "embedding": lambda emit, x, weight, *_: emit("gather", weight, x),
+    "diag": lambda emit, x, k=0: shapes.diagonal(emit, x, k=k),
+    "eye": lambda emit, N, M=None, *_: shapes.eye(emit, sizes([N] if M is None else [N, M]), 0, "float32"),
     "full": _full,
-    "ones": lambda emit, shape, *_, **__: _full(emit, shape, 1),
-    "zeros": lambda emit, shape, *_, **__: _full(emit, shape, 0),
+    "ones": lambda emit, shape, *_: _full(emit, shape, 1),
+    "zeros": lambda emit, shape, *_: _full(emit, shape, 0),
     "full_like": lambda emit, x, value: _full(emit, x.dims, value),
     "ones_like": lambda emit, x: _full(emit, x.dims, 1),
     "zeros_like": lambda emit, x: _full(emit, x.dims, 0),
