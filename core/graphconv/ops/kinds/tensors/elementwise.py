@@ -17,6 +17,12 @@ Formulas: TypeAlias = Mapping[str, tuple[str, Callable[..., Any]]]
 
 _TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh")
 
+
+def _trunc_div(a: Array, b: Array) -> Any:
+    """Whole numbers are not divided as floats, which cannot hold the large ones."""
+    return np.trunc(a / b) if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
+
+
 _UNARY: Formulas = {
     "neg": ("`-x`", np.negative),
     "sign": ("-1, 0 or 1.", np.sign),
@@ -50,7 +56,7 @@ _ORDERED: Formulas = {
     "sub": ("`a - b`", np.subtract),
     "div": ("`a / b`", np.true_divide),
     "floor_div": ("`a / b`, rounded down.", np.floor_divide),
-    "trunc_div": ("`a / b`, rounded towards zero.", lambda a, b: (a - np.fmod(a, b)) // b),
+    "trunc_div": ("`a / b`, rounded towards zero.", _trunc_div),
     "mod": ("The remainder, with the sign of `b`.", np.mod),
     "fmod": ("The remainder, with the sign of `a`.", np.fmod),
     "pow": ("`a ** b`", np.power),
