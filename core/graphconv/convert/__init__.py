@@ -5,6 +5,7 @@ The byte readers are in `graphconv.convert.readers`.
 
 from graphconv.convert.base import Converter
 from graphconv.convert.builder import Body, GraphBuilder
+from graphconv.convert.hidden_work import note_hidden_work
 from graphconv.convert.inputs import InputBinding
 from graphconv.convert.layouts import channels_first
 from graphconv.convert.options import InputSpec, LoadOptions
@@ -174,6 +175,7 @@ __all__ = [
     "most_specific",
     "names_a_buffer",
     "normalise_window",
+    "note_hidden_work",
     "number",
     "numpy_dtype",
     "per_axis",
