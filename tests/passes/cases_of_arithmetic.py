@@ -206,7 +206,7 @@ CASES = [
         "mul mul transpose matmul div softmax matmul",
         nan=False,
     ),
-    Case("drop_idle_nan_guard", lambda e: attention(e, -math.inf, guard=True), None),
+    Case("drop_idle_nan_guard", lambda e: attention(e, -math.inf, guard=True), None, nan=False),
     Case("drop_nan_guard", lambda e: guarded(e, e("softmax", e.x(3, 4), axis=1)), "softmax"),
     Case(
         "simplify_mask", lambda e: e("attention", *qkv(e), e("where", keep(e), 0.0, -math.inf)), "attention", nan=False

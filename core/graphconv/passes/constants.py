@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import cast as as_type
 
 import numpy as np
@@ -83,9 +84,9 @@ def derive(step: Step) -> tuple[Derived, ...]:
         output.largest_source = largest_source(inputs)
         output.uniform = _uniform(step)
         if all(map(is_available, inputs)):
-            output.data = lambda output=output: _compute(output)  # type: ignore[misc]
+            output.data = partial(recompute, output, {})
         if role is Role.CONSTANT and count(output) <= SMALL and all(value.const is not None for value in inputs):
-            output.const = _compute(output)
+            output.const = recompute(output, {})
     return outputs
 
 
@@ -125,10 +126,6 @@ def sources(value: Value) -> list[Value]:
     read = [value, *(each for step in derivation(value) for each in step.reads)]
     stored = [each for each in dict.fromkeys(read) if each.is_weight and not isinstance(each, Derived)]
     return sorted(stored, key=count, reverse=True)
-
-
-def _compute(value: Value) -> Array:
-    return recompute(value, {})
 
 
 def recompute(value: Value, given: dict[Value, Array]) -> Array:

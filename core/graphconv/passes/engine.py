@@ -8,15 +8,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from graphconv.errors import UnknownError
 from graphconv.ir import Array, Attributes, Node, Program, Role, Step, Value
 from graphconv.ops import KINDS, Emitter, Trait, literal
 from graphconv.ops.emitter import Operand
 from graphconv.passes.pruning import pruned
+from graphconv.passes.results import Applied, Rewritten
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 KindTest: TypeAlias = Callable[[str], bool]
@@ -47,51 +48,6 @@ class Pass:
 def rewrites(*kinds: str | KindTest, exact: bool = True) -> Callable[[Callable[..., Replacement]], Pass]:
     """Make a function the pass of its name, for steps of `kinds`."""
     return lambda function: Pass(function.__name__, kinds, function, exact)
-
-
-class Applied(NamedTuple):
-    """One use of an inexact pass."""
-
-    name: str
-    nodes: tuple[Node, ...]
-
-
-@dataclass
-class Rewritten:
-    """A program after passes, and what a reader needs to relate it to the graph that it came from."""
-
-    program: Program
-    inexact: list[Applied] = field(default_factory=list)
-    """Each use of an inexact pass. If there is none, the program computes what the original does."""
-    _seen_as: dict[Value, tuple[Value, Step | None]] = field(default_factory=dict, repr=False)
-    _constants: dict[tuple[Any, ...], Sequence[Value]] = field(default_factory=dict, repr=False)
-
-    def native(self, value: Value) -> tuple[Value, Callable[[Array], Array]] | None:
-        """A node's output that holds the elements of `value`, and a function that lays its array out as `value`."""
-        views: list[Step] = []
-        visited = set()
-        while value.producer is None:
-            if value not in self._seen_as or value in visited:
-                return None
-            visited.add(value)
-            value, view = self._seen_as[value]
-            if view is not None:
-                views.append(view)
-
-        def restore(array: Array) -> Array:
-            for step in reversed(views):
-                if step.kind == "transpose":
-                    array = array.transpose(inverse(step.attrs["perm"]))
-                else:
-                    array = array.reshape([dim if isinstance(dim, int) else -1 for dim in step.reads[0].dims])
-            return array
-
-        return value, restore
-
-
-def inverse(perm: Sequence[int]) -> tuple[int, ...]:
-    """The order of axes that undoes `perm`."""
-    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
 @cache
@@ -134,6 +90,7 @@ class Rewriter(Emitter):
         self._result = result
         self._keep_scopes = keep_scopes
         self._replaced = replaced
+        self._made_once: dict[tuple[Any, ...], Sequence[Value]] = {}
         self._places: dict[Value, int] = {}
         self._equal_steps: dict[tuple[Any, ...], int] = {}
         self._readers: Counter[Value] = Counter()
@@ -194,9 +151,9 @@ class Rewriter(Emitter):
     def once(self, step: Step, make: Callable[[Step], Sequence[Value]]) -> Sequence[Value]:
         """`make(step)`, or what it gave for an equal step before."""
         key = _key(step)
-        if key not in self._result._constants:
-            self._result._constants[key] = make(step)
-        return self._result._constants[key]
+        if key not in self._made_once:
+            self._made_once[key] = make(step)
+        return self._made_once[key]
 
     def inline(self, region: Program) -> list[Value]:
         """Emit the steps of a region that takes no inputs, and give its outputs."""
@@ -295,13 +252,13 @@ class Rewriter(Emitter):
             self.steps[place] = replace(last, outputs=tuple(old if each is new else each for each in last.outputs))
             self._places[old] = self._places.pop(new)
             if last.kind in ("reshape", "transpose"):
-                self._result._seen_as.setdefault(last.reads[0], (old, last))
+                self._result.seen_as.setdefault(last.reads[0], (old, last))
             return
         self._replaced[old] = new
         frees_a_reader = place < first_new and (new in step.inputs or all(map(self.is_private, step.reads)))
         self._readers[new] += self._readers[old] - frees_a_reader
         if new.producer is None and place >= 0:
-            self._result._seen_as.setdefault(new, (old, None))
+            self._result.seen_as.setdefault(new, (old, None))
 
 
 def joined(*groups: Iterable[Node]) -> tuple[Node, ...]:

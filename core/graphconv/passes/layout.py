@@ -36,14 +36,18 @@ class Layout(NamedTuple):
 
     @property
     def inverse(self) -> Layout:
-        order = sorted(range(len(self.perm)), key=self.perm.__getitem__)
-        return Layout(tuple(self.shape[axis] for axis in self.perm), tuple(order))
+        return Layout(tuple(self.shape[axis] for axis in self.perm), inverse(self.perm))
 
     def apply(self, array: Array, shape: Sequence[int]) -> Array:
         return (array.reshape(self.shape).transpose(self.perm) if self.moves else array).reshape(shape)
 
 
 KEPT = Layout()
+
+
+def inverse(perm: Sequence[int]) -> tuple[int, ...]:
+    """The order of axes that undoes `perm`."""
+    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:

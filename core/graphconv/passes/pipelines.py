@@ -7,7 +7,8 @@ for a step wins. A pass and its reverse, such as `bias_into_layer` and `split_bi
 from collections.abc import Collection, Mapping, Sequence
 
 from graphconv.ir import Array, Program, Value
-from graphconv.passes.engine import Pass, Rewritten, rewrite
+from graphconv.passes.engine import Pass, rewrite
+from graphconv.passes.results import Rewritten
 from graphconv.passes.rules import (
     activations,
     arithmetic,
@@ -37,7 +38,9 @@ _CLEAN = (
     cleanup.drop_expand,
     cleanup.tile_as_expand,
     cleanup.index_as_gather,
+    cleanup.lookup_as_reshape,
     cleanup.gather_as_slice,
+    cleanup.decide_sign_test,
     cleanup.shorten_top_k,
     cleanup.drop_zero_state,
     norms.drop_neutral_affine,

@@ -1,8 +1,7 @@
 """Drops the steps that no output needs."""
 
-from graphconv.ir import Program, Step, Symbol, Value, is_static, is_unknown, variables
+from graphconv.ir import Program, Role, Step, Symbol, Value, is_static, is_unknown, variables
 from graphconv.ir.programs import sizes_read
-from graphconv.passes.constants import is_constant
 
 
 def pruned(program: Program) -> Program:
@@ -22,10 +21,10 @@ def pruned(program: Program) -> Program:
 
 
 def _gives_literals(step: Step) -> bool:
-    """Whether its outputs were computed when the graph was built, as shape arithmetic is."""
+    """Whether its outputs were worked out when the graph was built, as shapes are, perhaps with open dimensions."""
     if step.outputs[0].const is None:
         return False
-    known = all(value.const is not None and is_constant(value) for value in step.outputs)
+    known = all(value.const is not None and value.role is Role.CONSTANT for value in step.outputs)
     return known and not any(value.is_weight for value in step.reads)
 
 

@@ -13,6 +13,7 @@ Range: TypeAlias = tuple[float, float]
 
 ANY = (-math.inf, math.inf)
 _FARTHEST = 12
+_LARGEST_HALF = 65504
 _FIXED: dict[str, Range] = {
     **dict.fromkeys(("sigmoid", "hardsigmoid", "softmax"), (0.0, 1.0)),
     **dict.fromkeys(("tanh", "sin", "cos", "erf", "softsign", "sign"), (-1.0, 1.0)),
@@ -39,6 +40,8 @@ def bounds(index: Producers, value: Value) -> Range:
                 own = _of_constant(each)
             elif step.kind in _FIXED:
                 own = _FIXED[step.kind]
+            elif step.kind == "range" and step.attrs["start"] == 0 and step.attrs["step"] == 1:
+                own = 0, type_range(each.dtype)[1]
             elif _follows_inputs(step):
                 own = _of_step(step, [visit(operand, depth + 1) for operand in step.reads])
             else:
@@ -61,6 +64,8 @@ def type_range(dtype: str | None) -> Range:
 def _within_type(own: Range, dtype: str | None) -> Range:
     """An integer that leaves its type's range wraps around, and may then be anything."""
     low, high = type_range(dtype)
+    if dtype == "float16":  # Masks that were made for float32 overflow it.
+        return (low if own[0] < -_LARGEST_HALF else own[0]), (high if own[1] > _LARGEST_HALF else own[1])
     return own if low <= own[0] <= own[1] <= high else (low, high)
 
 
@@ -126,7 +131,7 @@ def keeps_values(source: str | None, target: str | None) -> bool:
         return target in _WIDER_FLOATS.get(source, ())
     low, high = type_range(source)
     if is_float(target):
-        return max(-low, high) <= 2 ** _SIGNIFICANT_BITS.get(target, 0)
+        return max(-low, high) <= 1 << _SIGNIFICANT_BITS.get(target, 0)
     return is_integer(target) and type_range(target)[0] <= low and high <= type_range(target)[1]
 
 

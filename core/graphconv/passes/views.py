@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 from graphconv.errors import UnknownError
 from graphconv.ir import Dim, Shape, Step, Symbol, Value
 from graphconv.passes.constants import Derived
-from graphconv.passes.engine import Rewriter, inverse
-from graphconv.passes.layout import KEPT, Layout, Sizes, chain, transposition, whole_axes
+from graphconv.passes.engine import Rewriter
+from graphconv.passes.layout import KEPT, Layout, Sizes, chain, inverse, transposition, whole_axes
 
 _LONGEST_RUN = 6
 _PRIMES = tuple(2**exponent - 1 for exponent in (61, 89, 107, 127, 521, 607, 1279, 2203))

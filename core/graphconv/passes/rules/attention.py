@@ -148,6 +148,9 @@ def simplify_mask(rw: Rewriter, step: Step, q: Value, k: Value, v: Value, mask: 
     """A mask of 0 and minus infinity is a boolean one. A constant one may be no mask, or the causal one."""
     if mask is None:
         return None
+    expand = rw.made_by(mask, "expand")
+    if expand and expand.reads[0].rank == q.rank and q.dims[:-2] == step.outputs[0].dims[:-2]:
+        return rw.again(step, q, k, v, expand.reads[0])
     choice = rw.made_by(mask, "where")
     if choice and choice.reads[0].type == (mask.shape, "bool"):
         condition, *sides = choice.reads
@@ -160,7 +163,7 @@ def simplify_mask(rw: Rewriter, step: Step, q: Value, k: Value, v: Value, mask: 
     kept = array if array.dtype == bool else array == 0
     if kept.all():
         return rw.again(step, q, k, v)
-    if kept.shape[-2:] == (q.dims[-2], k.dims[-2]) and (kept == np.tri(*kept.shape[-2:], dtype=bool)).all():
+    if kept.shape[-2:] == (q.dims[-2], k.dims[-2]) and (kept == np.tri(*kept.shape[-2:], dtype=np.bool_)).all():
         return rw.again(step, q, k, v, causal=True)
     return None
 

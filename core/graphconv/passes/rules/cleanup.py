@@ -7,11 +7,11 @@ import numpy as np
 
 from graphconv.ir import Step, Value, is_static
 from graphconv.ir.dtypes import is_integer
-from graphconv.ops import KINDS, broadcast
+from graphconv.ops import KINDS, broadcast, evaluate, number
 from graphconv.passes.constants import LARGE, count, derive, is_constant, largest_source, literal_array, scalar
 from graphconv.passes.engine import Replacement, Rewriter, is_random, rewrites
 from graphconv.passes.matching import any_kind, both_orders, filler, is_elementwise
-from graphconv.passes.ranges import keeps_values
+from graphconv.passes.ranges import bounds, keeps_values
 
 _MOST_GROWTH = 16
 """How many times larger than its largest stored source a derived weight may be."""
@@ -73,7 +73,19 @@ def drop_idle_dropout(rw: Rewriter, step: Step, x: Value) -> Replacement:
 def drop_neutral_operand(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacement:
     """`x + 0`, `x * 1` and their like. A weight that happens to be all ones stays."""
     orders = [(first, second)] if step.kind in ("sub", "div", "pow") else both_orders(step)
-    return next((x for x, other in orders if filler(rw, other) == _NEUTRAL[step.kind]), None)
+    output = step.outputs[0]
+    for x, other in orders:
+        if filler(rw, other) == _NEUTRAL[step.kind] and x.dtype == output.dtype:
+            return x if x.shape == output.shape else rw("expand", x, shape=output.dims)
+    return None
+
+
+@rewrites("greater_equal", "less")
+def decide_sign_test(rw: Rewriter, step: Step, x: Value, zero: Value) -> Replacement:
+    """Whether integers that cannot be negative, such as positions, are below 0."""
+    if scalar(zero) != 0 or not is_integer(x.dtype) or bounds(rw, x)[0] < 0:
+        return None
+    return rw("fill", shape=step.outputs[0].dims, value=step.kind == "greater_equal", dtype="bool")
 
 
 @rewrites("concat")
@@ -132,12 +144,12 @@ def drop_double_negation(rw: Rewriter, step: Step, x: Value) -> Replacement:
         rw.absorb(inner)
         return rw("not_equal" if inner.kind == "equal" else "equal", *inner.inputs)
     inner = rw.made_by(x, "not")
-    return inner and inner.reads[0]
+    return inner.reads[0] if inner else None
 
 
 @rewrites(is_elementwise)
 def drop_expand(rw: Rewriter, step: Step, *inputs: Value) -> Replacement:
-    """Broadcasting does what an `expand` before an elementwise step does."""
+    """Broadcasting does what an `expand` before an elementwise step does. With only numbers beside it, it moves on."""
     if len(inputs) < 2 or step.kind in ("prelu", "quantize", "dequantize"):
         return None
     for slot, value in enumerate(inputs):
@@ -145,6 +157,8 @@ def drop_expand(rw: Rewriter, step: Step, *inputs: Value) -> Replacement:
             changed = [*inputs[:slot], expand.reads[0], *inputs[slot + 1 :]]
             if broadcast([each.dims for each in changed]) == step.outputs[0].shape:
                 return rw.again(step, *changed)
+            if all(each is value or each.size == 1 for each in inputs):
+                return rw("expand", rw.again(step, *changed), shape=step.outputs[0].dims)
     return None
 
 
@@ -182,6 +196,22 @@ def gather_as_slice(rw: Rewriter, step: Step, x: Value, indices: Value) -> Repla
         return None
     part = rw.slice(x, axis, int(places[0]), int(places[-1]) + 1, stride)
     return rw.reshape(part, step.outputs[0].dims)
+
+
+@rewrites("gather", "gather_nd", "gather_elements", "index")
+def lookup_as_reshape(rw: Rewriter, step: Step, x: Value, *indices: Value | None) -> Replacement:
+    """Looking up every element, in order, is a reshape."""
+    output = step.outputs[0]
+    if x.is_weight or not is_static(x.shape) or x.size != output.size or count(x) > LARGE:
+        return None
+    if any(each is not None and literal_array(each) is None for each in indices):
+        return None
+    places = np.arange(count(x))
+    try:
+        (picked,) = evaluate(step, [places.reshape([*map(number, x.dims)]), *map(literal_array, indices)])
+    except IndexError:  # Running the net will say so.
+        return None
+    return rw.reshape(x, output.dims) if np.array_equal(picked.ravel(), places) else None
 
 
 @rewrites("slice")

@@ -5,8 +5,8 @@ from typing import Any
 
 from graphconv.ir import Shape, Step, Value, product
 from graphconv.passes.constants import is_constant
-from graphconv.passes.engine import Replacement, Rewriter, inverse, rewrites
-from graphconv.passes.layout import Layout, channel_moves
+from graphconv.passes.engine import Replacement, Rewriter, rewrites
+from graphconv.passes.layout import Layout, channel_moves, inverse
 from graphconv.passes.matching import is_elementwise
 from graphconv.passes.views import emit_moves, fewest_moves, view_step, view_through
 
@@ -99,8 +99,6 @@ def sink_transpose(rw: Rewriter, step: Step, *inputs: Value) -> Replacement:
     if result.rank < rank:  # A reduction has dropped axes.
         left = [axis for axis in perm if axis not in changes["axes"]]
         return rw.transpose(result, [sorted(left).index(axis) for axis in left])
-    if sum(dim != 1 for dim in result.dims[1:]) <= 1:
-        return rw.reshape(result, step.outputs[0].dims)
     return rw.transpose(result, perm)
 
 
