@@ -1,0 +1,1 @@
+"""Judges of `compare` that take their truth from PyTorch and onnxruntime, and nothing from graphconv."""
