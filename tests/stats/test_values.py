@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphconv import GraphconvError, measure
+from graphconv import GraphconvError, measure, trace
 from graphconv.stats.values import describe
-from tests.graphs import apply
+from tests.graphs import apply, dense
 from tests.stats.nets import by_name, finish, mystery, start, stored
 
 
@@ -87,3 +87,28 @@ def test_large_tensors_match_numpy(size, offset):
 )
 def test_unusual_tensors(array, expected):
     assert describe(array) == expected
+
+
+@pytest.mark.needs("torch")
+def test_given_inputs_are_counted_along_the_path_that_they_take():
+    import torch
+
+    class Gated(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.small, self.large = torch.nn.Linear(4, 2), torch.nn.Linear(4, 8)
+
+        def forward(self, x):
+            return self.small(x) if x.sum() > 0 else self.large(x)
+
+    graph = trace(Gated(), torch.ones(1, 4))
+    assert [measure(graph, sign * np.ones((1, 4))).totals.macs for sign in (1, -1)] == [8, 32]
+
+
+def test_a_size_that_data_decides_is_a_lower_bound_until_a_run_counts_it():
+    builder, x = start(5, 4)
+    keep = builder.input("keep", (5,), "bool")
+    graph = finish(builder, dense(builder, apply(builder, "compress", x, keep), ("fc",), 3))
+    assert "--values" in str(measure(graph))
+    report = measure(graph, [np.ones((5, 4)), np.array([1, 0, 1, 0, 0])])
+    assert (report.totals.macs, report.uncounted) == (2 * 4 * 3, [])

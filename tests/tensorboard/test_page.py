@@ -7,6 +7,7 @@ import pytest
 
 import graphconv
 from graphconv.convert import GraphBuilder
+from graphconv.tensorboard.logs import log_graph
 from tests.browser import chromium_page, tensorboard_server
 from tests.graphs import apply, chain
 from tests.support import TWINS
@@ -90,3 +91,16 @@ def test_both_loaders_serve_the_last_graph(page, tmp_path, fast):
                 break
             time.sleep(0.1)
         assert 'name: "later"' in served
+
+
+def test_a_comparison_shows_its_flag_at_once_its_marks_by_device_and_its_verdict_as_text(page, tmp_path):
+    comparison = graphconv.diff(TWINS / "resnet/megengine.mge", TWINS / "resnet/faults/bn_eps.nnp")
+    log_graph(tmp_path, comparison.graphs[0], comparison=comparison)
+    with tensorboard_server(tmp_path) as url:
+        open_graph(page, url)
+        assert "DIFFERS 1" in drawn(page)
+        page.get_by_role("radio", name="Device").click()
+        page.wait_for_timeout(1000)
+        assert [name for name in ("conv1", "layer1", "layer2", "fc") if "url" in fill(page, name)] == ["layer2"]
+        page.goto(f"{url}/#text")
+        page.get_by_text("epsilon is 1e-05 in A").first.wait_for()

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from graphconv.convert import LoadOptions
     from graphconv.ir import Array, Graph
 
+MODEL_HELP = "a model file, file.py:Name, package.module:Name, a Hugging Face folder or hf://ORG/NAME"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "shape": {
         "action": "append",

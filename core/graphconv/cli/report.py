@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphconv.cli import outputs
-from graphconv.cli.loading import add_loading_arguments, load_one
+from graphconv.cli.loading import MODEL_HELP, add_loading_arguments, load_one
 from graphconv.cli.streams import notice
 from graphconv.compat import flags
 from graphconv.errors import GraphconvError
@@ -24,7 +24,7 @@ _OVER_BUDGET, _UNDECIDED = 1, 3
 
 
 def add_arguments(parser: ArgumentParser, framework: str | None) -> None:
-    parser.add_argument("model", metavar="MODEL", nargs="*", help="a model file, file.py:Name or package.module:Name")
+    parser.add_argument("model", metavar="MODEL", nargs="*", help=MODEL_HELP)
     add_loading_arguments(parser)
     measured = parser.add_argument_group("measuring")
     measured.add_argument(

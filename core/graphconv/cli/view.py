@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
-from graphconv.cli.loading import add_loading_arguments, load_one, load_two
+from graphconv.cli.loading import MODEL_HELP, add_loading_arguments, load_one, load_two
 from graphconv.cli.streams import write_result, writing_result
 from graphconv.errors import GraphconvError
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model file, file.py:Name or package.module:Name")
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument(
         "other", metavar="MODEL2", nargs="?", help="a second one, to show beside it with the differences"
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphconv.collector import collector_paused
 from graphconv.ir import Node, Place, Role, Step, Value, known
-from graphconv.ops import KINDS
+from graphconv.ops import Trait, has_trait, steps_cost
 from graphconv.stats.figures import FREE, Row
 from graphconv.stats.render.spreadsheet import csv_text
 from graphconv.stats.report import Report
@@ -14,15 +14,13 @@ from graphconv.stats.report import Report
 _COLUMNS = ("name", "layer_info", "input", "out", "dot", "add", "compare", "ops", "weight_size", "activation_size")
 _CONVS = ("conv", "conv_transpose")
 _POOLS = {"max_pool": "max", "avg_pool": "avg", "sum_pool": "sum"}
-_NORMS = ("batch_norm", "layer_norm", "rms_norm", "group_norm", "lrn", "softmax", "log_softmax")
 # Per output element: multiplications, additions, comparisons.
 _PER_ELEMENT = {
     **dict.fromkeys(("mul", "div", "reciprocal", "dropout"), (1, 0, 0)),
     **dict.fromkeys(("add", "sub", "neg"), (0, 1, 0)),
     **dict.fromkeys(("relu", "clip", "max", "min", "threshold", "abs", "where"), (0, 0, 1)),
-    **dict.fromkeys(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"), (0, 0, 1)),
     **dict.fromkeys(("prelu", "leaky_relu"), (1, 0, 1)),
-    **dict.fromkeys(_NORMS, (1, 1, 0)),
+    **dict.fromkeys(("softmax", "log_softmax"), (1, 1, 0)),
 }
 
 
@@ -65,10 +63,9 @@ def _shapes(values: Sequence[Value]) -> str:
 
 def _arithmetic(step: Step) -> tuple[int, int, int, int]:
     """Multiplications, additions, comparisons, and all operations."""
-    rule = KINDS[step.kind].cost
-    if rule is None or not step.outputs or step.outputs[0].role is Role.CONSTANT:
+    macs, other = (known(amount) or 0 for amount in steps_cost([step]))
+    if not macs and not other:
         return 0, 0, 0, 0
-    macs, other = (known(amount) or 0 for amount in rule(step.outputs[0], *step.inputs, **step.attrs))
     size = known(step.outputs[0].size) or 0
     mode = _POOLS.get(step.kind) or (step.attrs["mode"] if step.kind in ("adaptive_pool", "reduce") else None)
     if macs:
@@ -79,6 +76,10 @@ def _arithmetic(step: Step) -> tuple[int, int, int, int]:
         dot, add, compare = (0 if mode == "sum" else size), other, 0
     elif step.kind in _PER_ELEMENT:
         dot, add, compare = (size * each for each in _PER_ELEMENT[step.kind])
+    elif has_trait(step, Trait.COMPARISON):
+        dot, add, compare = 0, 0, size
+    elif has_trait(step, Trait.NORMALISATION):
+        dot, add, compare = size, size, 0
     else:  # powers, exponentials and the like are operations of none of the three sorts
         return 0, 0, 0, other
     return dot, add, compare, dot + add + compare

@@ -9,7 +9,7 @@ import numpy as np
 from graphconv.ir import Node, Place, Role, Value, known
 from graphconv.ir.dtypes import bits, numpy_dtype
 from graphconv.ir.names import printable
-from graphconv.ops import KINDS
+from graphconv.ops import Trait, has_trait
 from graphconv.stats import Report, Row
 from graphconv.stats.values import ValueStats, describe
 
@@ -100,7 +100,7 @@ def text(report: Report, params: Table, flops: Table, acts: Table) -> str:
 
 def _operations(row: Row) -> int:
     """One per multiply-accumulate, and one per result of an elementwise operator or a fused bias."""
-    is_elementwise = row.figures.flops and all(KINDS[step.kind].elementwise for step in row.node.steps)
+    is_elementwise = row.figures.flops and all(has_trait(step, Trait.ELEMENTWISE) for step in row.node.steps)
     return row.figures.macs + (row.figures.activations if is_elementwise or row.op == "ConvBiasForward" else 0)
 
 
@@ -109,7 +109,9 @@ def _name(node: Node | None) -> str:
 
 
 def _weight_stats(report: Report, value: Value) -> ValueStats | None:
-    return report.values.stats.get(value) if report.values else describe(value.array()) if value.data else None
+    if report.values:
+        return report.values.stats.get(value)
+    return describe(value.array()) if value.data else None
 
 
 def _tensor(value: Value, stats: ValueStats | None) -> Cells:
@@ -123,7 +125,9 @@ def _sized(rows: Sequence[Cells], sizes: Sequence[int], bar_length: int, counted
 
 
 def _shares(amounts: Sequence[int], bar_length: int, column: str, bar_column: str) -> list[Cells]:
-    unit, total, largest = "B" if column == "size" else "OPs", sum(amounts) or 1, max(amounts, default=0) or 1
+    unit = "B" if column == "size" else "OPs"
+    total = sum(amounts) or 1
+    largest = max(amounts, default=0) or 1
     return [
         {
             column: _amount(amount, unit),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 from graphconv.ir import Graph, Node, Step, Value, is_static
 from graphconv.ir.limits import MAX_ELEMENTS
-from graphconv.ops import KINDS
+from graphconv.ops import Trait, has_trait
 from graphconv.ops.windows import span
 
 _Ratio: TypeAlias = int | Fraction
@@ -59,7 +59,10 @@ def _conv(step: Step, dim: int, *_: int) -> _Window | None:
 
 def _conv_transpose(step: Step, dim: int, *_: int) -> _Window | None:
     window = _conv(step, dim)
-    return window and ((window[0] - 1) // window[1] + 1, Fraction(1, window[1]))
+    if window is None:
+        return None
+    reach, stride = window
+    return (reach - 1) // stride + 1, Fraction(1, stride)
 
 
 def _pool(step: Step, dim: int, *_: int) -> _Window | None:
@@ -85,6 +88,7 @@ def _untouched(*_: Any) -> _Window:
     return _UNTOUCHED
 
 
+_CONVOLUTIONS = ("conv", "conv_transpose")
 _SLIDING: dict[str, _Rule] = {
     "conv": _conv,
     "conv_transpose": _conv_transpose,
@@ -99,8 +103,6 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(("linear", "matmul"), _across(lambda step: len(_sizes(step.inputs[0])) - 1)),
     **dict.fromkeys(("gather", "concat"), _across(lambda step: step.attrs["axis"])),
     **dict.fromkeys(("transpose", "expand", "pad", "tile"), _untouched),
-    # By convention, the statistics of a normalisation do not widen the field.
-    **dict.fromkeys(("batch_norm", "layer_norm", "rms_norm", "group_norm", "lrn"), _untouched),
     **dict.fromkeys(("softmax", "log_softmax"), _untouched),
 }
 
@@ -117,7 +119,8 @@ def receptive_fields(graph: Graph) -> dict[Node, Field]:
             if any(value in known for value in step.inputs) and step.kind != "shape":
                 known.update(dict.fromkeys(step.outputs, _through(step, known) if node.repeats == 1 else {}))
         outputs = [known.setdefault(value, {}) for value in node.outputs]
-        if axes := [axis for first in outputs[:1] for _, axis in sorted(first.items()) if axis.spatial]:
+        first_output = outputs[0] if outputs else {}
+        if axes := [axis for _, axis in sorted(first_output.items()) if axis.spatial]:
             strides = (int(axis.stride) if axis.stride.denominator == 1 else float(axis.stride) for axis in axes)
             fields[node] = Field(tuple(math.ceil(axis.size) for axis in axes), tuple(strides))
     return fields
@@ -129,7 +132,7 @@ def widest(fields: dict[Node, Field]) -> Node | None:
         node
         for node in fields
         for step in node.steps
-        if step.kind in ("conv", "conv_transpose") and math.prod(_sizes(step.inputs[0])[2:]) != 1
+        if step.kind in _CONVOLUTIONS and math.prod(_sizes(step.inputs[0])[2:]) != 1
     )
     return max(convolutions, key=lambda node: math.prod(fields[node].size), default=None)
 
@@ -164,19 +167,23 @@ def _through(step: Step, known: dict[Value, _Axes]) -> _Axes:
         return {}
     if step.kind == "reshape":
         return _reshaped(known[operands[0]], _sizes(step.outputs[0]))
-    if KINDS[step.kind].elementwise or step.kind == "concat":
+    if has_trait(step, Trait.ELEMENTWISE) or step.kind == "concat":
         return _merged(step, {value: _moved(step, value, known[value]) for value in operands})
-    if step.kind not in _RULES or operands != [step.inputs[0]]:
+    # By convention, the statistics of a normalisation do not widen the field.
+    has_rule = step.kind in _RULES or has_trait(step, Trait.NORMALISATION)
+    if not has_rule or operands != [step.inputs[0]]:
         return {}
     return _moved(step, operands[0], known[operands[0]])
 
 
 def _reshaped(axes: _Axes, y: tuple[int, ...]) -> _Axes:
     """An axis that alone leads a longer dimension has had finer positions folded in, as by depth to space."""
+    if len(y) <= 2:
+        return axes
     pitches = _pitches(y)
     dims = {key: _dim_of(axis, pitches) for key, axis in axes.items() if axis.length > 1}
     result = dict(axes)
-    for key, dim in dims.items() if len(y) > 2 else ():
+    for key, dim in dims.items():
         axis = axes[key]
         leads = axis.pitch * axis.length == pitches[dim] * y[dim] and y[dim] > axis.length
         if axis.spatial and leads and list(dims.values()).count(dim) == 1:
@@ -187,7 +194,7 @@ def _reshaped(axes: _Axes, y: tuple[int, ...]) -> _Axes:
 def _moved(step: Step, value: Value, axes: _Axes) -> _Axes:
     """The axes of one input, as they lie in the step's output."""
     x, y = _sizes(value), _sizes(step.outputs[0])
-    if x == y and KINDS[step.kind].elementwise:
+    if x == y and has_trait(step, Trait.ELEMENTWISE):
         return axes
     if step.kind == "gather" and len(x) != len(y):
         return {}
@@ -253,7 +260,11 @@ def _merged(step: Step, operands: dict[Value, _Axes]) -> _Axes:
             for value, axes in operands.items()
             if longest.length == 1 or (value.rank >= -dim and _sizes(value)[dim] > 1)
         ]
-        aligned = [path for path in paths if path and (path.length == longest.length == 1 or path[:2] == longest[:2])]
+        aligned = [path for path in paths if path and _lie_alike(path, longest)]
         if aligned and len(aligned) == len(paths):
             merged[key] = max(aligned, key=lambda axis: (axis.size, axis.spatial))
     return merged
+
+
+def _lie_alike(a: _Axis, b: _Axis) -> bool:
+    return a.length == b.length and (a.length == 1 or a.pitch == b.pitch)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphconv.display.progress import progress
-from graphconv.ir import Array, Graph, Node, Place, Role, Symbol, Value, is_static
+from graphconv.ir import Array, Graph, Node, Place, Role, Value
 from graphconv.loading import as_run, execute, prepare
 from graphconv.stats.counting import used_values
 
@@ -44,21 +44,14 @@ class Values:
 
 def run_graph(graph: Graph, inputs: Any) -> tuple[Graph, list[Array]]:
     """One array per input, and the graph with the sizes, branches and trip counts that those arrays lead to."""
-    may_take_another_path = inputs is not None and bool(graph.source.branches)
     graph, arrays = prepare(graph, inputs)
-    if may_take_another_path or any(map(_depends_on_data, graph.nodes)):
-        with progress("Running the net"):
+    with progress("Running the net"):
+        if inputs is not None and graph.source.branches and graph.source.trace_again:
+            counted = graph.source.trace_again(arrays)  # these inputs may take another path than the traced ones
+        else:
             counted = as_run(graph, arrays)
-        counted.title = graph.title
-        return counted, arrays
-    return graph, arrays
-
-
-def _depends_on_data(node: Node) -> bool:
-    """Whether only a run can tell how often the node runs, or how large its outputs are."""
-    if node.repeats == 0:
-        return False
-    return isinstance(node.repeats, Symbol) or not all(is_static(value.shape) for value in node.outputs)
+    counted.title = graph.title
+    return counted, arrays
 
 
 def observe(graph: Graph, arrays: Sequence[Array], origin: str) -> Values:

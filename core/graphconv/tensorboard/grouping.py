@@ -27,8 +27,9 @@ def drawn_as_constant(graph: Graph) -> set[Node]:
 
 def drawn_names(graph: Graph, dots: set[Node]) -> dict[Node, str]:
     """Each node's name in the picture. `dots` take no room there."""
-    children: defaultdict[Scope, dict[str, bool]] = defaultdict(dict)  # in data-flow order: whether it takes room
-    ends = {node.label for node in (*graph.inputs, *graph.outputs)}
+    # For each scope, its children in data-flow order, and whether each takes room.
+    children: defaultdict[Scope, dict[str, bool]] = defaultdict(dict)
+    ports = {node.label for node in (*graph.inputs, *graph.outputs)}
     for node in graph.nodes:
         scope, child, visible = node.scope, node.label, node not in dots
         while children[scope].get(child) not in (True, visible):
@@ -37,21 +38,26 @@ def drawn_names(graph: Graph, dots: set[Node]) -> dict[Node, str]:
                 break
             scope, child = scope[:-1], scope[-1]
     groups = {
-        scope: _split(members, set() if scope else ends)
+        scope: _split(members, set() if scope else ports)
         for scope, members in children.items()
         if sum(members.values()) > _MOST_CHILDREN
     }
     if not groups:
         return {node: node.name for node in graph.nodes}
     prefixes: dict[Scope, str] = {(): ""}
-    for scope in sorted(children, key=len)[1:]:
-        prefixes[scope] = f"{prefixes[scope[:-1]]}{groups.get(scope[:-1], {}).get(scope[-1], '')}{scope[-1]}/"
-    return {n: f"{prefixes[n.scope]}{groups.get(n.scope, {}).get(n.label, '')}{n.label}" for n in graph.nodes}
+
+    def drawn_name(scope: Scope, label: str) -> str:
+        group = groups[scope].get(label, "") if scope in groups else ""
+        return prefixes[scope] + group + label
+
+    for scope in sorted(filter(None, children), key=len):
+        prefixes[scope] = drawn_name(scope[:-1], scope[-1]) + "/"
+    return {node: drawn_name(node.scope, node.label) for node in graph.nodes}
 
 
-def _split(members: dict[str, bool], ends: set[str]) -> dict[str, str]:
+def _split(members: dict[str, bool], ports: set[str]) -> dict[str, str]:
     """The path of groups, such as `1-2500/51-100/`, for each member. Inputs and outputs stay out while few."""
-    movable = {name: visible for name, visible in members.items() if name not in ends or len(ends) > _GROUP_SIZE}
+    movable = {name: visible for name, visible in members.items() if name not in ports or len(ports) > _GROUP_SIZE}
     count = sum(movable.values())
     sizes = [_GROUP_SIZE]
     while count > sizes[0] * _GROUP_SIZE:
@@ -68,5 +74,6 @@ def _split(members: dict[str, bool], ends: set[str]) -> dict[str, str]:
     result, seen = {}, 0
     for name, visible in movable.items():
         result[name] = paths[min(seen, count - 1) // _GROUP_SIZE]
-        seen += visible
+        if visible:
+            seen += 1
     return result

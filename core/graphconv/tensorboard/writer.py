@@ -12,6 +12,7 @@ from graphconv import loading
 from graphconv.errors import GraphconvError
 from graphconv.files import local_path
 from graphconv.ir import Graph
+from graphconv.stats import Report, measure
 from graphconv.tensorboard.events import EventFile
 from graphconv.tensorboard.logs import clock_step, graph_events, replace_graph
 
@@ -83,13 +84,13 @@ class TBGraphWriter(SummaryWriter):  # type: ignore[misc]
         """Draw a MegEngine dump or traced module. `options` are those of `graphconv.load`."""
         return self.from_graph(loading.load(path, **options))
 
-    def from_graph(self, graph: Graph) -> Graph:
-        """Draw a Graph, or anything that `graphconv.load` reads."""
-        graph = loading.load(graph)
+    def from_graph(self, graph: Graph | Report) -> Graph:
+        """Draw a Graph, the net of a Report with all its figures, or anything that `graphconv.load` reads."""
+        report = graph if isinstance(graph, Report) else measure(loading.load(graph))
         self._get_file_writer()
         if self._events:
-            replace_graph(self._events, graph_events(graph))
-        return graph
+            replace_graph(self._events, graph_events(report.graph, report))
+        return report.graph
 
     def _get_file_writer(self) -> Any:
         if not self._write_to_disk:

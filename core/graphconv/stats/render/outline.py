@@ -45,6 +45,7 @@ class Outline:
     def __init__(self, root: Entry, sort: str | None = None) -> None:
         self._root = root
         self._sort = sort
+        self._shares: dict[Figures, float] = {}
 
     def to_depth(self, depth: int) -> list[Item]:
         return list(self._items(self._root, depth, None, lambda entry: entry.children))
@@ -73,7 +74,9 @@ class Outline:
         return entry.children if entry is self._root or self._share(entry) or entry.figures.unknown else []
 
     def _share(self, entry: Entry) -> float:
-        return entry.figures.importance(self._root.figures, self._sort)
+        if entry.figures not in self._shares:
+            self._shares[entry.figures] = entry.figures.importance(self._root.figures, self._sort)
+        return self._shares[entry.figures]
 
     def _worth_showing(self, entry: Entry, room: int, dominant: bool) -> list[Entry]:
         children = entry.children
