@@ -47,6 +47,11 @@ def integer_product(e):
     return e("mul", e.cast(product, "float32"), e("mul", scale, e.w(4, positive=True)))
 
 
+def rotated(e, x):
+    return e("add", x, e("concat", *reversed(e.split(x, 2, (2, 2))), axis=2))
+
+
+MORE_CHANNELS = ((0, 0), (0, 1), (0, 0), (0, 0))
 CASES = [
     Case("matmul_as_linear", lambda e: e("matmul", e.x(BATCH, 2, 3), e.w(3, 3)), "linear"),
     Case("matmul_as_linear", lambda e: e("matmul", e.x(2, 2, 3), e.w(2, 3, 3)), None),
@@ -61,6 +66,9 @@ CASES = [
     Case("unpack_projection", lambda e: packed(e, (3, 2, 2), (2, 0, 3, 1, 4), 0), "linear reshape transpose"),
     Case("unpack_projection", lambda e: packed(e, (2, 3, 2), (0, 1, 2, 3, 4), 3), "linear reshape"),
     Case("unpack_projection", lambda e: e.slice(dense(e), 1, 0, 1), None),
+    Case("unpack_projection", lambda e: rotated(e, dense(e)), None),
+    Case("drop_zero_channels", lambda e: e("conv", padded(e, pads=MORE_CHANNELS), e.w(2, 4, 3, 3)), "conv"),
+    Case("drop_zero_channels", lambda e: e("conv", padded(e, 1.0, pads=MORE_CHANNELS), e.w(2, 4, 3, 3)), None),
     Case("fold_batch_norm", lambda e: normalised(e, conv(e)), "conv"),
     Case("fold_batch_norm", lambda e: normalised(e, e("linear", e.x(2, 3), e.w(4, 3), e.w(4))), "linear"),
     Case(

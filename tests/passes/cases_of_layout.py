@@ -12,6 +12,10 @@ def last(e, channels=3):
     return e.transpose(e.x(BATCH, channels, 4, 5), LAST)
 
 
+def blocked(e):
+    return e.transpose(e.unflatten(e.x(BATCH, 8, 3, 3), 1, (2, 4)), (0, 1, 3, 4, 2))
+
+
 def branches(e, condition):
     x = e.x(3)
     regions = []
@@ -114,6 +118,13 @@ CASES = [
     Case(
         "sink_row_merge", lambda e: e("tanh", e("linear", rows(e, e.x(BATCH, 2, 3)), e.w(4, 3))), "linear tanh reshape"
     ),
+    Case(
+        "sink_channel_blocks",
+        lambda e: e("add", blocked(e), e.w(1, 2, 1, 1, 4)),
+        "reshape reshape add reshape transpose",
+    ),
+    Case("sink_channel_blocks", lambda e: e.mean(blocked(e), 2, 3), "reshape reshape reduce reshape transpose"),
+    Case("sink_channel_blocks", lambda e: e("add", blocked(e), e.w(4)), None),
     Case("sink_row_merge", lambda e: e("add", rows(e, e.x(2, 2, 3)), e.w(4, 3)), None),
     Case("drop_reshapes_around", batched_product, "reshape reshape reshape reshape matmul"),
     Case(

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from graphconv.errors import UnknownError
-from graphconv.ir import Array, Attributes, Node, Program, Role, Step, Value
+from graphconv.ir import Array, Attributes, Index, Node, Program, Role, Step, Value
 from graphconv.ops import KINDS, Emitter, Trait, literal
 from graphconv.ops.emitter import Operand
 from graphconv.passes.pruning import pruned
@@ -93,9 +93,11 @@ class Rewriter(Emitter):
         self._made_once: dict[tuple[Any, ...], Sequence[Value]] = {}
         self._places: dict[Value, int] = {}
         self._equal_steps: dict[tuple[Any, ...], int] = {}
-        self._readers: Counter[Value] = Counter()
+        self._reader_counts: Counter[Value] = Counter()
         self._counted: set[Value] = set()
         self._roots: list[Step] = []
+        self._program = Program((), [], ())
+        self._index: Index | None = None
 
     # What a pass may ask.
 
@@ -115,7 +117,13 @@ class Rewriter(Emitter):
 
     def is_private(self, value: Value) -> bool:
         """Whether one step alone reads `value`, so that fusing the two saves work. No value depends on the answer."""
-        return self._readers[value] <= 1
+        return self._reader_counts[value] <= 1
+
+    def readers(self, value: Value) -> Sequence[Step]:
+        """The steps that read `value` in the program as this walk found it. There are none for a new value."""
+        if self._index is None:
+            self._index = Index(self._program)
+        return self._index.users(value)
 
     def already_has(self, kind: str, *inputs: Value, **attrs: Any) -> bool:
         return _key(Step(kind, inputs, (), Attributes(attrs))) in self._equal_steps
@@ -164,9 +172,10 @@ class Rewriter(Emitter):
     # The walk.
 
     def run(self, program: Program) -> Program:
-        self._readers.update([value for step in program.steps for value in step.reads])
-        self._readers.update(program.outputs)
-        self._counted.update(self._readers)
+        self._program = program
+        self._reader_counts.update([value for step in program.steps for value in step.reads])
+        self._reader_counts.update(program.outputs)
+        self._counted.update(self._reader_counts)
         outputs = self.inline(program)
         return pruned(Program(program.inputs, self.steps, tuple(outputs)))
 
@@ -231,7 +240,7 @@ class Rewriter(Emitter):
         for value in step.outputs:
             self._places[value] = place
         if self._roots:
-            self._readers.update(value for value in step.reads if value not in self._counted)
+            self._reader_counts.update(value for value in step.reads if value not in self._counted)
         return step.outputs
 
     def _can_stand_for(self, place: int, step: Step) -> bool:
@@ -256,7 +265,7 @@ class Rewriter(Emitter):
             return
         self._replaced[old] = new
         frees_a_reader = place < first_new and (new in step.inputs or all(map(self.is_private, step.reads)))
-        self._readers[new] += self._readers[old] - frees_a_reader
+        self._reader_counts[new] += self._reader_counts[old] - frees_a_reader
         if new.producer is None and place >= 0:
             self._result.seen_as.setdefault(new, (old, None))
 

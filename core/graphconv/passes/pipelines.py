@@ -78,12 +78,14 @@ _CANONICAL = (
         *_CLEAN,
         cleanup.drop_idle_dropout,
         rearranging.sink_transpose,
+        rearranging.sink_channel_blocks,
         *_RECOGNISE,
         spelling.einsum_as_matmul,
         spelling.vector_as_matrix,
         layers.left_matmul_as_linear,
         *_LAYERS,
         layers.unpack_projection,
+        layers.drop_zero_channels,
     ),
     (
         *_CLEAN,
@@ -111,7 +113,7 @@ _CANONICAL = (
 )
 
 _READABLE = (
-    (*_CLEAN, arithmetic.name_relu, rearranging.sink_transpose),
+    (*_CLEAN, arithmetic.name_relu, rearranging.sink_transpose, rearranging.sink_channel_blocks),
     (*_CLEAN, arithmetic.name_relu, *_RECOGNISE, *_LAYERS),
     (
         *_CLEAN,

@@ -100,6 +100,8 @@ def unpack_projection(rw: Rewriter, step: Step, x: Value) -> Replacement:
     layer = rw.made_by(view.source, "linear", "conv")
     if layer is None or layer.attrs.get("groups", 1) != 1 or not all(map(is_constant, layer.reads[1:])):
         return None
+    if any(reader.kind != "slice" for reader in rw.readers(x)):
+        return None  # The whole is needed too, as by a rotary embedding.
     axis, source = channel_axis(layer), view.stand_ins.numbers(view.source.dims)
     groups = factorise(view.layout, source, view.stand_ins.numbers(x.dims))
     sliced = step.attrs["axis"]
@@ -132,6 +134,19 @@ def _rows(rw: Rewriter, weight: Value, rows: list[int]) -> Value:
     if rows == list(range(rows[0], rows[-1] + 1)):
         return rw.slice(weight, 0, rows[0], rows[-1] + 1)
     return rw("gather", weight, literal(rows, "int64"), axis=0)
+
+
+@rewrites("conv")
+def drop_zero_channels(rw: Rewriter, step: Step, x: Value, weight: Value, *bias: Value | None) -> Replacement:
+    """Channels of zeros, which runtimes append to fill a block, add nothing to a convolution."""
+    pad = rw.made_by(x, "pad")
+    if pad is None or step.attrs["groups"] != 1 or (pad.attrs["mode"], pad.attrs["value"]) != ("constant", 0):
+        return None
+    batch, (before, after), *spatial = pad.attrs["pads"]
+    if before != 0 or not isinstance(after, int) or after < 0 or any(pair != (0, 0) for pair in (batch, *spatial)):
+        return None
+    (source,) = pad.reads
+    return rw.again(step, source, rw.slice(weight, 1, 0, source.dims[1]), *bias)
 
 
 @rewrites("recurrent")

@@ -102,6 +102,49 @@ def sink_transpose(rw: Rewriter, step: Step, *inputs: Value) -> Replacement:
     return rw.transpose(result, perm)
 
 
+_INTO_BLOCKS = (0, 1, 3, 4, 2)
+"""The transposition in NCHW4 and its like, whose tensors are [batch, channels / block, height, width, block]."""
+
+
+def _blocking(rw: Rewriter, value: Value) -> Step | None:
+    """The transpose that makes `value`, if `value` is an image whose channels were cut into blocks."""
+    move = rw.made_by(value, "transpose")
+    split = rw.made_by(move.reads[0], "reshape") if move and move.attrs["perm"] == _INTO_BLOCKS else None
+    return move if split and split.reads[0].shape == _unblocked_shape(value.dims) else None
+
+
+def _unblocked_shape(shape: Shape) -> Shape:
+    batch, blocks, height, width, block = shape
+    return batch, blocks * block, height, width
+
+
+@rewrites(is_elementwise, "reduce")
+def sink_channel_blocks(rw: Rewriter, step: Step, *inputs: Value) -> Replacement:
+    """A step on images in a blocked layout works on the plain images, and the blocking comes after it."""
+    move = next(filter(None, (_blocking(rw, value) for value in inputs)), None)
+    output = step.outputs[0]
+    if move is None or output.rank != 5 or not {*step.attrs.get("axes", ())} <= {2, 3}:
+        return None
+    blocks, block = output.dims[1], output.dims[4]
+    for value in inputs:
+        has_all_channels = value.rank == 5 and (value.dims[1], value.dims[4]) == (blocks, block)
+        if value.size != 1 and not (has_all_channels and (value.dims[2:4] == (1, 1) or _blocking(rw, value))):
+            return None
+
+    def unblocked(value: Value) -> Value:
+        if value.size == 1:
+            return rw.reshape(value, ())
+        blocking = _blocking(rw, value)
+        return rw.reshape(blocking.reads[0] if blocking else value, _unblocked_shape(value.dims))
+
+    own_nodes, rw.nodes = rw.nodes, move.nodes
+    sources = [*map(unblocked, inputs)]
+    rw.nodes = own_nodes
+    result = rw.again(step, *sources)
+    rw.nodes = move.nodes
+    return rw.transpose(rw.unflatten(result, 1, (blocks, block)), _INTO_BLOCKS)
+
+
 def _merged_rows(rw: Rewriter, value: Value) -> Step | None:
     """The reshape that makes `value`, if it makes a matrix of a tensor by merging all axes but the last."""
     step = rw.made_by(value, "reshape")
