@@ -38,9 +38,9 @@ class Writer(Emitter):
         return self("reduce", x, mode=mode, axes=axes, keepdims=True)
 
 
-def written(write):
+def written(write, emit=None):
     """The program of `write(emitter)`, which gives its output or a tuple of them."""
-    emit = Writer()
+    emit = emit or Writer()
     outputs = write(emit)
     program = Program(tuple(emit.inputs), emit.steps, outputs if isinstance(outputs, tuple) else (outputs,))
     verify(program)

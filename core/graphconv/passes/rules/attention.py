@@ -101,6 +101,9 @@ def drop_idle_nan_guard(rw: Rewriter, step: Step, condition: Value, zero: Value,
 
 
 def _may_blank(rw: Rewriter, masks: list[Value]) -> bool:
+    """Whether the sum of `masks` may make a row of the softmax NaN."""
+    if any(bounds(rw, mask)[1] == math.inf for mask in masks):
+        return True
     if len(masks) == 1:
         return _may_blank_a_row(rw, masks[0])
     return any(bounds(rw, mask)[0] == -math.inf for mask in masks)
