@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphconv.convert import Array, Converter, Graph, GraphconvError, LoadOptions, import_extra
+from graphconv.convert import Array, Converter, Graph, GraphconvError, LoadOptions, import_extra, note_hidden_work
 from graphconv_nnabla.read.formats import format_of
 
 
@@ -41,7 +41,9 @@ class NnablaConverter(Converter):
         from graphconv_nnabla.build.graph import build
         from graphconv_nnabla.read.live import traced_network
 
-        return build(traced_network(module, args, kwargs), LoadOptions())
+        graph = build(traced_network(module, args, kwargs), LoadOptions())
+        note_hidden_work(graph)
+        return graph
 
     def from_variables(self, leaves: Sequence[Any], names: Sequence[str], model: Any) -> Graph:
         import_extra("nnabla", "nnabla", "drawing a variable")

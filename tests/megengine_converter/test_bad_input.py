@@ -12,6 +12,7 @@ import pytest
 
 import graphconv
 from graphconv import GraphconvError
+from graphconv.convert.readers.flatbuffers import Table
 from graphconv_megengine.read import dump as decoding
 from tests.megengine_converter.writing import dump
 from tests.support import TWINS, graphconv_command
@@ -140,3 +141,17 @@ def test_a_file_that_shrinks_after_loading(tmp_path):
     path.write_bytes(b"")
     with pytest.raises(GraphconvError, match="has changed since it was read"):
         graphconv.run(graph)
+
+
+def test_a_setting_of_a_later_release_is_not_ignored(monkeypatch):
+    monkeypatch.setattr(Table, "slots", lambda table: [30])
+    graph = graphconv.load(TWINS / "lenet/megengine.mge")
+    convolution = next(node for node in graph.nodes if node.op == "Convolution")
+    assert (convolution.exactness.value, "field_30" in convolution.inexact) == ("cost only", True)
+
+
+def test_an_intact_pickle_of_another_layout_is_not_called_damaged(load):
+    content = (TWINS / "lenet/megengine.tm").read_bytes().replace(b"argdef_graph_map", b"argdef_graph_new")
+    with pytest.raises(GraphconvError, match=r"not laid out as MegEngine 1\.13 saves one") as raised:
+        load(content)
+    assert "damaged" not in str(raised.value)

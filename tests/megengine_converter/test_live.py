@@ -9,8 +9,11 @@ import pytest
 
 import graphconv
 from graphconv import GraphconvError
+from graphconv.ir import flatten
+from graphconv.loading import with_open_dims
+from graphconv.ops import run_program
 from graphconv_megengine.converter import MegEngineConverter
-from tests.megengine_converter.native import F, M, Net, assert_agrees, mge, randomized, results, trace_module
+from tests.megengine_converter.native import F, M, Net, assert_agrees, mge, randomized, results, save, trace_module
 from tests.support import TWIN_NAMES, TWINS, expected, require, twin_io
 
 G = require("megengine.core.tensor.megbrain_graph")
@@ -176,3 +179,31 @@ def test_megengine_loads_the_state_dict_that_we_write(tmp_path):
     target.load_state_dict(mge.load(str(tmp_path / "weights.pkl")))
     target.eval()
     np.testing.assert_equal(results(target, [ROWS]), results(source, [ROWS]))
+
+
+def test_a_detour_through_numpy_is_noted():
+    net = Net(lambda net, x: net.b(mge.Tensor(np.tanh(net.a(x).numpy()))), a=M.Linear(5, 5), b=M.Linear(5, 2))
+    assert "totals are lower bounds" in graphconv.trace(net, ROWS).notes[-1]
+    masked = Net(lambda net, x: net.a(x) * mge.Tensor(ROWS), a=M.Linear(5, 5))
+    assert graphconv.trace(masked, ROWS).notes == []
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: M.LSTM(5, 4, num_layers=2, dropout=0.5), "drops values at random"),
+        (lambda: Net(lambda net, x: F.topk(x[0], 2, no_sort=True)), "unsorted top-k"),
+    ],
+)
+def test_a_rule_that_is_knowingly_inexact_says_so(make, reason):
+    (node,) = [node for node in graphconv.trace(make(), ROWS[None]).nodes if node.inexact]
+    assert node.exactness.value == "approximate"
+    assert reason in node.inexact
+
+
+def test_a_transposed_convolution_with_output_padding_takes_any_batch(tmp_path):
+    random = np.random.default_rng(0)
+    net = randomized(M.Sequential(M.ConvTranspose2d(2, 3, 3, 2, output_padding=1)), random)
+    x = random.standard_normal((5, 2, 4, 4), np.float32)
+    opened = with_open_dims(graphconv.load(save(net, [x[:2]], tmp_path, "v2")))
+    np.testing.assert_allclose(run_program(flatten(opened), [x])[0], results(net, [x])[0], atol=1e-5)

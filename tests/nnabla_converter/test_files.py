@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import graphconv
+from graphconv.convert import LoadOptions
+from graphconv.loading import load_with
 from tests.nnabla_converter.nets import (
     EXTRAS,
     function,
@@ -311,3 +313,21 @@ def test_cost_by_formula(tmp_path, type, args, inputs, output, macs, flops):
     graph = load_text(tmp_path, network(*declared, function(type, " ".join(names), "y", args)))
     totals = graphconv.measure(graph).totals
     assert (totals.macs, totals.flops, shapes(graph.outputs)) == (macs, flops, [list(output)])
+
+
+@pytest.mark.parametrize(("type", "transform"), [("FFT", np.fft.fft2), ("IFFT", np.fft.ifft2)])
+@pytest.mark.parametrize("norm", ["backward", "ortho"])
+def test_fourier_transforms_are_numpys(type, transform, norm, tmp_path):
+    """nnabla runs these on a GPU alone."""
+    arguments = f"signal_ndim: 2 normalized: {norm == 'ortho'}"
+    graph = load_text(tmp_path, network(variable("x", 3, 4, 6, 2), function(type, "x", "y", arguments)))
+    x = np.random.default_rng(0).standard_normal((3, 4, 6, 2), np.float32)
+    wanted = transform(x[..., 0] + 1j * x[..., 1], norm=norm)
+    np.testing.assert_allclose(results(graph, x)[0], np.stack([wanted.real, wanted.imag], -1), atol=1e-5)
+
+
+@pytest.mark.parametrize("file", ["nnabla.nnp", "megengine.mge", "megengine.tm"])
+@pytest.mark.parametrize("option", ["train", "class_args"])
+def test_an_option_for_classes_is_refused(file, option):
+    with pytest.raises(graphconv.GraphconvError, match=f"leave --{option} out"):
+        load_with(TWINS / "lenet" / file, LoadOptions(**{option: "1"}))

@@ -277,3 +277,12 @@ def test_nnabla_loads_the_weights_that_we_write(suffix, tmp_path):
     )
     for name, array in arrays.items():
         np.testing.assert_array_equal(loaded[name].d.astype("f4"), array.astype("f4"), strict=True)
+
+
+def test_a_detour_through_numpy_is_noted():
+    class Detour(nn.Module):
+        def call(self, x):
+            return F.relu(nn.Variable.from_numpy_array(np.tanh(x.d)))
+
+    assert "totals are lower bounds" in graphconv.trace(Detour(), image()).notes[-1]
+    assert graphconv.trace(Block(), image()).notes == []

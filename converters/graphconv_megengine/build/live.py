@@ -17,7 +17,7 @@ from megengine.utils.max_recursion_limit import max_recursion_limit
 from megengine.utils.naming import AutoNaming
 from megengine.utils.network import Network
 
-from graphconv.convert import Graph, GraphconvError, InputSpec, LoadOptions
+from graphconv.convert import Graph, GraphconvError, InputSpec, LoadOptions, note_hidden_work
 from graphconv_megengine.build import dump as dumps
 from graphconv_megengine.build import traced as traces
 from graphconv_megengine.read.dump import decode
@@ -86,6 +86,7 @@ def trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
         graph = read(LoadOptions(tuple(specs)))
         graph.mode, graph.title = "train" if module.training else "eval", type(module).__name__
         _record_classes(graph, module)
+        note_hidden_work(graph)
         graph.source.read_again = lambda types: for_inputs([InputSpec(None, each.shape or ()) for each in types])
         return graph
 

@@ -59,7 +59,7 @@ def _transposed(
     if like is not None:
         wanted = shape_from(like) if like.rank == 1 else to_plain(emit, like, format).dims
         sizes = zip(wanted[2:], x.dims[2:], weight.dims[2:], *sliding, strict=False)
-        extra = [out - (size - 1) * s + 2 * p - span(number(k), d) for out, size, k, s, p, d in sizes]
+        extra = [number(out - (size - 1) * s + 2 * p - span(number(k), d)) for out, size, k, s, p, d in sizes]
     y = emit("conv_transpose", x, weight, groups=groups, output_padding=extra, **sliding._asdict())
     return from_plain(emit, y, format)
 

@@ -41,13 +41,15 @@ def top_k(emit: Emitter, x: Value, k: int, mode: str) -> tuple[Value, ...]:
     return (emit.select(values, -1, -1),) if mode == "KTH_ONLY" else (values, indices)
 
 
+def _cumsum(emit: Emitter, x: Value, *, axis: int, exclusive: bool, reverse: bool) -> Value:
+    return emit("scan", x, axis=axis, exclusive=exclusive, reverse=reverse)
+
+
 RULES: dict[str, Rule] = {
     "Reduce": _reduce,
     "Argmax": _arg("max"),
     "Argmin": _arg("min"),
     "Argsort": lambda emit, x, *, order: ranked(emit, x, x.dims[-1], order == "DESCENDING"),
     "TopK": lambda emit, x, k, *, mode: top_k(emit, x, number(scalar(k)), mode),
-    "Cumsum": lambda emit, x, *, axis, exclusive, reverse: emit(
-        "scan", x, axis=axis, exclusive=exclusive, reverse=reverse
-    ),
+    "Cumsum": _cumsum,
 }

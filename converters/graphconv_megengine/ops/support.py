@@ -13,6 +13,8 @@ from graphconv.convert import (
     UnknownError,
     Value,
     check_limit,
+    is_float,
+    is_integer,
     items,
     number,
     product,
@@ -49,8 +51,11 @@ def scalar(value: Value) -> Any:
 
 
 def shape_from(target: Value) -> Shape:
-    """The shape that a tensor spells. Sizes that depend on the data stay unknown."""
+    """The shape that a tensor holds. Sizes that depend on the data stay unknown."""
     check_limit(number(target.size), MAX_RANK, "the rank of a tensor")
+    if target.const is None and target.producer and target.producer.op == "TypeCvt":
+        whole = target.producer.inputs[0]  # MegEngine may convert a shape to floats, which cannot hold symbols
+        target = whole if is_integer(whole.dtype) and is_float(target.dtype) else target
     if target.const is None:
         return (UNKNOWN,) * number(target.size)
     return tuple(int(dim) if isinstance(dim, float) else dim for dim in items(target))

@@ -111,7 +111,7 @@ def _onnx_resize(
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     if crops and not sizes:
         raise UnknownError("its output size depends on a region of interest")
-    shape = sizes or [_scaled(dim, scale) for dim, scale in zip(x.dims, scales, strict=False)]
+    shape: Sequence[Dim] = sizes or [_scaled(dim, scale) for dim, scale in zip(x.dims, scales, strict=False)]
     if crops or (exclude_outside and mode == "cubic"):
         return emit.opaque("ONNXResize", [x], [TensorType(tuple(shape), x.dtype)], flops=8 * product(shape))[0]
     mode = choose({"nearest": "nearest", "linear": "linear", "cubic": "cubic"}, mode)

@@ -1,7 +1,7 @@
 """`megengine.functional.elemwise`, `.math` and `.loss`, and the operators of tensors, under MegEngine's signatures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphconv.convert import Emitter, Rule, Value
@@ -108,10 +108,10 @@ def _matmul(
     return matrix_product(emit, *tensors(emit, a, b), transposeA=transpose_a, transposeB=transpose_b)
 
 
-def _loss(per_element: Rule) -> Rule:
+def _loss(per_element: Callable[..., Value]) -> Rule:
     def rule(emit: Emitter, *args: Any) -> Value:
         *inputs, reduction = args
-        losses: Value = per_element(emit, *inputs)
+        losses = per_element(emit, *inputs)
         if reduction == "none":
             return losses
         return emit("reduce", losses, mode=choose({"sum": "sum", "mean": "mean"}, reduction))

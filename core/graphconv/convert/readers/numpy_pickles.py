@@ -69,6 +69,7 @@ def dtype_name(dtype: Record) -> str:
 def _parts(array: Record) -> tuple[Any, Record, tuple[int, ...], tuple[int, ...]]:
     """The bytes and the dtype, the shape in which the bytes lie, and the transposition that gives the array."""
     axis_order: list[Any] = []
+    shape: Any
     if array.kind == "scalar":
         dtype, data = array.args
         shape, is_fortran = (), False
