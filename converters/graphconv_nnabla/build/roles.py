@@ -9,6 +9,10 @@ from graphconv_nnabla.read.network import Function, Variable
 
 def parameter_roles(parameters: Mapping[str, Variable], functions: Sequence[Function]) -> dict[str, Role]:
     """State that is no weight is a buffer, even if it only holds indices. `functions` are in data-flow order."""
+    layers = [function for function in functions if len(function.inputs) > 1 and function.type != "Embed"]
+    state, weights = usage.used_at(layers, usage.state_places), usage.used_at(layers, usage.weight_places)
+    if parameters.keys() <= state | weights:  # in most nets the layers read them all directly
+        return {name: Role.BUFFER if name in state else Role.PARAMETER for name in parameters}
     stored = {name: StoredTensor(each.shape or (), "float32", name, Origin.STATE) for name, each in parameters.items()}
     ops = [
         OpUses(index, list(zip(function.inputs, _uses(function), strict=True)), function.outputs)

@@ -13,6 +13,8 @@ def affine(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *,
     if weight.rank < 2:
         raise ShapeError("the weight of an affine layer has at least two axes")
     out = weight.dims[1:]
+    if (x.rank, weight.rank, base_axis) == (2, 2, 1):  # the usual case needs no reshaping
+        return emit("linear", x, emit("transpose", weight, perm=(1, 0)), vector(emit, bias))
     matrix = emit.transpose(emit.reshape(weight, (weight.dims[0], product(out))), (1, 0))
     return emit.unflatten(emit("linear", emit.flatten(x, base_axis), matrix, vector(emit, bias)), -1, out)
 

@@ -82,8 +82,17 @@ def _variables_in(value: Any, name: str) -> Iterator[tuple[Any, str]]:
 
 def _parameter_names(model: Any) -> dict[Any, str]:
     """By their data, which a frozen parameter shares with the registered one. A module's are not registered."""
-    own = model.get_parameters(grad_only=False) if model is not None else {}
-    return {each.data: name for found in (nn.get_parameters(grad_only=False), own) for name, each in found.items()}
+    names = {}
+    scopes = [("", nn.parameter.get_current_parameter_scope())]
+    for prefix, scope in scopes:  # several times faster than `nn.get_parameters`
+        for name, member in scope.items():
+            if isinstance(member, dict):
+                scopes.append((f"{prefix}{name}/", member))
+            else:
+                names[member.data] = prefix + name
+    if model is not None:
+        names.update((each.data, name) for name, each in model.get_parameters(grad_only=False).items())
+    return names
 
 
 def _stored_values(data: Any) -> Array:
@@ -154,7 +163,10 @@ class _Walk:
         def named(key: str) -> str:
             return names[key][0] if key in names else key
 
-        functions = [each._replace(inputs=tuple(map(named, each.inputs))) for each in self._functions]
+        functions = [
+            Function("", each.type, tuple(map(named, each.inputs)), each.outputs, each.args, scope=each.scope)
+            for each in self._functions
+        ]
         results = tuple(Port(named(self._ids[variable]), label=name) for name, variable in outputs)
         executor = Executor("", tuple(Port(name) for name, role in names.values() if role is Role.INPUT), results, {})
         return Network("", variables, functions, executor=executor, exact=True)

@@ -65,5 +65,6 @@ def used_at(functions: Sequence[Function], places: Callable[[Function], Sequence
     for function in reversed(functions):
         if function.type in REARRANGING and not found.isdisjoint(function.outputs):
             found.update(function.inputs)
-        found.update(function.inputs[place] for place in places(function) if place < len(function.inputs))
+        for place in places(function):
+            found.update(function.inputs[place : place + 1])
     return found
