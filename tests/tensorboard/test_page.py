@@ -98,7 +98,7 @@ def test_a_comparison_shows_its_flag_at_once_its_marks_by_device_and_its_verdict
     log_graph(tmp_path, comparison.graphs[0], comparison=comparison)
     with tensorboard_server(tmp_path) as url:
         open_graph(page, url)
-        assert "DIFFERS 1" in drawn(page)
+        assert "DIFFERS_1" in drawn(page)
         page.get_by_role("radio", name="Device").click()
         page.wait_for_timeout(1000)
         assert [name for name in ("conv1", "layer1", "layer2", "fc") if "url" in fill(page, name)] == ["layer2"]

@@ -101,7 +101,7 @@ def test_a_comparison_marks_its_nodes_and_gives_its_verdict_as_text(tmp_path):
     run = loaded(tmp_path)
     nodes = {node.name: node for node in run.Graph().node}
     assert b"epsilon" in nodes["layer2/0/bn1/BatchNormalization"].attr["difference"].s
-    assert nodes["DIFFERS 1/flag"].input == ["^layer2/0/bn1/BatchNormalization"]
+    assert nodes["DIFFERS_1/flag"].input == ["^layer2/0/bn1/BatchNormalization"]
     assert all(name.startswith(("layer2/0/", "DIFFERS")) for name, node in nodes.items() if node.device)
     text = run.Tensors("compare_verdict")[0].tensor_proto.string_val[0].decode()
     assert "different" in text

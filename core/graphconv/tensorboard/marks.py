@@ -22,7 +22,7 @@ _MOST_ROWS = 100
 
 class _Mark(NamedTuple):
     flag: str
-    """Such as `DIFFERS 1`."""
+    """Such as `DIFFERS_1`. TensorBoard cannot colour a group whose name has a space."""
     names: list[str]
     message: str
     is_difference: bool
@@ -30,9 +30,9 @@ class _Mark(NamedTuple):
 
 def _marks(comparison: Comparison, side: int) -> Iterator[_Mark]:
     for number, difference in enumerate(comparison.differences, 1):
-        yield _Mark(f"DIFFERS {number}", (difference.a, difference.b)[side], difference.message, True)
+        yield _Mark(f"DIFFERS_{number}", (difference.a, difference.b)[side], difference.message, True)
     for number, doubt in enumerate(comparison.undecided, 1):
-        yield _Mark(f"DOUBT {number}", (doubt.a, doubt.b)[side], doubt.reason, False)
+        yield _Mark(f"DOUBT_{number}", (doubt.a, doubt.b)[side], doubt.reason, False)
 
 
 def with_marks(serialised: bytes, picture: Picture, comparison: Comparison, side: int) -> bytes:
