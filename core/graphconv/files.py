@@ -139,7 +139,7 @@ def cleaning_up_before_termination() -> Iterator[None]:
     finally:
         for number in handled:
             signal.signal(number, signal.SIG_DFL)
-        if received in handled:
+        if received is not None and received in handled:
             signal.raise_signal(received)
 
 

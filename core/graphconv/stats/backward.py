@@ -64,12 +64,12 @@ def _sum(sizes: Iterable[Dim]) -> Amount:
 
 
 def _is_trainable(value: Value) -> bool:
-    return value.role is Role.PARAMETER and value.trainable and _can_have_gradient(value)
+    return value.role is Role.PARAMETER and _can_have_gradient(value)
 
 
 def _can_have_gradient(value: Value) -> bool:
     is_continuous = value.dtype is None or is_float(value.dtype) or value.dtype.startswith("complex")
-    return is_continuous and value.role is not Role.CONSTANT
+    return is_continuous and value.trainable and value.role is not Role.CONSTANT
 
 
 def _needing_gradient(graph: Graph, weights: Iterable[Value]) -> set[Value]:
@@ -159,7 +159,7 @@ def _node_backward(
             backward = StepBackward(UNKNOWN, [], UNKNOWN)
         macs += backward.macs * node.repeats
         saved += backward.own_bytes * node.repeats
-        for storage in (storages[value] for value in backward.keeps if value in storages):
+        for storage in (storages[value] for value in backward.keeps if value is not None and value in storages):
             if storage.value not in kept:
                 kept.add(storage.value)
                 saved += storage.value.nbytes * storage.copies

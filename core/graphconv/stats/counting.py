@@ -7,7 +7,7 @@ from typing import Any
 from graphconv.collector import collector_paused
 from graphconv.ir import UNKNOWN, Dim, Graph, Node, Place, Role, Symbol, Value, known
 from graphconv.ops import is_view, node_cost, owners
-from graphconv.ops.kind import open_reason
+from graphconv.ops.shapes import open_reason
 from graphconv.stats.figures import AMOUNTS, FREE, Figures, Row
 
 _LOOKUPS = frozenset({"gather", "gather_elements", "gather_nd", "index"})
