@@ -9,6 +9,7 @@ import pytest
 from tests.released.cases import net_case, net_result, pair_case, pair_result
 from tests.released.corrections import ANY, CORRECTIONS
 from tests.released.freeze import FROZEN
+from tests.support import older_than
 
 RELEASED = json.loads(lzma.decompress(FROZEN.read_bytes()))
 _MOST_LINES = 25
@@ -55,6 +56,8 @@ def _parameters(cases):
 
 @pytest.mark.parametrize("name", _parameters(map(net_case, RELEASED["nets"])))
 def test_report_and_node_defs(name):
+    if name.endswith(".py") and older_than("torch", 2, 13):
+        pytest.skip("frozen with torch 2.13; older releases dispatch a slice for each `:` of an index")
     assert_unchanged(name, RELEASED["nets"][name], net_result(name))
 
 

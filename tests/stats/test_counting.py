@@ -53,7 +53,8 @@ def test_a_weight_that_only_gives_its_shape_is_unused():
 @pytest.mark.parametrize(("repeats", "activations", "most"), [(0, 0, 6), (1, 6, 12), (5, 30, 12)])
 def test_repeats_multiply_the_work_but_not_the_peak(repeats, activations, most):
     builder, x = start(6)
-    report = measure(finish(builder, *builder.op("Relu", [x], lambda emit: emit("relu", x), repeats=repeats)))
+    builder.op("Relu", [x], lambda emit: emit("relu", x), repeats=repeats)
+    report = measure(finish(builder, x))
     assert (report.totals.activations, report.totals.flops, report.peak.nbytes) == (activations, activations, 4 * most)
 
 
