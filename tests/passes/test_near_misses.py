@@ -1,5 +1,6 @@
 """No pass erases a mistake: the program of each case, with one step changed at random, keeps its own values."""
 
+import math
 import os
 import random
 
@@ -17,7 +18,8 @@ ROUNDS = int(os.environ.get("GRAPHCONV_ROUNDS", "2"))
 CONFUSABLE = [
     ("add", "sub", "mul", "div", "max", "min"),
     ("greater", "greater_equal", "less", "less_equal", "equal", "not_equal"),
-    ("sqrt", "rsqrt", "reciprocal", "abs", "neg", "relu", "exp", "expm1", "sigmoid", "tanh", "erf", "log", "log1p"),
+    ("sqrt", "rsqrt", "reciprocal"),  # Apart, since after a `neg` they would show the sign of a zero, which may change.
+    ("abs", "neg", "relu", "exp", "expm1", "sigmoid", "tanh", "erf", "log", "log1p"),
     ("softmax", "log_softmax"),
     ("layer_norm", "rms_norm"),
     ("max_pool", "avg_pool"),
@@ -53,7 +55,7 @@ class Blunderer(Writer):
         if choice == 0 and attrs:
             name = rng.choice(sorted(attrs))
             attrs[name] = other_setting(rng, name, attrs[name])
-        elif choice == 1 and isinstance(number, float):
+        elif choice == 1 and isinstance(number, float) and math.isfinite(number):
             operands[slot] = rng.choice((-number, number + 1, number * 1.01, 0.0))
         elif choice == 2 and operands:
             operands[slot] = rng.choice([*self.inputs, *(step.outputs[0] for step in self.steps)] or operands)
