@@ -4,17 +4,21 @@ import numpy as np
 import pytest
 
 import graphconv
-from tests.onnx_converter.models import floats, graph, helper, model, names, native, node, onnx, report
+from graphconv.loading import with_open_dims
+from tests.onnx_converter.models import by_steps, floats, graph, helper, model, names, native, node, onnx, report
 
 W, X = {"w": floats(4, 4)}, floats(3, 4)
 PRODUCT = 3 * 4 * 4
 COUNTERS = {"i": np.array(0), "go": np.array(True)}
 
 
-def assert_runs_natively(net, feed):
+def assert_runs(net, feed):
+    """Both in onnxruntime and by its steps."""
     values = graphconv.run(graphconv.load(net), feed)
-    for output, expected in zip(net.graph.output, native(net, feed), strict=True):
+    by_numpy = by_steps(with_open_dims(graphconv.load(net)), list(feed.values()))
+    for output, found, expected in zip(net.graph.output, by_numpy, native(net, feed), strict=True):
         np.testing.assert_allclose(values[output.name][0], expected, rtol=1e-5)
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
     return values
 
 
@@ -31,7 +35,7 @@ def test_a_branch_that_shapes_decide_counts_alone(rows, products, ran):
     result = report(net, shapes=(rows, 4))
     assert (result["totals"]["macs"], result["uncounted"]) == (products * rows * 16, [])
     assert result["outputs"][0]["shape"] == [rows, 4]
-    values = assert_runs_natively(net, {"x": floats(rows, 4)})
+    values = assert_runs(net, {"x": floats(rows, 4)})
     np.testing.assert_array_equal(values[ran][0], values["y"][0])
 
 
@@ -40,7 +44,7 @@ def test_a_branch_that_data_decides_is_uncounted():
     result = report(net)
     assert [each["name"] for each in result["uncounted"]] == ["If/then/MatMul", "If/else/MatMul", "If/else/MatMul_1"]
     assert result["outputs"][0]["shape"] == [3, 4]
-    assert_runs_natively(net, {"x": X, "c": np.array(False)})
+    assert_runs(net, {"x": X, "c": np.array(False)})
 
 
 def looping(inner, limit="five", condition=None):
@@ -58,7 +62,7 @@ def test_a_loop_counts_its_trips():
     assert (result["totals"]["macs"], result["totals"]["params"], result["uncounted"]) == (5 * PRODUCT, 16, [])
     assert [each["shape"] for each in result["outputs"]] == [[3, 4], [5, 3, 4]]
     assert "Loop/body/MatMul" in names(net)
-    assert_runs_natively(net, {"x": X})
+    assert_runs(net, {"x": X})
 
 
 def test_nested_loops_multiply():
@@ -81,15 +85,25 @@ def test_a_state_that_grows_is_not_counted_by_its_first_round():
     assert result["outputs"][0]["shape"] == [None, 4]
 
 
-def test_a_scan_runs_once_per_slice():
+@pytest.mark.parametrize("directions", [{}, {"scan_input_directions": [1]}, {"scan_output_directions": [1]}])
+def test_a_scan_runs_once_per_slice(directions):
     nodes = [node("MatMul", "row w", "item"), node("Add", "sum item", "next")]
     body = graph(nodes, {"sum": None, "row": None}, "next item")
-    scan = node("Scan", "x rows", "y all", body=body, num_scan_inputs=1, scan_input_axes=[1], scan_output_axes=[-1])
+    scan = node(
+        "Scan",
+        "x rows",
+        "y all",
+        body=body,
+        num_scan_inputs=1,
+        scan_input_axes=[1],
+        scan_output_axes=[-1],
+        **directions,
+    )
     feed = {"x": X, "rows": floats(3, 6, 4)}
     net = model([scan], feed, "y all", W)
     result = report(net)
     assert (result["totals"]["macs"], result["outputs"][1]["shape"]) == (6 * PRODUCT, [3, 4, 6])
-    assert_runs_natively(net, feed)
+    assert_runs(net, feed)
 
 
 def test_each_call_of_a_function_is_a_scope():
@@ -107,6 +121,7 @@ def test_each_call_of_a_function_is_a_scope():
     net = model(nodes, {"x": X}, stored=W, functions=functions)
     assert {"Block/first/Gemm", "Block/Layer/LeakyRelu", "Block_1/first/Gemm"} <= set(names(net))
     assert report(net)["totals"]["macs"] == 4 * PRODUCT
+    assert graphconv.load(net).classes["Block_1", "first"] == "Layer"
     expected = X
     for slope in (0.25, 0.5) * 2:
         expected = np.maximum(expected @ W["w"], slope * expected @ W["w"])
@@ -126,7 +141,63 @@ def test_shapes_pass_through_sequences():
     net = model(nodes, {"x": X}, "y n", {**W, "one": 1})
     result = report(net)
     assert (result["totals"]["macs"], result["uncounted"], result["outputs"][0]["shape"]) == (16, [], [4, 4])
-    assert_runs_natively(net, {"x": X})
+    assert_runs(net, {"x": X})
+
+
+def test_members_of_unlike_shapes_and_optional_values_run():
+    nodes = [
+        node("SequenceEmpty", "", "none"),
+        node("SequenceInsert", "none x", "single"),
+        node("SequenceConstruct", "x w", "pair"),
+        node("SequenceAt", "pair one", "second"),
+        node("ConcatFromSequence", "pair", "y", axis=0),
+        node("ConcatFromSequence", "single", "z", axis=0),
+        node("Optional", "x", "maybe"),
+        node("OptionalGetElement", "maybe", "held"),
+        node("OptionalHasElement", "maybe", "has"),
+    ]
+    assert_runs(model(nodes, {"x": X}, "y z second held has", {**W, "one": 1}), {"x": X})
+
+
+def as_run(net, *arrays):
+    return graphconv.measure(graphconv.load(net).source.read_as_run(arrays)).to_dict()
+
+
+@pytest.mark.parametrize(("condition", "products"), [(True, 1), (False, 2)])
+def test_a_run_decides_a_branch(condition, products):
+    result = as_run(branching([], {"x": X, "c": np.array(True)}), X, np.array(condition))
+    assert (result["totals"]["macs"], result["uncounted"]) == (products * PRODUCT, [])
+
+
+def test_a_run_decides_the_trips_and_the_branches_within_them():
+    """The loop stops after its trip 3, and takes the dearer branch on the trips 2 and 3."""
+    cheap = graph([node("Relu", "state", "t")], outputs="t")
+    dear = graph([node("MatMul", "state w", "u")], outputs="u")
+    inner = [node("Less", "i two", "early"), node("If", "early", "next", then_branch=cheap, else_branch=dear)]
+    loop = looping(inner, condition=[node("Less", "i last", "again")])
+    net = model(loop, {"x": X, "last": np.array(3)}, "y all", {**LIMITS, "two": 2})
+    result = as_run(net, X, np.array(3))
+    assert (result["totals"]["macs"], result["uncounted"]) == (2 * PRODUCT, [])
+    assert result["outputs"][1]["shape"] == [4, 3, 4]
+    assert_runs(net, {"x": X, "last": np.array(3)})
+
+
+def test_a_run_counts_each_trip_of_a_growing_state():
+    grow = [node("MatMul", "state w", "t"), node("Concat", "t x", "next", axis=0), node("ReduceSum", "t", "sum")]
+    body = graph(grow, {**COUNTERS, "state": None}, "go next sum")
+    net = model([node("Loop", "five true x", "y sums", body=body)], {"x": X}, "y sums", LIMITS)
+    result = as_run(net, X)
+    assert (result["totals"]["macs"], result["uncounted"]) == ((1 + 2 + 3 + 4 + 5) * PRODUCT, [])
+    assert_runs(net, {"x": X})
+    unrolled = graphconv.load(net).source.read_as_run([X])
+    np.testing.assert_allclose(by_steps(unrolled, [X])[1], graphconv.run(unrolled, X)["sums"][0], rtol=1e-4)
+
+
+def test_a_run_decides_a_size():
+    nodes = [node("Compress", "x keep", "t", axis=0), node("MatMul", "t w", "y")]
+    keep = np.array([True, False, True])
+    result = as_run(model(nodes, {"x": X, "keep": keep}, stored=W), X, keep)
+    assert (result["totals"]["macs"], result["uncounted"]) == (2 * 16, [])
 
 
 def test_the_body_of_an_unknown_op_is_drawn_and_uncounted():

@@ -94,3 +94,9 @@ def test_weights_scope_a_net_with_flat_names():
 
 def test_missing_and_equal_names_become_unique():
     assert chain("", "", "act", "act", "node_relu_7") == ["Relu", "Relu_1", "act", "act_1", "Relu_2"]
+
+
+def test_the_dynamo_exporter_records_each_scopes_class():
+    classes = graphconv.load(TWINS / "resnet/dynamo.onnx").classes
+    found = [classes[scope] for scope in [(), ("layer1",), ("layer1", "0"), ("fc",)]]
+    assert found == ["ResNet", "Sequential", "BasicBlock", "Linear"]

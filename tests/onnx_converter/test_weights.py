@@ -131,7 +131,9 @@ def assert_runs(path):
 
 
 def test_external_data_is_found_beside_the_model(tmp_path):
-    assert_runs(with_side_file(tmp_path / "módel dir"))
+    path = with_side_file(tmp_path / "módel dir")
+    assert_runs(path)
+    assert path.with_suffix(".data").resolve() in graphconv.load(path).source.files
 
 
 def test_a_download_cache_of_links_works(tmp_path):

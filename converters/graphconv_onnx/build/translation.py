@@ -1,10 +1,20 @@
 """Feeds a model's inputs, tensors and ops to the graph builder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
-from graphconv.convert import Array, Graph, GraphBuilder, GraphconvError, InputSpec, LoadOptions, ShapeError, Source
+from graphconv.convert import (
+    Array,
+    Graph,
+    GraphBuilder,
+    InputSpec,
+    LoadOptions,
+    ShapeError,
+    Value,
+    bits,
+)
 from graphconv_onnx.build.control import add_if, add_unknown
 from graphconv_onnx.build.inputs import bind_inputs
 from graphconv_onnx.build.loops import add_loop, add_scan
@@ -17,18 +27,17 @@ from graphconv_onnx.read.linking import Net, link
 from graphconv_onnx.read.model import Model, Op
 from graphconv_onnx.run.observing import BodyRun, observe
 from graphconv_onnx.run.runtime import Runtime
+from graphconv_onnx.run.timing import profile
 
 FLOWS: dict[str, Callable[[Walk, Op, Inputs], bool]] = {"If": add_if, "Loop": add_loop, "Scan": add_scan}
 _FIRST_RUNTIME_OPSET = 7
 
 
 def translate(model: Model, options: LoadOptions, title: str = "") -> Graph:
-    if options.weights:
-        raise GraphconvError("an ONNX model brings its own weights, in the file or beside it; leave --weights out")
-    if options.network:
-        raise GraphconvError("an ONNX model holds one network; leave --network out")
+    options.refuse("weights", why="an ONNX model brings its own weights, in the file or beside it")
+    options.refuse("network", why="an ONNX model holds one network")
     net = link(model)
-    return _Translator(net, StoredTensors(net), model.notes).graph(options, title)
+    return _Translator(net, StoredTensors(net), model.notes, model.side_files).graph(options, title)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class _Translator:
     net: Net
     stored: StoredTensors
     notes: Sequence[str]
+    side_files: tuple[Path, ...]
 
     def graph(self, options: LoadOptions, title: str, run: BodyRun | None = None) -> Graph:
         """With a `run`, the graph has that run's sizes, branches and trip counts."""
@@ -60,10 +70,13 @@ class _Translator:
         for note in self.notes:
             builder.note(note)
         graph = builder.finish(title=title)
-        if not (_is_beyond_onnxruntime(net) and all(node.runs for node in graph.nodes)):
+        graph.source.files = self.side_files
+        if not (_is_beyond_onnxruntime(net, values) and all(node.runs for node in graph.nodes)):
             # onnxruntime has packed bytes where the graph has their elements.
             fetched = {name: value for name, value in values.items() if value not in context.unpacked}
-            graph.source = Source(Runtime(net, fetched, walk.taken), read_as_run=partial(self._as_run, options, graph))
+            graph.source.run = Runtime(net, fetched, walk.taken)
+            graph.source.profile = partial(profile, net, fetched)
+            graph.source.read_as_run = partial(self._as_run, options, graph)
         return graph
 
     def _as_run(self, options: LoadOptions, graph: Graph, arrays: Sequence[Array]) -> Graph:
@@ -78,8 +91,9 @@ def _add_with_bodies(walk: Walk, op: Op, inputs: Inputs) -> None:
         add_unknown(walk, op, inputs)
 
 
-def _is_beyond_onnxruntime(net: Net) -> bool:
-    """It has no kernels for the first opsets, nor for QONNX. NumPy runs those."""
-    return any(
-        op.domain in qonnx.DOMAINS or (not op.domain and net.opsets[""] < _FIRST_RUNTIME_OPSET) for op in net.ops
-    )
+def _is_beyond_onnxruntime(net: Net, values: Mapping[str, Value]) -> bool:
+    """It has no kernels for the first opsets, for QONNX or for 6-bit floats. NumPy runs such nets."""
+    domains = {op.domain for op in net.ops}
+    if not domains.isdisjoint(qonnx.DOMAINS) or ("" in domains and net.opsets[""] < _FIRST_RUNTIME_OPSET):
+        return True
+    return any(bits(dtype) == 6 for dtype in {value.dtype for value in values.values()})

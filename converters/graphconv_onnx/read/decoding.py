@@ -135,6 +135,7 @@ class _Decoder:
         if not model.opsets:
             model.notes.append("The file dates from before ONNX had operator sets, so its ops are read as opset 1.")
         model.opsets = {"": 1, **implied, **model.opsets}
+        model.side_files = tuple(self._side_files.paths)
         return model
 
     def function(self, at: int, end: int, opsets: dict[str, int]) -> tuple[tuple[str, str, str], Function]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphconv.convert import Scope, TensorType
@@ -107,3 +108,4 @@ class Model:
     functions: dict[tuple[str, str, str], Function]
     """By domain, name and overload."""
     notes: list[str] = field(default_factory=list)
+    side_files: tuple[Path, ...] = ()

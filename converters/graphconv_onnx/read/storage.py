@@ -43,6 +43,7 @@ class SideFiles:
     def __init__(self, model: Path | None) -> None:
         self._model = model
         self._files: dict[str, File | None] = {}
+        self.paths: list[Path] = []
 
     def locate(self, entries: Mapping[str, str], nbytes: int) -> Fetch | None:
         """How to fetch the `nbytes` that a tensor's external data entries point at; None if their file is absent."""
@@ -65,4 +66,7 @@ class SideFiles:
             raise GraphconvError(
                 f"the external data {location!r} lies outside the model's folder; keep the weights beside the model"
             )
-        return File(target) if target.is_file() else None
+        if not target.is_file():
+            return None
+        self.paths.append(target)
+        return File(target)

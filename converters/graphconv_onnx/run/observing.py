@@ -5,12 +5,11 @@ onnxruntime's profile lists each op as it ends, with the shapes of its results, 
 
 from __future__ import annotations
 
-import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,9 +18,7 @@ from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Body, Op
 from graphconv_onnx.read.tensors import Tensor
 from graphconv_onnx.run.naming import node_name, output_copies
-from graphconv_onnx.run.session import run_ops
-
-_KERNEL_EVENT = "_kernel_time"
+from graphconv_onnx.run.session import Kernel, Session
 
 
 class OpRun(NamedTuple):
@@ -42,13 +39,12 @@ def observe(net: Net, inputs: Sequence[Array]) -> BodyRun:
     # onnxruntime runs every op whatever is asked for, and a model must have an output.
     token = Op("Constant", [], ["the run:done"], {"value": Tensor("", (), "bool", computed=np.array(True).view)})
     with tempfile.TemporaryDirectory() as folder:
-        run_ops(net, [*net.graph.ops, token], inputs, {token.outputs[0]: None}, Path(folder, "profile"))
-        (profile,) = Path(folder).iterdir()
-        events = json.loads(profile.read_bytes())
-    return _runs(net, events)
+        session = Session(net, [*net.graph.ops, token], inputs, {token.outputs[0]: None}, folder=Path(folder))
+        session.run()
+        return _runs(net, session.recorded_runs()[0])
 
 
-def _runs(net: Net, events: Sequence[dict[str, Any]]) -> BodyRun:
+def _runs(net: Net, kernels: Sequence[Kernel]) -> BodyRun:
     ops = {node_name(op): op for op in net.ops}
     unclaimed: defaultdict[str, list[OpRun]] = defaultdict(list)  # by name, since the op that holds them last ended
 
@@ -59,16 +55,12 @@ def _runs(net: Net, events: Sequence[dict[str, Any]]) -> BodyRun:
                 run[inner] = inner_run
         return runs
 
-    for event in events:
-        if not event["name"].endswith(_KERNEL_EVENT):
-            continue
-        name = event["name"].removesuffix(_KERNEL_EVENT)
+    for name, _, shapes in kernels:
         bodies = {}
         if name in ops:
             for part, body in ops[name].bodies.items():
                 # Each run of a body copies each of its outputs once.
                 copies = [unclaimed.pop(node_name(copy), []) for copy in output_copies(body)]
                 bodies[part] = claim(body, max(map(len, copies), default=0))
-        types = event["args"].get("output_type_shape", ())
-        unclaimed[name].append(OpRun(tuple(tuple(shape) for each in types for shape in each.values()), bodies))
+        unclaimed[name].append(OpRun(shapes, bodies))
     return claim(net.graph, 1)[0]

@@ -10,7 +10,7 @@ from graphconv.convert import Array, Graph, Node, Place, Value, check_tensor
 from graphconv_onnx.read import nchwc
 from graphconv_onnx.read.linking import Net
 from graphconv_onnx.read.model import Body, Op
-from graphconv_onnx.run.session import local_block_size, run_ops
+from graphconv_onnx.run.session import Session, local_block_size
 
 _NOT_COMPUTED = np.empty(0, np.float32)
 
@@ -41,7 +41,7 @@ class Runtime:
             return {}
         for value in values.values():
             check_tensor(value)
-        found = run_ops(self.net, ops, inputs, {name: value.dtype for name, value in values.items()})
+        found = Session(self.net, ops, inputs, {name: value.dtype for name, value in values.items()}).run()
         blocked = nchwc.blocked_values(ops)
         results = {}
         for (name, value), result in zip(values.items(), found, strict=True):

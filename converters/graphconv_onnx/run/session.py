@@ -1,12 +1,15 @@
-"""One run of onnxruntime, which Ctrl-C can stop."""
+"""A net in onnxruntime, whose runs Ctrl-C can stop."""
 
+import json
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,52 +25,99 @@ _IR_VERSIONS = (4, 10)
 _INLINE_BYTES = 2**16
 """Larger weights are handed over as arrays, since one message holds only 2 GiB."""
 _SECONDS_TO_STOP = 0.5
+_KERNEL_EVENT, _RUN_EVENT = "_kernel_time", "model_run"
+OPTIMISED_FILE = "optimised.onnx"
 
 
-def run_ops(
-    net: Net, ops: Sequence[Op], inputs: Sequence[Array], wanted: Mapping[str, str | None], profile: Path | None = None
-) -> list[Any]:
-    """Run `ops` unoptimised, and give the `wanted` values, which come with their dtypes.
+class Kernel(NamedTuple):
+    """One time that onnxruntime ran one op."""
 
-    With `profile`, onnxruntime writes its record of the run to a file whose path starts so.
+    name: str
+    seconds: float
+    shapes: tuple[tuple[int, ...], ...]
+    """Of the tensors that it gave."""
+
+
+class Session:
+    """`ops` on the given inputs. A run gives the `wanted` values, which come with their dtypes.
+
+    With a `folder`, onnxruntime records each run there, and also writes there what it has optimised the net to.
     """
-    ort = import_extra("onnxruntime", "onnx", _PURPOSE)
-    model, large, feed = _model(net, ops, inputs, wanted)
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = _FATAL_ONLY
-    options.enable_cpu_mem_arena = False
-    if profile:
-        options.enable_profiling, options.profile_file_prefix = True, str(profile)
-    try:
-        weights = [ort.OrtValue.ortvalue_from_numpy(array) for array in large.values()]
-        if large:
-            options.add_external_initializers(list(large), weights)
-        session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        results = _run_interruptibly(session, feed, ort.RunOptions())
-        session.end_profiling()
-    except Exception as error:  # onnxruntime's errors share no narrower base
-        raise GraphconvError(f"onnxruntime cannot run the net: {' '.join(str(error).split())}") from error
-    return results
 
+    def __init__(
+        self,
+        net: Net,
+        ops: Sequence[Op],
+        inputs: Sequence[Array],
+        wanted: Mapping[str, str | None],
+        *,
+        optimised: bool = False,
+        folder: Path | None = None,
+    ) -> None:
+        self._ort = ort = import_extra("onnxruntime", "onnx", _PURPOSE)
+        self.version: str = ort.__version__
+        self.seconds = 0.0
+        """How long the last run took."""
+        model, large, self._feed = _model(net, ops, inputs, wanted)
+        options = ort.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        if not optimised:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.enable_cpu_mem_arena = False
+        if folder:
+            options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
+        if folder and optimised:
+            options.optimized_model_filepath = str(folder / OPTIMISED_FILE)
+            options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        with _naming_onnxruntime():
+            self._weights = [ort.OrtValue.ortvalue_from_numpy(array) for array in large.values()]
+            if large:
+                options.add_external_initializers(list(large), self._weights)
+            self._session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
-def _run_interruptibly(session: Any, feed: Mapping[str, Array], options: Any) -> list[Any]:
-    """Python handles a signal only between its own instructions, so the main thread waits while another one runs."""
-    outcome: Future[list[Any]] = Future()
-
-    def run() -> None:
+    def run(self) -> list[Any]:
+        """Python handles Ctrl-C only between its own instructions, so this thread waits while another one runs."""
+        options = self._ort.RunOptions()
+        outcome: Future[list[Any]] = Future()
+        worker = threading.Thread(target=self._run_into, args=(outcome, options), daemon=True)
         try:
-            outcome.set_result(session.run(None, feed, options))
+            worker.start()
+            with _naming_onnxruntime():
+                return outcome.result()
+        finally:
+            options.terminate = True
+            if worker.is_alive():
+                worker.join(_SECONDS_TO_STOP)
+
+    def _run_into(self, outcome: Future[list[Any]], options: Any) -> None:
+        start = time.perf_counter()
+        try:
+            results = self._session.run(None, self._feed, options)
         except Exception as error:  # the waiting thread raises it
             outcome.set_exception(error)
+        else:
+            self.seconds = time.perf_counter() - start
+            outcome.set_result(results)
 
-    worker = threading.Thread(target=run, daemon=True)
-    worker.start()
+    def recorded_runs(self) -> list[list[Kernel]]:
+        """End the recording, and give each run's kernels in the order in which they ended."""
+        runs: list[list[Kernel]] = [[]]
+        for event in json.loads(Path(self._session.end_profiling()).read_bytes()):
+            if event["name"].endswith(_KERNEL_EVENT):
+                types = event["args"].get("output_type_shape", ())
+                shapes = tuple(tuple(shape) for each in types for shape in each.values())
+                runs[-1].append(Kernel(event["name"].removesuffix(_KERNEL_EVENT), event["dur"] / 1e6, shapes))
+            elif event["name"] == _RUN_EVENT:
+                runs.append([])
+        return runs[:-1] or runs  # a record that overflowed ends within a run
+
+
+@contextmanager
+def _naming_onnxruntime() -> Iterator[None]:
     try:
-        return outcome.result()
-    finally:
-        options.terminate = True
-        worker.join(_SECONDS_TO_STOP)
+        yield
+    except Exception as error:  # its errors share no narrower base
+        raise GraphconvError(f"onnxruntime cannot run the net: {' '.join(str(error).split())}") from error
 
 
 def _model(
@@ -117,5 +167,5 @@ def local_block_size() -> int:
         raise GraphconvError("the weights of an NCHWc file are in an order that only onnxruntime knows; install it")
     net = Net(_IR_VERSIONS[0], {"": 13, nchwc.DOMAIN: 1}, "", Body(inputs=[Info("x")]))
     reorder = Op("ReorderInput", ["x"], ["y"], domain=nchwc.DOMAIN)
-    (padded,) = run_ops(net, [reorder], [np.zeros((1, 4, 1, 1), np.float32)], {"y": None})
+    (padded,) = Session(net, [reorder], [np.zeros((1, 4, 1, 1), np.float32)], {"y": None}).run()
     return int(padded.shape[1])

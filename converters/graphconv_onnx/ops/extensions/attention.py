@@ -160,6 +160,7 @@ def _with_rotation(op: Call, tensors: list[Value], offset: Dim | Value) -> list[
 def _updated_cache(op: Call, past: Value | None, new: Value, offset: Dim | Value, length: Dim) -> Value:
     """The past up to each sample's offset, then the new entries, then zeros up to `length`."""
     emit, (batch, heads, count, size) = op.emit, new.dims
+    op.require(past is None or past.rank == 4, "its past has the wrong rank")
     if past is None or not isinstance(offset, Value):
         if past is not None and past.dims[2] != offset:
             past = emit.slice(past, 2, 0, offset)  # type: ignore[arg-type]
