@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.onnx_converter.models import floats, ints, model, node
+from tests.support import older_than
 
 IMAGE, TOKENS, KERNEL = floats(2, 4, 7, 6), floats(2, 5, 8), floats(6, 4, 3, 3)
 BYTES, SIGNED = ints(0, 255, 2, 4, 7, 6, dtype="uint8"), ints(-20, 20, 6, 9, dtype="int8")
@@ -91,7 +92,6 @@ ATTENTION = [
     grouped_attention(1, 8, [6, 3], 6),
     grouped_attention(1, 5, [6, 3], 6, *ROTARY, do_rotary=1),
     grouped_attention(5, 0, [5, 5], 5, *ROTARY, do_rotary=1, rotary_interleaved=1, softcap=2.0),
-    grouped_attention(5, 0, [5, 5], 5, local_window_size=2),
     grouped_attention(5, 0, [5, 5], 5, None, None, None, floats(2, 1, 5, 5), floats(4)),
     grouped_attention(5, 0, [5, 5], 5, smooth_softmax=1),
 ]
@@ -137,9 +137,10 @@ OTHERS = [
     ),
     case("Slice", floats(6), [-1], [2**63 - 1], [0], [-1]),
     case("LayerNormalization", TOKENS, floats(5, 8), floats(5, 8, seed=1), axis=1, epsilon=0.1),
+    case("QuantizeLinear", IMAGE, abs(floats(4)) / 9, np.int8([0, 3, -3, 9])),
+    case("DequantizeLinear", BYTES, floats(7), ints(0, 255, 7, dtype="uint8"), axis=2),
     case("MemcpyFromHost", ROWS),
     case("MemcpyToHost", ROWS),
-    case("ms.ExpandDims", ROWS, np.int32(-1)),
     case("ms.Pad", ROWS, [1, 0, 2, 1], np.float32([3])),
     case("ms.Inverse", floats(2, 3, 3)),
     case("ms.CDist", ROWS, floats(3, 4), metric="euclidean"),
@@ -274,6 +275,11 @@ EXACT = [
     n_bits(8, 32),
 ]
 EXACT += EARLY + CLASSICAL + ATTENTION + PACKED + OTHERS
+if not older_than("onnxruntime", 1, 32):  # older releases have a wider window, and crash on the second
+    EXACT += [
+        grouped_attention(5, 0, [5, 5], 5, local_window_size=2),
+        case("ms.ExpandDims", ROWS, np.int32(-1)),
+    ]
 INEXACT = [
     case("LSTM", TOKENS, *lstm_weights(4, 1), results=3, clip=0.1, hidden_size=3),
     case("GRU", TOKENS, *lstm_weights(3, 1), np.int32([1, 2, 2, 1, 2]), results=2, hidden_size=3),

@@ -110,7 +110,9 @@ def agrees_with_onnxruntime(suite_case, inputs):
     return all(np.allclose(found, expected[node.name][0], 1e-3, 1e-3, equal_nan=True) for found, node in pairs)
 
 
-@pytest.mark.skipif(older_than("onnx", 1, 24), reason="older releases lack cases for the newer ops")
+@pytest.mark.skipif(
+    older_than("onnx", 1, 24) or older_than("onnxruntime", 1, 32), reason="older releases lack some ops"
+)
 def test_every_exact_op_has_a_case():
     """An op without a case above is held against onnxruntime on one of the specification's cases."""
     untested = {op for op, runs in OnnxConverter().counted_ops().items() if runs}

@@ -24,8 +24,10 @@ WITHOUT_A_RULE = {
     *("Pack", "Unpack", "DequantizePacked"),
     *("RegexFullMatch", "StringConcat", "TfIdfVectorizer"),
 }
-MENDED_IN_ONNX_1_24 = re.compile(r"downsample_scales_.*align_corners")
+MENDED_IN_ONNX_1_24 = re.compile(r"downsample_scales_.*align_corners|qlinearmatmul_.D_int8")
 """Earlier releases expect other values for these."""
+NARROW_TYPE = re.compile(r"(?i)bfloat16|float8|e4m3|e5m2|int4|float4")
+"""Before onnx 1.19, the cases hold the bits of such values in arrays of other types."""
 SHARES = 8
 
 
@@ -43,6 +45,8 @@ def cases():
         warnings.simplefilter("ignore")
         for case in collect_testcases(None):
             inputs, outputs = ([as_array(x) for x in side] for side in case.data_sets[0])
+            if NARROW_TYPE.search(case.name) and older_than("onnx", 1, 19):
+                continue
             if all(isinstance(x, np.ndarray | np.generic) for x in inputs + outputs):
                 found.append((case, inputs, outputs))
     return found

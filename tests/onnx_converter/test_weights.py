@@ -8,6 +8,7 @@ import pytest
 import graphconv
 from graphconv import GraphconvError
 from tests.onnx_converter.models import floats, helper, info, model, node, onnx, report
+from tests.support import older_than
 
 X, W = floats(2, 40), floats(40, 500)
 
@@ -87,6 +88,8 @@ def stored_array(tensor, path):
 @pytest.mark.parametrize("number", [n for n in range(1, 29) if n != 8 and n in onnx.TensorProto.DataType.values()])
 def test_every_element_type_is_decoded(number, is_raw, tmp_path):
     dtype = helper.tensor_dtype_to_np_dtype(number)
+    if dtype.kind == "c" and not is_raw and older_than("onnx", 1, 19):
+        pytest.skip("this release of onnx cannot write complex numbers in that form")
     values = floats(3, 67)
     values = ((values * 3).astype(int) if "int" in dtype.name else values).astype(dtype)
     tensor = onnx.numpy_helper.from_array(values, "w") if is_raw else helper.make_tensor("w", number, [3, 67], values)

@@ -1,6 +1,8 @@
 """Describes a net to the kit's rule for parameters and constants: each op's uses, and each tensor's origin."""
 
 import re
+from collections.abc import Sequence
+from itertools import chain, repeat
 
 from graphconv.convert import OpUses, Origin, Role, Roles, StoredTensor, Use, is_float
 from graphconv_onnx.read.linking import Net
@@ -77,7 +79,7 @@ _DECLARED = re.compile(r": (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^'\n]*)'
 _DECLARED_ROLES = {"PARAMETER": Role.PARAMETER, "BUFFER": Role.BUFFER, "CONSTANT_TENSOR": Role.CONSTANT}
 _MADE_UP = re.compile(r"onnx::.*|val_\d+|\d+|/.*_output_\d+.*|_v_\d+|ortshared_.*", re.DOTALL)
 _LITERAL = re.compile(r"(^|/)Constant(_\d+)?_output_0(_quantized)?$")
-_TENSORFLOW_VARIABLE = re.compile(r"ReadVariableOp|(^|/)Variable(_\d+)?(/read)?:0$|/read:0$")
+_TENSORFLOW_VARIABLE = re.compile(r"ReadVariableOp|Variable(_\d+)?:0$|/read:0$")
 
 
 class StoredRoles:
@@ -116,7 +118,7 @@ class StoredRoles:
             return Origin.LITERAL
         if not self.is_authored(name):
             return Origin.UNNAMED
-        if _TENSORFLOW_VARIABLE.search(name) or (self._is_from_legacy_exporter and not is_constant_node):
+        if (self._is_from_legacy_exporter and not is_constant_node) or _TENSORFLOW_VARIABLE.search(name):
             return Origin.STATE
         return Origin.NAMED
 
@@ -125,7 +127,7 @@ class StoredRoles:
         if name in self._declared:
             return self._declared[name]
         use = self.readers[name].use if name in self.readers else None
-        if use is not Use.STATISTIC and self._has_initializers and _LITERAL.search(name):
+        if use is not Use.STATISTIC and self._has_initializers and "Constant" in name and _LITERAL.search(name):
             return Role.CONSTANT
         if use in (Use.SCALE, Use.SHIFT) and name.startswith("val_"):  # ones and zeros for a norm that has no weights
             return Role.CONSTANT
@@ -134,9 +136,10 @@ class StoredRoles:
 
 def _uses(net: Net, op: Op) -> OpUses:
     ports = (op.domain and _USES.get(f"{op.type}.contrib")) or _USES.get(op.type) or [Use.OTHER]
-    last = len(ports) - 1
-    inputs = [(name, ports[min(port, last)]) for port, name in enumerate(op.inputs) if name]
-    measures: list[str] = []
+    inputs = list(zip(op.inputs, chain(ports, repeat(ports[-1])), strict=False))
+    if "" in op.inputs:
+        inputs = [(name, use) for name, use in inputs if name]
+    measures: Sequence[str] = ()
     if op.type in ("Shape", "Size"):
         measures = op.outputs
     elif op.type == "DynamicQuantizeLinear":

@@ -29,6 +29,10 @@ def _path(name: str) -> Scope:
     return _split(name, "/" if "/" in name else ".") or (name,)
 
 
+def _with_outer_scopes(scopes: set[Scope]) -> set[Scope]:
+    return {scope[:depth] for scope in scopes for depth in range(1, len(scope) + 1)}
+
+
 def _is_numbered(name: str, op: Op) -> bool:
     """Whether the name only holds the op's type and a number, as `Conv_0` does."""
     return name.rstrip("_.0123456789") == op.type
@@ -45,18 +49,21 @@ class Scopes:
         for op in net.ops:  # the legacy exporter stores equal weights once, and names each use with an Identity
             if op.type == "Identity" and op.inputs and op.outputs and op.inputs[0] in self._origins:
                 self._origins[op.outputs[0]] = self._origins[op.inputs[0]]
-        ops = list(_with_calls(net.ops))
+        self._weight_homes = {name: _path(name)[:-1] for name in self._origins if roles.is_authored(name)}
+        is_nested = any(op.parent for op in net.ops)
+        ops = list(_with_calls(net.ops)) if is_nested else net.ops
         traced = {op: path for op in ops if not op.modules and (path := _traced_path(op)) is not None}
         for op in ops:
             if op.modules:
                 self._from_modules(op)
         self._from_traced(traced)
         _from_plain([op for op in ops if not op.modules and op not in traced], whole=not traced)
-        self._known = {op.scope[:depth] for op in ops if op.scope for depth in range(1, len(op.scope) + 1)}
+        self._known = _with_outer_scopes({op.scope for op in ops if op.scope})
         homes = [_path(name)[:-1] for name in self._weights if "/" in name]
         self._wrapper = reduce(common_scope, homes) if homes and not self._known else ()
         _place_splits(ops)
-        _nest(ops)
+        if is_nested:
+            _nest(ops)
         for op in net.ops:
             if op.scope is None and op.outputs and op.outputs[0] in roles.readers:
                 op.scope = roles.readers[op.outputs[0]].op.scope
@@ -88,7 +95,7 @@ class Scopes:
 
     def _homes(self, op: Op) -> list[Scope]:
         """The modules that own the op's weights, as far as their names tell."""
-        return [_path(name)[:-1] for name in op.inputs if name in self._origins and self._roles.is_authored(name)]
+        return [self._weight_homes[name] for name in op.inputs if name in self._weight_homes]
 
     def _from_modules(self, op: Op) -> None:
         """The dynamo exporter lists full module paths, then the op."""
@@ -99,21 +106,33 @@ class Scopes:
 
     def _from_traced(self, paths: dict[Op, Scope]) -> None:
         """The legacy exporter writes `/layer1/layer1.0/relu_1/Relu` for the second call of `layer1.0.relu`."""
+        distinct = set(paths.values())
+        first_calls = self._first_calls(paths, distinct)
+        scopes = {path: _module_path(first_calls.get(path, path)) for path in distinct}
+        for op, path in paths.items():
+            op.scope = scopes[path]
+        self._restore_skipped(list(paths))
+
+    def _first_calls(self, paths: dict[Op, Scope], distinct: set[Scope]) -> dict[Scope, Scope]:
+        """For each path that is a further call of a module, the path of the first. `fc_1` may also be a module."""
+        numbered = {path: match[1] for path in distinct if path and (match := _CALL.fullmatch(path[-1]))}
+        if not numbered:
+            return {}
         authored = {segment for name in self._origins for segment in _path(name)}
         kernels: defaultdict[Scope, set[str]] = defaultdict(set)
         for op, path in paths.items():
-            kernels[path].update(self._origins.get(name, "") for name in op.inputs[1:2] if op.type.endswith("Conv"))
-        fused_away = (_value_path(name) or () for op in paths for name in op.outputs)
-        called = {path[:depth] for path in {*kernels, *fused_away} for depth in range(1, len(path) + 1)}
-        for op, path in paths.items():
-            match = _CALL.fullmatch(path[-1]) if path else None
-            if match and path[-1].rpartition(".")[2] not in authored:
-                first = (*path[:-1], match[1])
-                is_child = match[1].rpartition(".")[2].isdigit()
-                if is_child or (first in called and kernels[path] <= kernels[first]):
-                    path = first
-            op.scope = _module_path(path)
-        self._restore_skipped(list(paths))
+            if op.type.endswith("Conv") and len(op.inputs) > 1:
+                kernels[path].add(self._origins.get(op.inputs[1], ""))
+        fused_away = {_value_path(name) or () for op in paths for name in op.outputs}
+        called = _with_outer_scopes(distinct | fused_away)
+        first_calls = {}
+        for path, stem in numbered.items():
+            first = (*path[:-1], stem)
+            is_child = stem.rpartition(".")[2].isdigit()
+            has_same_weights = first in called and kernels[path] <= kernels[first]
+            if path[-1].rpartition(".")[2] not in authored and (is_child or has_same_weights):
+                first_calls[path] = first
+        return first_calls
 
     def _restore_skipped(self, ops: Sequence[Op]) -> None:
         """A module that was never called, such as a ModuleDict, is missing from the path, but its weights name it."""
@@ -123,6 +142,8 @@ class Scopes:
                 if op.scope and op.scope not in full:
                     for short, long in _aligned(op.scope, home):
                         full.setdefault(short, long)
+        if all(short == long for short, long in full.items()):
+            return
         for op in ops:
             scope = op.scope or ()
             depth = next((depth for depth in range(len(scope), 0, -1) if scope[:depth] in full), 0)
@@ -172,9 +193,12 @@ def _traced_path(op: Op) -> Scope | None:
     name = op.name.removeprefix("fused ")
     if not name.startswith("/"):
         return _value_path(op.outputs[0]) if op.outputs and "/" not in name else None
-    *path, last = _split(_FUSION.sub("", name), "/") or ("",)
+    if "Fusion" in name or "Transformer" in name:
+        name = _FUSION.sub("", name)
+    segments = _split(name, "/") or ("",)
+    last = segments[-1]
     op.label = last if _is_numbered(last, op) or last[:1].islower() else ""
-    return tuple(path)
+    return segments[:-1]
 
 
 def _module_path(segments: Scope) -> Scope:

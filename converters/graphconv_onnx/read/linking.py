@@ -140,22 +140,22 @@ class _Linker:
         check_limit(frame.depth, MAX_NESTING, "the nesting of subgraphs and functions")
         ops = []
         for source in body.ops:
-            inputs = [name and _find(name, frame, source) for name in source.inputs]
-            outputs = [name and frame.names[name] for name in source.outputs]
-            op = Op(source.type, inputs, outputs, {}, source.name, source.domain, source.overload, source.modules)
-            op.classes, op.parent, op.part = source.classes, frame.parent, frame.part
-            if source.attrs:
-                self._attributes(source, op, frame)
+            op = source if frame.parent is None and _is_linked(source, frame) else self._renamed(source, frame)
             if function := self._function(op):
                 ops += self._call(op, function, frame.depth + 1)
-            elif op.key == "Constant" and any(outputs[:1]):
-                self.net.stored[outputs[0]] = constant(op)
-                self.net.literals.add(outputs[0])
+            elif op.type == "Constant" and not op.domain and any(op.outputs[:1]):
+                self.net.stored[op.outputs[0]] = constant(op)
+                self.net.literals.add(op.outputs[0])
             else:
                 ops.append(op)
         return ops
 
-    def _attributes(self, source: Op, op: Op, frame: _Frame) -> None:
+    def _renamed(self, source: Op, frame: _Frame) -> Op:
+        """A copy of the op, with the net's names for its values and with its attributes resolved."""
+        inputs = [name and _find(name, frame, source) for name in source.inputs]
+        outputs = [name and frame.names[name] for name in source.outputs]
+        op = Op(source.type, inputs, outputs, {}, source.name, source.domain, source.overload, source.modules)
+        op.classes, op.parent, op.part = source.classes, frame.parent, frame.part
         for name, value in source.attrs.items():
             if isinstance(value, Reference):
                 value = frame.arguments.get(value.name)
@@ -163,6 +163,7 @@ class _Linker:
                 op.bodies[name] = self.body(value, frame._replace(parent=op, part=name, depth=frame.depth + 1))
             elif value is not None and not isinstance(value, Reference):
                 op.attrs[name] = value
+        return op
 
     def _call(self, call: Op, function: Function, depth: int) -> list[Op]:
         body = function.body
@@ -178,6 +179,13 @@ class _Linker:
             if outer and (found := _find(inner, frame, f"an output of {call}")) != outer:
                 ops.append(Op("Identity", [found], [outer], parent=call))
         return ops
+
+
+def _is_linked(op: Op, frame: _Frame) -> bool:
+    """Most ops of the main graph need no copy: its values keep their names, since it is the first to claim any."""
+    if not all(map(frame.names.__contains__, op.inputs)) or "" in op.inputs:
+        return False
+    return not op.attrs or {Body, Reference}.isdisjoint(map(type, op.attrs.values()))
 
 
 def _in_order(ops: list[Op], written: set[str]) -> list[Op]:

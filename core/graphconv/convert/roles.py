@@ -94,6 +94,7 @@ class Reader(NamedTuple):
     use: Use
 
 
+_PRODUCT_USES = frozenset((Use.WEIGHT, Use.BIAS))
 _LAYER_USES = frozenset((Use.WEIGHT, Use.BIAS, Use.TABLE, Use.SCALE, Use.SHIFT))
 _ARITHMETIC_USES = frozenset((Use.ADDED, Use.MULTIPLIED, Use.OFFSET, Use.OTHER))
 
@@ -112,9 +113,8 @@ class Roles:
         self._on_input: set[Hashable] = set()  # meets the data before any layer does
         self.readers: dict[Any, Reader] = {}
         """For each stored tensor, and each value that is made of stored tensors alone, the op that uses it."""
-        for op in ops:
-            self._follow_forwards(op)
-        for op in reversed(ops):
+        may_read_fixed = [op for op in ops if self._follow_forwards(op)]
+        for op in reversed(may_read_fixed):
             self._follow_backwards(op)
 
     def role(self, key: Hashable) -> Role:
@@ -137,7 +137,7 @@ class Roles:
         is_real = is_float(tensor.dtype) or tensor.is_quantised
         if use in (Use.SCALE, Use.SHIFT):
             return True
-        if use in (Use.WEIGHT, Use.BIAS):  # exporters fill a required bias with a scalar zero
+        if use in _PRODUCT_USES:  # exporters fill a required bias with a scalar zero
             return bool(tensor.shape) or tensor.origin is Origin.STATE
         if use is Use.TABLE:  # shapes and permutations are looked up too
             return is_real or (tensor.dtype in ("int8", "uint8") and len(tensor.shape) == 2)
@@ -152,45 +152,63 @@ class Roles:
         # A bias or a gain has one entry per channel. What has more is a mask or a lookup that the exporter folded.
         return use in (Use.ADDED, Use.MULTIPLIED) and not is_number and _is_vector(tensor.shape)
 
-    def _follow_forwards(self, op: OpUses) -> None:
-        """Record what the op's outputs are made of."""
-        operands = [(key, use) for key, use in op.inputs if use is not Use.SETTING]
-        computed = [key for key, _ in operands if key not in self._fixed]
-        is_layer = any(use in _LAYER_USES and key in self._fixed for key, use in operands)
-        self._measures.update(op.measures)
-        if computed and not is_layer and self._measures.issuperset(computed):
-            self._measures.update(op.outputs)
-        elif operands and not computed and not is_layer:
-            self._fixed.update(op.outputs)
+    def _follow_forwards(self, op: OpUses) -> bool:
+        """Record what the op's outputs are made of. Return whether it may read a fixed value or a measure."""
+        fixed_uses, computed, reads_settings = [], [], False
+        for key, use in op.inputs:
+            if use is Use.SETTING:
+                reads_settings = True
+            elif key in self._fixed:
+                fixed_uses.append(use)
+            else:
+                computed.append(key)
+        is_layer = not _LAYER_USES.isdisjoint(fixed_uses)
         if is_layer or not self._after_layer.isdisjoint(computed):
             self._after_layer.update(op.outputs)
-        uses = {use for _, use in operands}
-        if op.features is not None and Use.BIAS not in uses:
-            self._unbiased.update(dict.fromkeys(op.outputs, op.features))
-        elif len(computed) == 1 and (features := self._unbiased.get(computed[0])):
-            if uses == {Use.PASSED}:
-                self._unbiased.update(dict.fromkeys(op.outputs, features))
-            elif uses == {Use.ADDED}:
-                self._bias_sizes[op.op] = features
+        elif computed and self._measures.issuperset(computed):
+            self._measures.update(op.outputs)
+        elif fixed_uses and not computed:
+            self._fixed.update(op.outputs)
+        if op.measures:
+            self._measures.update(op.measures)
+            self._after_layer.difference_update(op.measures)
+        if op.features is not None or (len(computed) == 1 and computed[0] in self._unbiased):
+            self._follow_unbiased(op, computed)
+        return bool(fixed_uses) or reads_settings or not self._measures.isdisjoint(computed)
+
+    def _follow_unbiased(self, op: OpUses, computed: Sequence[Hashable]) -> None:
+        """Follow the result of a layer without a bias to the op that may add one."""
+        uses = {use for _, use in op.inputs} - {Use.SETTING}
+        features = self._unbiased[computed[0]] if op.features is None else op.features
+        if uses == {Use.PASSED} or (op.features is not None and Use.BIAS not in uses):
+            for output in op.outputs:
+                self._unbiased[output] = features
+        elif uses == {Use.ADDED}:
+            self._bias_sizes[op.op] = features
 
     def _follow_backwards(self, op: OpUses) -> None:
         """Record the uses of the op's fixed inputs. Those of its outputs are known by now."""
         reaches_layer = not self._reaches_layer.isdisjoint(op.outputs)
-        is_on_input = self._after_layer.isdisjoint(op.outputs) and self._fixed.isdisjoint(op.outputs)
         for key, use in op.inputs:
             if key in self._fixed:
                 reader = self._reader(op, key, use, reaches_layer)
                 if key not in self.readers or reader.use <= self.readers[key].use:
                     self.readers[key] = reader
-                if is_on_input or not self._on_input.isdisjoint(op.outputs):
+                if reader.use is Use.OFFSET and self._is_on_input(op):
                     self._on_input.add(key)
             elif key not in self._measures:
                 continue
-            if use in (Use.WEIGHT, Use.BIAS) or (reaches_layer and use is not Use.SETTING):
+            if use in _PRODUCT_USES or (reaches_layer and use is not Use.SETTING):
                 self._reaches_layer.add(key)
 
+    def _is_on_input(self, op: OpUses) -> bool:
+        """Whether the op's result meets the data before any layer does."""
+        if self._fixed.isdisjoint(op.outputs):
+            return self._after_layer.isdisjoint(op.outputs)
+        return not self._on_input.isdisjoint(op.outputs)
+
     def _reader(self, op: OpUses, key: Hashable, use: Use, reaches_layer: bool) -> Reader:
-        if use is Use.SETTING:
+        if use is Use.SETTING or use in _LAYER_USES:
             return Reader(op.op, use)
         # What meets a shape in arithmetic is part of a size, unless it is a weight that is scaled by its fan-in.
         if op.outputs and op.outputs[0] in self._measures and not reaches_layer:
