@@ -90,8 +90,6 @@ from graphconv.ops.seeded import seeded_inputs
 from graphconv.ops.windows import normalise_window, per_axis, positions, span
 from graphconv.sniffing import foreign_content, read_head
 
-Meaning = Lowering
-
 __all__ = [
     "FOLD_LIMIT",
     "MAX_ELEMENTS",
@@ -117,7 +115,6 @@ __all__ = [
     "InputSpec",
     "LoadOptions",
     "Lowering",
-    "Meaning",
     "Namespace",
     "NativeAttributes",
     "NeedsShapesError",

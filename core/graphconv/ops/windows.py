@@ -49,9 +49,6 @@ def normalise_window(x: Value, kernel: Ints, strides: Any, pads: Any, dilations:
     return {"strides": strides, "pads": pairs, "dilations": dilations}
 
 
-settle_window = normalise_window
-
-
 def _same_pads(mode: str, size: Dim, reach: int, stride: int) -> tuple[Dim, Dim]:
     """The padding that gives `size / stride` outputs, rounded up. `mode` says which end gets an odd element."""
     if mode not in ("same_upper", "same_lower"):
