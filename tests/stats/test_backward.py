@@ -147,3 +147,13 @@ def test_einsum_attention_and_lstm_against_their_spelled_out_forms():
 
 def test_each_rule_is_for_a_kind_that_exists():
     assert backward_rules._BY_KIND.keys() <= KINDS.keys()
+
+
+@pytest.mark.needs("torch", "transformers")
+@pytest.mark.parametrize("training", [True, False])
+def test_bert_keeps_what_autograd_keeps(training):
+    torch, transformers = require("torch"), require("transformers")
+    config = transformers.BertConfig(num_hidden_layers=1, vocab_size=100, return_dict=False)
+    net, ids = transformers.BertModel(config).train(training), torch.zeros(1, 128, dtype=torch.long)
+    saved = backward(graphconv.trace(net, ids))["totals"]["saved_activation_bytes"]
+    assert saved == pytest.approx(autograd(net, [ids])[1], rel=0.05)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from graphconv import measure
+from graphconv.ir import Timing
+from graphconv.stats import Report
 from tests.browser import chromium_page
-from tests.graphs import apply, chain
+from tests.graphs import apply, chain, dense
 from tests.stats.nets import conv, finish, mystery, stack, start
 
 pytestmark = pytest.mark.needs("playwright", "chromium")
@@ -173,3 +175,12 @@ def test_names_stay_in_view_in_a_narrow_window(visit, width):
     assert name["x"] >= 0
     assert name["width"] >= 120
     assert name["x"] + name["width"] <= figure["x"] <= width - figure["width"]
+
+
+def test_a_profile_opens_on_time_and_shows_the_rates(visit):
+    builder, x = start(100, 50)
+    graph = finish(builder, dense(builder, x, ("fc",)))
+    page = visit(Report(graph, profile=Timing({graph.nodes[-2]: 0.002}, 0.002, "a test")))
+    assert page.inner_text("#metrics [aria-pressed=true]") == "time"
+    cells = page.locator("#layers tbody tr", has_text="fc").locator("td").all_inner_texts()
+    assert cells[-3:-1] == ["2.00 ms", "250M"]  # 2 * 100 * 50 * 50 FLOPs in 2 ms
