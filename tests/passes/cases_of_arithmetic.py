@@ -91,6 +91,12 @@ def filled(e, low):
     return e("softmax", e("where", e.x(6, 3, dtype="bool"), e.x(6, 3), low), axis=1)
 
 
+def masked_twice(e):
+    scores = e("matmul", e.x(2, 4, 3), e.x(2, 3, 4))
+    causal = e("where", e.c(TRIANGLE, "bool"), scores, -3.4e38)
+    return e("softmax", e("add", causal, e("where", e.x(2, 1, 4, dtype="bool"), 0.0, -1e4)), axis=2)
+
+
 def prelu(e, x):
     return e("add", e("relu", x), e("mul", e.w(8), e("clip", x, max=0.0)))
 
@@ -188,6 +194,7 @@ CASES = [
     ),
     Case("fill_as_added_mask", lambda e: filled(e, -math.inf), "where add softmax", nan=False),
     Case("fill_as_added_mask", lambda e: filled(e, -3.4e38), "where add softmax", nan=False),
+    Case("fill_as_added_mask", masked_twice, "matmul where add add softmax", nan=False),
     Case("fill_as_added_mask", lambda e: filled(e, -1e4), None),
     Case(
         "finite_fill_as_added_mask",

@@ -7,7 +7,8 @@ replaces it. What a pass emits meets the passes in turn, so every pass sees inpu
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeAlias
@@ -133,6 +134,15 @@ class Rewriter(Emitter):
     def absorb(self, *steps: Step) -> None:
         """Let what is emitted from now on stand for `steps` too. Their nodes come first."""
         self.nodes = joined(*(step.nodes for step in steps), self.nodes)
+
+    @contextmanager
+    def standing_for(self, *steps: Step) -> Iterator[None]:
+        """Let what is emitted within the block stand for `steps` alone."""
+        outer_nodes, self.nodes = self.nodes, joined(*(step.nodes for step in steps))
+        try:
+            yield
+        finally:
+            self.nodes = outer_nodes
 
     def absorb_back_to(self, *inputs: Value | None) -> None:
         """Absorb all steps between `inputs` and the step that is being rewritten."""

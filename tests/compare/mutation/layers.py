@@ -46,8 +46,8 @@ def gated_apart(m, x):
     return x + functional.linear(x, weights[0], biases[0]) * functional.linear(x, weights[1], biases[1]).sigmoid()
 
 
-def softmax_by_hand(x):
-    powers = (x - x.amax(-1, keepdim=True)).exp()
+def softmax_by_hand(x, shift=True):
+    powers = (x - x.amax(-1, keepdim=True) if shift else x).exp()
     return powers / powers.sum(-1, keepdim=True)
 
 
@@ -108,6 +108,7 @@ ON_FEATURES = [
         "softmax_gate",
         [lambda x: x + x.softmax(-1), lambda x: x + softmax_by_hand(x)],
         other_axis=lambda x: x + x.softmax(-2),
+        overflowing=lambda x: x + softmax_by_hand(x, shift=False),
         temperature=lambda x: x + (x / 2).softmax(-1),
     ),
 ]
@@ -255,6 +256,7 @@ ON_SEQUENCES = [
             "mask_dropped": spelled(lambda scores, mask: scores),
             "mask_on_queries": spelled(lambda scores, mask: scores + added_padding(mask).transpose(2, 3)),
             "mask_inverted": spelled(lambda scores, mask: padding(scores, 1 - mask)),
+            "infinite_fill": spelled(lambda scores, mask: scores.masked_fill(mask[:, None, None] == 0, -math.inf)),
             "unscaled": spelled(padding, scale=1.0),
             "other_axis": spelled(padding, axis=-2),
         },

@@ -192,15 +192,13 @@ def scale_after_product(rw: Rewriter, step: Step, a: Value, b: Value) -> Replace
     (left, left_factor), (right, right_factor) = without_scale(rw, a), without_scale(rw, b)
     if left is a and right is b:
         return None
-    own_nodes = rw.nodes
     result = rw("matmul", left, right)
-    rw.nodes = ()
-    rw.absorb(*filter(None, (_scaling_behind(rw, a), _scaling_behind(rw, b))))
-    rw.nodes = rw.nodes or own_nodes
-    return rw("mul", result, left_factor * right_factor)
+    with rw.standing_for(*filter(None, (_scaling_behind(rw, a), _scaling_behind(rw, b)))):
+        return rw("mul", result, left_factor * right_factor)
 
 
-def _views_back_to_scaling(rw: Rewriter, value: Value) -> tuple[list[Step], Value]:
+def _behind_views(rw: Rewriter, value: Value) -> tuple[list[Step], Value]:
+    """The last few reshapes and transposes that lead to `value`, in order, and the tensor that they start from."""
     views: list[Step] = []
     while len(views) < 3 and (view := rw.made_by(value, "reshape", "transpose")):
         views.insert(0, view)
@@ -209,22 +207,20 @@ def _views_back_to_scaling(rw: Rewriter, value: Value) -> tuple[list[Step], Valu
 
 
 def _scaling_behind(rw: Rewriter, value: Value) -> Step | None:
-    step = rw.made_by(_views_back_to_scaling(rw, value)[1], "mul", "div", "neg")
+    step = rw.made_by(_behind_views(rw, value)[1], "mul", "div", "neg")
     return step if step and scaling(step) else None
 
 
 def without_scale(rw: Rewriter, value: Value) -> tuple[Value, float]:
     """`x` and `factor` such that `value` is `x * factor`. It looks through reshapes and transposes, and redoes them."""
     value, outer = unscaled(rw, value)
-    views, behind = _views_back_to_scaling(rw, value)
+    views, behind = _behind_views(rw, value)
     x, inner = unscaled(rw, behind)
     if x is behind:
         return value, outer
-    own_nodes = rw.nodes
     for view in views:
-        rw.nodes = view.nodes
-        x = rw.again(view, x)
-    rw.nodes = own_nodes
+        with rw.standing_for(view):
+            x = rw.again(view, x)
     return x, outer * inner
 
 

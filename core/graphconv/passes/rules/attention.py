@@ -33,31 +33,42 @@ def _filled_scores(rw: Rewriter, value: Value, highest: float) -> Value | None:
         low = filler(rw, fill)
         if low is None or not low <= highest or scores.type != value.type:
             continue
-        own_nodes, rw.nodes = rw.nodes, step.nodes
         zero, lowest = literal(0, value.dtype), literal(low, value.dtype)
-        mask = rw("where", condition, *((zero, lowest) if scores is if_true else (lowest, zero)))
-        masked = rw("add", scores, mask)
-        rw.nodes = own_nodes
-        return masked
+        with rw.standing_for(step):
+            mask = rw("where", condition, *((zero, lowest) if scores is if_true else (lowest, zero)))
+            return rw("add", scores, mask)
     return None
+
+
+def _fills_a_product(rw: Rewriter, value: Value) -> bool:
+    """Whether a `where` on the scores makes `value`, rather than one that builds a mask."""
+    step = rw.made_by(value, "where")
+    return step is not None and any(_scores(rw, side) for side in step.reads[1:])
+
+
+def _with_added_masks(rw: Rewriter, softmax: Step, highest: float) -> Value | None:
+    """The softmax with a fill turned into a sum. One more mask may be added after the fill, as in GPT-2."""
+    (x,) = softmax.reads
+    masked = _filled_scores(rw, x, highest)
+    addition = rw.made_by(x, "add")
+    if masked is None and addition is not None:
+        for scores, other_mask in both_orders(addition):
+            if masked is None and _fills_a_product(rw, scores) and (inner := _filled_scores(rw, scores, highest)):
+                with rw.standing_for(addition):
+                    masked = rw("add", inner, other_mask)
+    return masked and rw.again(softmax, masked)
 
 
 @rewrites("softmax")
 def fill_as_added_mask(rw: Rewriter, step: Step, x: Value) -> Replacement:
     """Before a softmax, filling scores with minus infinity or the lowest float is adding it."""
-    masked = _filled_scores(rw, x, _ABSORBING)
-    return masked and rw.again(step, masked)
+    return _with_added_masks(rw, step, _ABSORBING)
 
 
 @rewrites("softmax", exact=False)
 def finite_fill_as_added_mask(rw: Rewriter, step: Step, x: Value) -> Replacement:
     """The same for a fill such as -10,000. The two differ on a row that is masked whole."""
-    masked = _filled_scores(rw, x, _MASKING)
-    if masked is None:
-        return None
-    result = rw.again(step, masked)
-    rw.absorb_back_to(*(value for value in rw.steps[rw.place(x)].reads))
-    return result
+    return _with_added_masks(rw, step, _MASKING)
 
 
 def _may_blank_a_row(rw: Rewriter, mask: Value) -> bool:

@@ -85,10 +85,10 @@ def bias_across_sum(rw: Rewriter, step: Step, *_: Value) -> Replacement:
             continue
         for other, layer, bias, bias_step, sum_step in choices:
             if not is_constant(other) and _unbiased_layer(rw, layer, bias):
-                rw.nodes = bias_step.nodes
-                biased = rw("add", layer, bias)
-                rw.nodes = sum_step.nodes
-                return rw("add", other, biased)
+                with rw.standing_for(bias_step):
+                    biased = rw("add", layer, bias)
+                with rw.standing_for(sum_step):
+                    return rw("add", other, biased)
     return None
 
 
@@ -120,9 +120,9 @@ def unpack_projection(rw: Rewriter, step: Step, x: Value) -> Replacement:
         is_slower = digit.axis == axis and digit.stride > cut.stride
         return digit._replace(stride=digit.stride // cut.size * length) if is_slower else digit
 
-    own_nodes, rw.nodes = rw.nodes, layer.nodes
-    part = rw.again(layer, layer.reads[0], *(_rows(rw, weight, channels.tolist()) for weight in layer.reads[1:]))
-    rw.nodes = own_nodes
+    with rw.standing_for(layer):
+        weights = [_rows(rw, weight, channels.tolist()) for weight in layer.reads[1:]]
+        part = rw.again(layer, layer.reads[0], *weights)
     rw.absorb(*view.steps)
     shape: Sizes = (*source[:axis], len(channels), *source[axis + 1 :])
     layout = from_digits((narrowed(digit) for group in groups for digit in group), shape)

@@ -27,8 +27,8 @@ def rearrange_before_dequantize(rw: Rewriter, step: Step, weight: Value) -> Repl
         return value if is_shared else rw.again(step, value)
 
     inputs = [rearranged(value) for value in weight.step.reads]
-    rw.nodes = weight.step.nodes
-    return rw("dequantize", *inputs)
+    with rw.standing_for(weight.step):
+        return rw("dequantize", *inputs)
 
 
 @rewrites("dequantize")
@@ -39,8 +39,8 @@ def dequantize_first(rw: Rewriter, step: Step, x: Value, *settings: Value) -> Re
         return None
     parts = move.reads if move.kind == "concat" else move.reads[:1]
     floats = [rw("dequantize", part, *(rw.reshape(each, ()) for each in settings)) for part in parts]
-    rw.nodes = move.nodes
-    return rw.again(move, *floats, *move.inputs[len(parts) :])
+    with rw.standing_for(move):
+        return rw.again(move, *floats, *move.inputs[len(parts) :])
 
 
 class _Centred(NamedTuple):
@@ -93,9 +93,9 @@ def integer_layer_as_float(rw: Rewriter, step: Step, *_: Value) -> Replacement:
             weight_scale = _weight_scale(rw, layer, other_scale)
             if weight_scale is None:
                 continue
-            rw.nodes = ()
-            floats = rw("dequantize", x.integers, rw.reshape(x_scale, ()), x.zero)
-            float_weight = rw("dequantize", weight.integers, weight_scale, weight.zero)
+            with rw.standing_for():
+                floats = rw("dequantize", x.integers, rw.reshape(x_scale, ()), x.zero)
+                float_weight = rw("dequantize", weight.integers, weight_scale, weight.zero)
             rw.absorb(layer, cast, step)
             return rw.again(layer, floats, float_weight)
     return None

@@ -90,16 +90,15 @@ def sink_transpose(rw: Rewriter, step: Step, *inputs: Value) -> Replacement:
     perm = move.attrs["perm"]
     if not all(_can_move_back(rw, value, perm) for value in inputs):
         return None
-    own_nodes, rw.nodes = rw.nodes, move.nodes
-    sources = [_moved_back(rw, value, perm) for value in inputs]
-    rw.nodes = own_nodes
+    with rw.standing_for(move):
+        sources = [_moved_back(rw, value, perm) for value in inputs]
     changes = _moved_attributes(step, perm)
     result = rw.again(step, *sources, **changes)
-    rw.nodes = move.nodes
     if result.rank < rank:  # A reduction has dropped axes.
         left = [axis for axis in perm if axis not in changes["axes"]]
-        return rw.transpose(result, [sorted(left).index(axis) for axis in left])
-    return rw.transpose(result, perm)
+        perm = [sorted(left).index(axis) for axis in left]
+    with rw.standing_for(move):
+        return rw.transpose(result, perm)
 
 
 _INTO_BLOCKS = (0, 1, 3, 4, 2)
@@ -137,12 +136,11 @@ def sink_channel_blocks(rw: Rewriter, step: Step, *inputs: Value) -> Replacement
         blocking = _blocking(rw, value)
         return rw.reshape(blocking.reads[0] if blocking else value, _unblocked_shape(value.dims))
 
-    own_nodes, rw.nodes = rw.nodes, move.nodes
-    sources = [*map(unblocked, inputs)]
-    rw.nodes = own_nodes
+    with rw.standing_for(move):
+        sources = [*map(unblocked, inputs)]
     result = rw.again(step, *sources)
-    rw.nodes = move.nodes
-    return rw.transpose(rw.unflatten(result, 1, (blocks, block)), _INTO_BLOCKS)
+    with rw.standing_for(move):
+        return rw.transpose(rw.unflatten(result, 1, (blocks, block)), _INTO_BLOCKS)
 
 
 def _merged_rows(rw: Rewriter, value: Value) -> Step | None:
@@ -164,8 +162,8 @@ def sink_row_merge(rw: Rewriter, step: Step, x: Value, *others: Value | None) ->
     if step.kind != "linear" and (x.shape != step.outputs[0].shape or any(each and each.rank > 1 for each in others)):
         return None
     result = rw.again(step, merge.reads[0], *others)
-    rw.nodes = merge.nodes
-    return rw.reshape(result, step.outputs[0].dims)
+    with rw.standing_for(merge):
+        return rw.reshape(result, step.outputs[0].dims)
 
 
 def _reshaped_inputs(step: Step, shape: Shape) -> list[Shape | None] | None:
@@ -192,7 +190,6 @@ def drop_reshapes_around(rw: Rewriter, step: Step, y: Value) -> Replacement:
     pairs = list(zip(layer.reads, shapes, strict=True))
     if not all(shape is None or rw.made_by(x, "reshape", "reduce") for x, shape in pairs):
         return None
-    rw.nodes = ()
     inputs = [x if shape is None else rw.reshape(x, shape) for x, shape in pairs]
     rw.absorb(layer)
     return rw.again(layer, *inputs)
@@ -213,7 +210,6 @@ def order_into_weight(rw: Rewriter, step: Step, x: Value, weight: Value, *bias: 
     columns = rw.reshape(weight, (weight.dims[0], *undo.shape))
     columns = rw.transpose(columns, (0, *(axis + 1 for axis in undo.perm)))
     reordered = rw.reshape(columns, (weight.dims[0], features))
-    own_nodes, rw.nodes = rw.nodes, last.nodes
-    flat = rw.reshape(view.source, x.dims)
-    rw.nodes = own_nodes
+    with rw.standing_for(last):
+        flat = rw.reshape(view.source, x.dims)
     return rw.again(step, flat, reordered, *bias)

@@ -52,8 +52,8 @@ def pad_into_window(rw: Rewriter, step: Step, x: Value, *weights: Value | None) 
         if _is_padded(step) and not step.attrs["count_pad"]:
             return None
         changes["count_pad"] = True
-    rw.nodes = (*step.nodes, *pad.nodes)
-    return rw.again(step, source, *weights, **changes)
+    with rw.standing_for(step, pad):
+        return rw.again(step, source, *weights, **changes)
 
 
 @rewrites("conv", *_POOLS)
