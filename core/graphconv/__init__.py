@@ -11,6 +11,7 @@ from graphconv.errors import GraphconvError
 if TYPE_CHECKING:
     from graphconv.compare import diff
     from graphconv.explorer import view
+    from graphconv.export.exporting import export
     from graphconv.ir import Graph
     from graphconv.loading import load, run, trace
     from graphconv.stats import measure
@@ -23,6 +24,7 @@ __all__ = [
     "GraphconvError",
     "TBGraphWriter",
     "diff",
+    "export",
     "load",
     "measure",
     "run",
@@ -35,6 +37,7 @@ _HOMES = {
     "Graph": "ir",
     "TBGraphWriter": "tensorboard.writer",
     "diff": "compare",
+    "export": "export.exporting",
     "load": "loading",
     "measure": "stats",
     "run": "loading",
@@ -42,6 +45,10 @@ _HOMES = {
     "trace": "loading",
     "view": "explorer",
 }
+
+# Python binds a subpackage's name here when it is first imported, which would hide the function `export`.
+importlib.import_module("graphconv.export")
+del globals()["export"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,102 @@
+"""`graphconv.export`: writes a net as ONNX or as PyTorch source, and checks what it wrote."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphconv.collector import collector_paused
+from graphconv.convert import LoadOptions
+from graphconv.convert.options import array_specs, merge_specs, shape_specs
+from graphconv.errors import GraphconvError, import_extra
+from graphconv.export.values import require_weights
+from graphconv.files import Content, PathLike, Replace, check_outputs, local_path, write_files
+from graphconv.ir import Graph, Node, Program, flatten
+from graphconv.ir.names import clean_segment
+from graphconv.loading import load_with, with_open_dims
+from graphconv.passes import readable
+
+if TYPE_CHECKING:
+    from graphconv.compare import Comparison
+
+
+def export(
+    model: Any,
+    out: str | os.PathLike[str],
+    *,
+    opset: int | None = None,
+    check: bool = True,
+    force: bool = False,
+    inputs: Any = None,
+    shapes: Any = None,
+    weights: str | os.PathLike[str] | None = None,
+    network: str | None = None,
+    trust: bool = False,
+    cache: int | None = None,
+) -> "Comparison | None":
+    """Write a net to `model.onnx`, or to `model.py` and `model.safetensors`, and compare the result with it.
+
+    `model` is a Graph, or anything that `graphconv.load` takes, with the same keywords. `opset` is that of an ONNX
+    file, and `force` allows existing files to be replaced. The check runs both nets on `inputs`, or else on seeded
+    values. With `check=False` there is none, and the result is None.
+    """
+    planned_files(out, opset, force=force)
+    specs = merge_specs(shape_specs(shapes), () if inputs is None else array_specs(inputs))
+    weights_file = Path(weights).expanduser() if weights else None
+    graph = load_with(model, LoadOptions(specs, weights_file, network, trust, cache=cache))
+    written = write_export(graph, out, opset, force=force)
+    if not check:
+        return None
+    from graphconv.export.checking import check_export  # compare is slow to import
+
+    return check_export(graph, written, inputs)
+
+
+def planned_files(out: PathLike, opset: int | None, *, force: bool, spared: Sequence[PathLike] = ()) -> list[Path]:
+    """The files that an export is sure to write. This raises, before any work, if it cannot."""
+    path = local_path(out)
+    if path.suffix.lower() == ".onnx":
+        import_extra("onnx", "onnx", "writing an ONNX file")
+        paths = [path]
+    elif path.suffix.lower() == ".py":
+        if opset is not None:
+            raise GraphconvError("only an ONNX file has an opset; leave --opset out")
+        paths = [path, path.with_suffix(".safetensors")]
+    else:
+        raise GraphconvError(f"cannot tell what to write to {out}: end its name in .onnx, or in .py for PyTorch")
+    check_outputs(paths, inputs=spared, replace=Replace.ANYTHING if force else Replace.NOTHING)
+    return paths
+
+
+def write_export(
+    graph: Graph, out: PathLike, opset: int | None = None, *, force: bool = False, spared: Sequence[PathLike] = ()
+) -> list[Path]:
+    """Write all files of an export, or none, and return them. No file of `spared` or of the source is replaced."""
+    spared = [*spared, *graph.source.files]
+    path = planned_files(out, opset, force=force, spared=spared)[0]
+    opened = with_open_dims(graph)
+    with collector_paused():
+        program = readable(flatten(opened)).program
+        require_weights(program)
+        files = _onnx(opened, program, path, opset) if path.suffix.lower() == ".onnx" else _torch(opened, program, path)
+    write_files(files, inputs=spared, replace=Replace.ANYTHING if force else Replace.NOTHING)
+    return list(files)
+
+
+def _onnx(graph: Graph, program: Program, path: Path, opset: int | None) -> dict[Path, Content]:
+    from graphconv.export.to_onnx.model import onnx_files
+
+    names = list(map(_native_name, graph.inputs)), list(map(_native_name, graph.outputs))
+    return onnx_files(program, path, Path(graph.title).stem, names, opset)
+
+
+def _torch(graph: Graph, program: Program, path: Path) -> dict[Path, Content]:
+    from graphconv.export.to_torch.file import torch_files
+
+    return torch_files(program, path, graph)
+
+
+def _native_name(node: Node) -> str:
+    """What the source calls an input or an output, with the characters that a node's name cannot have."""
+    value = (node.outputs or node.inputs)[0]
+    return value.name if clean_segment(value.name, True) == node.name else node.name
