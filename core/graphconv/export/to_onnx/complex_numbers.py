@@ -110,7 +110,7 @@ class _Splitter:
         return self._emit("div", real, divisor), self._emit("div", imag, divisor)
 
     def _fft(self, x: _Parts, axis: int, length: Any, inverse: bool, onesided: bool, norm: str) -> Value | _Parts:
-        """The `fft` step that this leaves is two-sided and unscaled, and holds the parts in a last axis, as DFT does."""
+        """The `fft` step that this leaves is two-sided, and holds the parts in a last axis, as DFT does."""
         emit = self._emit
         signal = _cut_or_padded(emit, emit.stack(x, -1), axis, length // 2 + 1 if inverse and onesided else length)
         if inverse and onesided:
