@@ -9,6 +9,10 @@ PAGE = Path(__file__).with_name("ops.md")
 FRAMEWORKS = {
     "torch": ("PyTorch", "That is in NumPy, for a `.pt2` without torch. PyTorch itself runs them all."),
     "onnx": ("ONNX", "onnxruntime runs every op that it has."),
+    "tensorflow": (
+        "TensorFlow, TFLite and Keras",
+        "That is in NumPy. A `keras.ops` row stands for TensorFlow's function of that name in a Keras 2 model too.",
+    ),
     "megengine": ("MegEngine", "Files run in NumPy."),
     "nnabla": ("nnabla", "Files run in NumPy."),
 }

@@ -1,0 +1,1 @@
+"""TensorFlow graphs and SavedModels, Keras models and TFLite files."""

@@ -1,0 +1,1 @@
+"""Feeds a native model to the graph builder."""

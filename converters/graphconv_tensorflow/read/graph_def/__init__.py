@@ -1,0 +1,1 @@
+"""TensorFlow's own graphs, and the files that hold them."""

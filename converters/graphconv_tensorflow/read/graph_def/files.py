@@ -1,0 +1,76 @@
+"""The files that hold one GraphDef: binary, as text, within a MetaGraphDef or within an event file."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from tensorboard.compat.proto import config_pb2, event_pb2, graph_pb2, meta_graph_pb2
+
+from graphconv.convert import MAX_GRAPH_BYTES, GraphconvError, check_limit
+from graphconv.convert.readers.content import damaged
+from graphconv_tensorflow.read.graph_def import protos
+
+_RECORD_HEADER = struct.Struct("<QI")
+"""An event's length and the checksum of that. Another checksum follows the event."""
+_CHECKSUM_BYTES = 4
+_TRACE_PLUGINS = (b"graph_run_metadata",)
+
+
+def parse_text(content: memoryview, message: Any) -> Any:
+    from google.protobuf import text_format
+
+    check_limit(len(content), MAX_GRAPH_BYTES, "the byte size of the text")
+    try:
+        return text_format.Parse(str(content, "utf-8-sig"), message(), allow_unknown_field=True)
+    except (text_format.ParseError, ValueError, RecursionError) as error:
+        raise damaged(f"as text: {error!s:.200}") from error
+
+
+def text_graph(content: memoryview) -> protos.GraphProto:
+    return protos.whole_graph(parse_text(content, graph_pb2.GraphDef))
+
+
+def decode_meta_graph(content: memoryview) -> tuple[protos.GraphProto, Any]:
+    """The graph of a MetaGraphDef, and the rest of it."""
+    graphs, rest = protos.split_off(content, protos.field_number(meta_graph_pb2.MetaGraphDef, "graph_def"))
+    if not graphs:
+        raise damaged("it lacks its graph")
+    return protos.decode_graph(graphs[0]), protos.parse(meta_graph_pb2.MetaGraphDef, rest)
+
+
+def event_graph(content: memoryview) -> protos.GraphProto:
+    """The last of TensorFlow's graphs in an event file. Other frameworks write theirs with ops of their own."""
+    graphs = [graph for record in _records(content) for graph in _graphs_in(record) if _is_tensorflows(graph)]
+    if not graphs:
+        raise GraphconvError(
+            "this is a TensorBoard event file with no graph of TensorFlow's; open its folder with tensorboard --logdir"
+        )
+    return graphs[-1]
+
+
+def _records(content: memoryview) -> Iterator[memoryview]:
+    """The file may end within an event while it is being written."""
+    start = _RECORD_HEADER.size
+    while start <= len(content):
+        end = start + _RECORD_HEADER.unpack_from(content, start - _RECORD_HEADER.size)[0]
+        if end > len(content):
+            return
+        yield content[start:end]
+        start = end + _CHECKSUM_BYTES + _RECORD_HEADER.size
+
+
+def _graphs_in(record: memoryview) -> Iterator[protos.GraphProto]:
+    graphs, rest = protos.split_off(record, protos.field_number(event_pb2.Event, "graph_def"))
+    yield from map(protos.decode_graph, graphs)
+    if not any(plugin in rest for plugin in _TRACE_PLUGINS):
+        return
+    for summary in protos.parse(event_pb2.Event, rest).summary.value:  # `tf.summary.trace_export` writes these
+        if summary.metadata.plugin_data.plugin_name.encode().startswith(_TRACE_PLUGINS):
+            for encoded in summary.tensor.string_val:
+                traces = protos.parse(config_pb2.RunMetadata, encoded).function_graphs
+                yield from (protos.whole_graph(trace.pre_optimization_graph) for trace in traces)
+
+
+def _is_tensorflows(graph: protos.GraphProto) -> bool:
+    sources = ("Placeholder", "IteratorGetNext", "_Arg", "VariableV2", "VarHandleOp")
+    return any(node.op in sources for node in graph.nodes)

@@ -1,0 +1,59 @@
+"""The files that hold a Keras model: `.keras`, the same as a folder, `.h5`, and the JSON of `model.to_json()`."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from graphconv.convert import GraphconvError
+from graphconv.convert.readers import archives, hdf5
+from graphconv.convert.readers.content import mapped
+from graphconv_tensorflow.read.keras.config import parse_json, read_model
+from graphconv_tensorflow.read.keras.model import Layer
+from graphconv_tensorflow.read.keras.slots import slots_of
+from graphconv_tensorflow.read.keras.weights import attach_weights
+
+CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
+
+
+class KerasModel(NamedTuple):
+    model: Layer
+    version: int
+    """The major version of the Keras that saved it, on which the meaning of some settings depends."""
+
+
+def read_keras(path: Path, weights_file: Path | None) -> KerasModel:
+    entry, version, weights = _parts(path)
+    model = read_model(entry)
+    if weights_file:
+        weights = mapped(weights_file)
+        if weights[:4] == archives.MAGIC:
+            weights = archives.Archive(weights).view(WEIGHTS)
+        if weights[:4] != hdf5.MAGIC:
+            raise GraphconvError(f"{weights_file.name} is no HDF5 file, so it holds no Keras weights")
+    if weights is not None:
+        attach_weights(model, weights)
+    elif any(map(slots_of, model.family())):
+        raise GraphconvError("the file describes a Keras model but lacks its weights; name their file with --weights")
+    text = version.decode("utf-8", "replace") if isinstance(version, bytes) else str(version)
+    return KerasModel(model, 2 if text.startswith(("1.", "2.")) else 3)
+
+
+def _parts(path: Path) -> tuple[Any, Any, memoryview | None]:
+    """The configuration, the version of Keras and the HDF5 file of the weights."""
+    if path.is_dir():
+        weights = mapped(path / WEIGHTS) if (path / WEIGHTS).is_file() else None
+        return parse_json((path / CONFIG).read_bytes()), _version(parse_json((path / METADATA).read_bytes())), weights
+    content = mapped(path)
+    if content[:4] == archives.MAGIC:
+        archive = archives.Archive(content)
+        weights = archive.view(WEIGHTS) if WEIGHTS in archive.members else None
+        return parse_json(archive.read_graph(CONFIG)), _version(parse_json(archive.read_graph(METADATA))), weights
+    if content[:4] == hdf5.MAGIC:
+        with hdf5.opened(content) as file:
+            text, version = file.attrs["model_config"], file.attrs.get("keras_version", "2.")
+            return parse_json(text if isinstance(text, str) else bytes(text)), version, content
+    entry = parse_json(bytes(content))
+    return entry, _version(entry), None
+
+
+def _version(metadata: Any) -> Any:
+    return metadata.get("keras_version") if isinstance(metadata, dict) else None

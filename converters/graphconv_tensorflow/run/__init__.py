@@ -1,0 +1,1 @@
+"""Runs a net in its own runtime."""

@@ -1,0 +1,43 @@
+"""What the tests of this converter share."""
+
+import numpy as np
+
+import graphconv
+from graphconv.ir import Exactness
+from graphconv.ops import interpret
+
+
+def totals(graph):
+    """The report's totals. Nothing may be uncounted."""
+    report = graphconv.measure(graph).to_dict()
+    assert report["uncounted"] == []
+    return report["totals"]
+
+
+def shapes(nodes):
+    return [list(node.outputs[0].shape) for node in nodes]
+
+
+def numpy_outputs(graph, arrays):
+    """The outputs by the rules of the kinds, whether or not the graph has a runtime of its own."""
+    values = dict(interpret(graph, arrays))
+    return [values[node][0] for node in graph.outputs]
+
+
+def assert_close(ours, theirs, tolerance=2e-5):
+    """Within `tolerance` of the largest magnitude, and with the same shapes and kinds of number."""
+    assert len(ours) == len(theirs)
+    for mine, native in zip(ours, map(np.asarray, theirs), strict=True):
+        assert (mine.shape, mine.dtype.kind) == (native.shape, native.dtype.kind)
+        largest = np.abs(native[np.isfinite(native)].astype(complex)).max(initial=1)
+        np.testing.assert_allclose(mine.astype(complex), native.astype(complex), rtol=0, atol=tolerance * largest)
+
+
+def assert_agrees(graph, arrays, native, tolerance=2e-5):
+    """The graph is exact, and gives the native outputs."""
+    assert {node.name: node.inexact for node in graph.nodes if node.exactness is not Exactness.EXACT} == {}
+    assert_close(numpy_outputs(graph, arrays), native, tolerance)
+
+
+def channels_last(array):
+    return np.moveaxis(array, 1, -1) if array.ndim == 4 else array

@@ -1,0 +1,60 @@
+"""Third-party files, against the figures and the outputs of their own runtimes."""
+
+import json
+
+import numpy as np
+import pytest
+
+import graphconv
+from tests.support import wild
+from tests.tensorflow_converter.checks import assert_close, numpy_outputs, shapes, totals
+
+TFLITE = ("resnet8_float.tflite", "kws_int8.tflite", "face_detection_short_range.tflite", "mnist_lstm.tflite")
+OTHERS = ("espcn_x2.pb", "resnet8.h5", "keypoint.hdf5", "traffic_lstm.h5", "air_quality.keras")
+RUNNING = [*(pytest.param(name, marks=pytest.mark.needs("ai_edge_litert")) for name in TFLITE), *OTHERS]
+
+
+def truth(name):
+    return json.loads(wild("tensorflow/truth.json").read_text())[name]
+
+
+def load(name):
+    return graphconv.load(wild(f"tensorflow/{name}"), shapes=(1, 24, 32, 1) if name == "espcn_x2.pb" else None)
+
+
+def native_run(name):
+    with np.load(wild(f"tensorflow/{name}.io.npz")) as data:
+        return [[data[key] for key in sorted(data) if key.startswith(side)] for side in ("input", "output")]
+
+
+@pytest.mark.parametrize("name", [*RUNNING, "kws_ds_cnn.pb"])
+def test_shapes_and_counts(name):
+    graph, expected = load(name), truth(name)
+    found = graphconv.measure(graph).to_dict()["totals"] if name == "kws_ds_cnn.pb" else totals(graph)
+    assert (shapes(graph.inputs), shapes(graph.outputs)) == (expected["inputs"], expected["outputs"])
+    assert found["macs"] == expected["macs"]
+    assert expected["params"] in (None, found["params"] + found["buffers"])
+
+
+@pytest.mark.parametrize("name", RUNNING)
+def test_outputs(name):
+    graph, (inputs, expected) = load(name), native_run(name)
+    values = graphconv.run(graph, inputs)
+    for outputs in (numpy_outputs(graph, inputs), [values[node.name][0] for node in graph.outputs]):
+        if name == "kws_int8.tflite":
+            assert outputs[0].dtype == np.int8
+            assert np.abs(outputs[0].astype(int) - expected[0]).max() <= 2
+        else:
+            assert_close(outputs, expected)
+
+
+def test_an_input_of_unknown_rank_asks_for_a_shape():
+    assert any("--shape" in note for note in graphconv.load(wild("tensorflow/espcn_x2.pb")).notes)
+
+
+@pytest.mark.needs("ai_edge_litert")
+def test_a_tflite_op_is_in_the_scope_of_its_own_layer():
+    """The names of these ops also hold those of other layers."""
+    graph = load("kws_int8.tflite")
+    layers = [node.scope[-1] for node in graph.nodes if node.op == "CONV_2D"]
+    assert layers == ["conv2d", "conv2d_1", "conv2d_2", "conv2d_3", "conv2d_4"]
