@@ -288,7 +288,7 @@ RECOGNISED = {
         attention(lambda *qkv: fused(*qkv, is_causal=True)),
         attention(by_hand(lambda scores: scores + ~CAUSAL * -1e4)),
     ),
-    "outputs in another order": (IMAGE, lambda x: (first(x), last(first(x))), lambda x: (last(first(x)), first(x))),
+    "outputs in another order": (IMAGE, lambda x: (first(x), x.tanh()), lambda x: (x.tanh(), first(x))),
     "channels-last output": (IMAGE, first, lambda x: channels_last(first(x))),
 }
 
@@ -383,6 +383,13 @@ MISTAKES = {
         upsample(mode="nearest"),
         "attribute",
         "linear in A and nearest in B",
+    ),
+    "outputs of one shape in another order": (
+        IMAGE,
+        lambda x: (first(x), last(first(x))),
+        lambda x: (last(first(x)), first(x)),
+        "wiring",
+        "the outputs come in another order",
     ),
     "bias on one side": (
         IMAGE,
@@ -491,7 +498,7 @@ MISTAKES = {
         "operator",
         "A uses exact GELU",
     ),
-    "tie": (IMAGE, around(lambda x: x * 0 + (x > 0)), around(lambda x: x * 0 + (x >= 0)), "operator", "greater equal"),
+    "tie": (IMAGE, around(lambda x: x * 0 + (x > 0)), around(lambda x: x * 0 + (x >= 0)), "operator", "x >= 0 (at 0,"),
     "quick GELU": (IMAGE, around(F.gelu), around(lambda x: x * (1.702 * x).sigmoid()), "operator", "quick GELU"),
     "tanh GELU by hand": (IMAGE, around(F.gelu), around(tanh_gelu), "operator", "the tanh form of GELU"),
     "no activation": (IMAGE, around(torch.relu), around(lambda x: x), "missing", "A has a ReLU here and B does not"),

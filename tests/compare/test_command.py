@@ -41,7 +41,7 @@ def test_the_terminal_shows_totals_and_layers_side_by_side_on_any_screen():
     done = graphconv_command("compare", GOOD, BAD, env={**os.environ, "PYTHONIOENCODING": "ascii", "COLUMNS": "70"})
     rows = [line.split() for line in done.stdout.splitlines()]
     assert ["MACs", "1,052,400", "1,052,400"] in rows
-    assert [row[:2] for row in rows if row[-1:] == ["differs"]] == [["layer2/0/conv1", "layer2/0/conv1"]]
+    assert [row[:3] for row in rows if row[-1:] == ["differs"]] == [["layer2/0/conv1", "+", "bn1"]]
     assert (done.returncode, done.stderr) == (1, "")
     assert max(map(len, done.stdout.splitlines())) <= 70
 

@@ -21,10 +21,12 @@ def difference_of(names, order=1):
     return net.giving(net("sub", net.dense(first, "fc"), second))
 
 
-def test_inputs_with_no_telling_names_pair_by_data_flow():
-    result = diff(difference_of(["left", "right"]), difference_of(["arg_0", "arg_1"], -1))
-    assert result.verdict == "same"
-    assert "left is B's arg_1" in result.notes[0]
+def test_inputs_without_telling_names_must_keep_their_order():
+    a, b = difference_of(["left", "right"]), difference_of(["arg_0", "arg_1"], -1)
+    (difference,) = diff(a, b).differences
+    assert (difference.kind, difference.a) == ("wiring", ["left", "right"])
+    assert "left is B's arg_1" in difference.message
+    assert diff(a, b, map=["left=arg_1"]).verdict == diff(a, b, allow="another order").verdict == "same"
 
 
 def test_inputs_with_equal_names_pair_by_them_unless_mapped():
@@ -48,8 +50,10 @@ def heads(**names):
     return net.giving(**{output: net.dense(net.x, layer) for output, layer in names.items()})
 
 
-def test_outputs_pair_whatever_their_order_but_not_against_their_names():
-    assert diff(heads(score="p", box="q"), heads(output0="q", output1="p")).verdict == "same"
+def test_outputs_pair_by_their_names_or_else_must_keep_their_order():
+    assert diff(heads(score="p", box="q"), heads(box="q", score="p")).verdict == "same"
+    assert diff(heads(score="p", box="q"), heads(output0="p", output1="q")).verdict == "same"
+    assert diff(heads(score="p", box="q"), heads(output0="q", output1="p")).verdict == "different"
     assert diff(heads(score="p", box="q"), heads(score="q", box="p")).verdict == "different"
     assert messages(diff(heads(score="p", box="q"), heads(score="p"))) == ["B lacks A's output box"]
 
@@ -176,12 +180,13 @@ def test_quantisation_is_told_once():
     assert diff(mlp(), port, allow="quantised").verdict == "same"
 
 
-def test_quantisation_on_the_fly_is_never_the_same():
+def test_quantisation_on_the_fly_is_a_difference_that_can_be_allowed():
     net = Net(x=(2, 8))
     scale = net("div", net("reduce", net("abs", net.x), mode="max"), 127.0)
     port = net.giving(net("relu", net.dense(net("dequantize", net("quantize", net.x, scale, to="int8"), scale), "fc")))
-    assert messages(diff(mlp(["fc"]), port))[0].startswith("B is quantised as it runs")
-    assert diff(mlp(["fc"]), port, allow="quantised").verdict == "undecided"
+    assert messages(diff(mlp(["fc"]), port)) == ["B is quantised and A is not: it rounds in 1 place"]
+    assert diff(mlp(["fc"]), port, allow="quantised").verdict == "same"
+    assert diff(mlp(["fc"], {"fc": "tanh"}), port, allow="quantised").verdict == "different"
 
 
 def test_the_json_has_the_documented_keys_and_no_nan():
@@ -190,7 +195,9 @@ def test_the_json_has_the_documented_keys_and_no_nan():
     assert data["differences"] == [
         {"kind": "weight", "a": ["fc2/linear"], "b": ["fc2/linear"], "message": "fc2: B's weight holds NaN"}
     ]
-    assert data["pairs"][1] == {"a": ["fc1/linear"], "b": ["fc1/linear"], "max_abs_error": 0}
+    assert data["pairs"][1].items() >= {"a": ["fc1/linear"], "b": ["fc1/linear"], "max_abs_error": 0}.items()
+    assert [pair["evidence"] for pair in data["pairs"][1:4]] == ["proved", "proved", "refuted"]
+    assert data["scope"] == ["The nets were compared for inputs of the shape 2x8."]
     assert data["parameters"][0] == {"a": "fc1/w", "b": "fc1/w", "transform": [], "numpy": "a"}
 
 
@@ -223,7 +230,7 @@ def test_the_work_grows_with_the_size_and_no_faster(shape):
             result = graphconv.diff(a, b, static=True)
         finally:
             sys.setprofile(None)
-        assert len(result.differences) == count // 25
+        assert sum(len(each.b) for each in result.differences) == count // 25
         return len(seen)
 
     calls(25)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import graphconv
-from graphconv.compare.parameters import weight_name
+from graphconv.compare.view.constants import weight_name
 from tests.compare.nets import messages
 from tests.support import TWIN_NAMES, TWINS, missing, twin_module, wild
 
@@ -17,7 +17,7 @@ FAULTY = sorted(TWINS.glob("*/faults/*"))
 EXTRAS = TWINS / "extras/megengine"
 NEEDS = {".onnx": "onnx", ".pt2": "torch", ".pt": "torch", ".mge": "numpy", ".tm": "numpy", ".nnp": "numpy"}
 WORDS = {
-    "fc2_transposed": "fc2: B's weight is A's, transposed",
+    "fc2_transposed": "fc2: B.*transposed",
     "avg_for_max": "A uses max pooling and B uses average pooling",
     "bn_eps": "layer2/0/bn1: epsilon is 1e-05 in A and 0.001 in B",
     "no_skip": "B lacks the skip connection around layer1/1",
@@ -69,7 +69,7 @@ def test_a_fault_is_named_and_nothing_else(path, static):
     for name in {"live", "dynamo.onnx", other} & set(faithful(twin)):
         result = graphconv.diff(faithful(twin)[name], port, static=static)
         assert (result.verdict, result.undecided) == ("different", []), name
-        assert WORDS[path.stem] in result.differences[0].message, name
+        assert re.search(WORDS[path.stem], result.differences[0].message), name
         assert len(result.differences) == 1 + (path.stem in ("weights_swapped", "gelu_tanh")), name
         for each in result.differences:
             assert re.search(FAULTS[twin][path.stem]["at"], " ".join([each.message, *each.a, *each.b])), name

@@ -1,12 +1,12 @@
 """`graphconv compare A B`"""
 
-import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 
-from graphconv.cli.loading import add_loading_arguments, load_two
+from graphconv.cli import outputs
+from graphconv.cli.loading import add_loading_arguments, input_files, load_two
+from graphconv.cli.streams import notice
 
-_EXIT_CODES = {"same": 0, "different": 1, "undecided": 3}
+_OPTIONS = ("static", "ignore_weights", "rtol", "atol", "map", "allow", "counterexample")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,37 +32,32 @@ def add_arguments(parser: ArgumentParser) -> None:
     output.add_argument("--json", metavar="F", help="write the result and the parameter map; - for stdout")
     output.add_argument("--html", metavar="F", help="write a page with a plot of the error along depth")
     output.add_argument("--log", metavar="DIR", help="write both graphs for TensorBoard, with the differences marked")
+    output.add_argument("--counterexample", metavar="F.npz", help="save an input on which the outputs differ")
     add_loading_arguments(parser, sides=True)
 
 
 def run(args: Namespace) -> int:
     import json
 
-    from graphconv.compare import diff
-    from graphconv.compare.terminal import lines
+    from graphconv.compare import EXIT_CODES, diff
+    from graphconv.compare.render.terminal import lines
     from graphconv.display.progress import progress
-    from graphconv.display.terminal import Screen, show
-    from graphconv.files import write_text
+    from graphconv.files import Replace, check_outputs
 
+    models = [args.a, args.b]
+    outputs.check_reports([args.json, args.html], models, args)
+    if args.counterexample:
+        files = [file for file in (args.counterexample, args.json, args.html) if file and file != "-"]
+        check_outputs(files, inputs=input_files(models, args), replace=Replace.ANYTHING)
     with progress("Comparing"):
         a, b, inputs = load_two(args.a, args.b, args)
-        options = {name: getattr(args, name) for name in ("static", "ignore_weights", "rtol", "atol", "map", "allow")}
-        result = diff(a, b, inputs=inputs, **options)
+        result = diff(a, b, inputs=inputs, **{name: getattr(args, name) for name in _OPTIONS})
+    if result.counterexample:
+        notice(f"Wrote the counterexample {args.counterexample}. To run both nets on it, give it as --input.")
     if args.log:
-        from graphconv.tensorboard.logs import log_graph, run_folders
-
-        folders = run_folders(args.log, args.a, args.b)
-        for folder, graph, marks in zip(folders, result.graphs, result.marks(), strict=True):
-            log_graph(folder, graph, marks=marks)
-    texts = [(args.json, json.dumps(result.to_dict(), indent=1) + "\n")] if args.json else []
-    texts += [(args.html, result.to_html())] if args.html else []
-    for target, text in texts:
-        if target != "-":
-            write_text(target, text)
-    with suppress(BrokenPipeError):  # a reader that has left must not change the verdict
-        piped = [text for target, text in texts if target == "-"]
-        if piped:
-            sys.stdout.write("".join(piped))
-        else:
-            show(lines(result, Screen.of(sys.stdout)))
-    return _EXIT_CODES[result.verdict]
+        outputs.log_comparison(args.log, models, result)
+    reports = {args.json: json.dumps(result.to_dict(), indent=1) + "\n"} if args.json else {}
+    if args.html:
+        reports[args.html] = result.to_html()
+    outputs.write_reports(reports, lambda screen: lines(result, screen))
+    return EXIT_CODES[result.verdict]

@@ -1,33 +1,37 @@
-"""The steps of a comparison: canonical forms, alignment, a run of both nets, the judge, the answer."""
+"""A comparison from start to end: examine the nets, decide, apply what is allowed, and then put it into words."""
 
+import filecmp
 import math
 import os
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from graphconv.collector import collector_paused
-from graphconv.compare import native, summary
-from graphconv.compare.alignment import Alignment
-from graphconv.compare.context import Context
-from graphconv.compare.ends import align
-from graphconv.compare.findings import Finding, Options, Tolerance
-from graphconv.compare.form import Op
-from graphconv.compare.judge import Judge
-from graphconv.compare.native import Inputs
-from graphconv.compare.result import Comparison, Difference, Pair
-from graphconv.compare.rules import canonical
-from graphconv.compare.wording import describe
+from graphconv.compare.allow import Allowance
+from graphconv.compare.beyond import branches, sizes
+from graphconv.compare.beyond.counterexample import find_counterexample
+from graphconv.compare.check.context import WeightPair
+from graphconv.compare.check.evidence import Cause, Finding
+from graphconv.compare.comparison import Comparison
+from graphconv.compare.examination import Examination, Request
+from graphconv.compare.explain.report import Case, report
+from graphconv.compare.explain.statements import Explainer
+from graphconv.compare.numeric.inputs import inputs_for_both
+from graphconv.compare.options import Options
+from graphconv.compare.verdict import decide, verdict_of
 from graphconv.convert import LoadOptions
-from graphconv.convert.options import merge_specs, shape_specs
+from graphconv.convert.options import array_specs, merge_specs, shape_specs
 from graphconv.errors import GraphconvError
-from graphconv.ir import Graph, TensorType, is_static, known, shape_text
-from graphconv.ir.dtypes import cast
-from graphconv.pairing import load_pair
-from graphconv.running import array_specs
+from graphconv.files import PathLike, Replace, check_outputs, local_path, write_files
+from graphconv.ir import Array, Graph, Node
+from graphconv.loading import load_pair, match_shapes, prepare
 
-_ASSUMED_SIZE = 64
-_FEW = 3
+_COUNTEREXAMPLE_MARK = b"graphconv counterexample"
 
 
 def diff(
@@ -42,6 +46,7 @@ def diff(
     atol: float | None = None,
     map: Mapping[str, str] | Iterable[str] = (),
     allow: str | Iterable[str] = (),
+    counterexample: str | os.PathLike[str] | None = None,
     shapes: Any = None,
     weights: str | os.PathLike[str] | None = None,
     network: str | None = None,
@@ -53,19 +58,98 @@ def diff(
     of them), or else on a traced module's example or on seeded values; with `static` neither runs. `ignore_weights`
     compares the architectures alone. `rtol` and `atol` replace the tolerances that follow from the dtypes. `map` pairs
     inputs, outputs or layers of A with B's by name, and `allow` accepts the differences that its patterns match.
+    `counterexample` names a .npz file for an input on which the outputs differ.
     `input` is `inputs` as the command line spells it, and the rest serve whichever net needs them to load.
     """
     for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None and not 0 <= value < math.inf:
             raise GraphconvError(f"{name} must be a number from 0 up, not {value}")
-    options = Options(static, ignore_weights, Tolerance(rtol, atol))
-    patterns, names = [allow] if isinstance(allow, str) else list(allow), _name_pairs(map)
+    if counterexample is not None and (static or ignore_weights):
+        raise GraphconvError("a counterexample needs a run with the weights: leave out --static and --ignore-weights")
+    names = _name_pairs(map)
     inputs = input if inputs is None else inputs
     specs = merge_specs(shape_specs(shapes), () if inputs is None else array_specs(inputs))
     shared = LoadOptions(specs, Path(weights) if weights else None, network, trust)
-    graphs, given = native.bind(load_pair((a, b), shared, (LoadOptions(), LoadOptions())), inputs)
+    graphs, given = _with_inputs(load_pair((a, b), shared, (LoadOptions(), LoadOptions())), inputs)
+    sources = [file for graph in graphs for file in graph.source.files]
+    if counterexample is not None:
+        check_outputs([counterexample], inputs=sources, replace=_replaceable(counterexample))
+    request = Request(Options(static, ignore_weights, rtol, atol), names, a is b or _are_one_file(*graphs))
     with collector_paused():
-        return _compare(graphs, given, options, names, patterns)
+        patterns = [allow] if isinstance(allow, str) else list(allow)
+        result = _compare(graphs, given, request, patterns, wants_counterexample=counterexample is not None)
+    if counterexample is not None and (found := result.counterexample):
+        content = {counterexample: lambda file: _write_arrays(file, found.inputs)}
+        write_files(content, inputs=sources, replace=_replaceable(counterexample))
+    return result
+
+
+def pair_weights(a: Graph, b: Graph) -> list[WeightPair]:
+    """The constants of each pair of ops, going by the architectures alone. B's are laid out as A's are."""
+    graphs, _ = sizes.with_all_sizes(match_shapes(a, b))
+    examination = Examination(graphs, Request(Options(ignore_weights=True), {}))
+    examination.check()
+    return examination.context.weights
+
+
+def _compare(
+    graphs: Sequence[Graph],
+    given: Mapping[Node, Array],
+    request: Request,
+    patterns: list[str],
+    wants_counterexample: bool,
+) -> Comparison:
+    graphs, notes = sizes.with_all_sizes(graphs)
+    allowance = Allowance(patterns, graphs)
+    examinations = [_examine(graphs, request, given)]
+    first, paths = examinations[0], None
+    if any(map(branches.depends_on_data, first.graphs)):
+        paths = branches.Paths(first)
+        examinations += [] if request.options.static or not first.inputs else paths.others()
+        branches.doubt_path_effects(examinations)
+        first.general += paths.one_sided()
+    if not request.options.ignore_weights:
+        first.general += branches.unread_weights(examinations, request.options)
+    if not any(_case(each, allowance).decision.differences for each in examinations):
+        resized = sizes.at_other_sizes(first)
+        if isinstance(resized, Finding):
+            first.general.append(resized)
+        elif resized:
+            examinations.append(_examine(resized, request, {}, "at other sizes"))
+
+    cases = [_case(each, allowance) for each in examinations]
+    verdict = verdict_of([case.decision for case in cases])
+    notes += (f"no difference matches the allowed pattern {pattern}" for pattern in allowance.unused)
+    result = Comparison(first.graphs, verdict=verdict, **report(cases, paths, notes))
+    if wants_counterexample and verdict != "same":
+        found = find_counterexample([(x.examination, x.decision.differences + x.decision.doubts) for x in cases])
+        missing = [] if found else ["no input was found on which the outputs differ, so no counterexample was written"]
+        result = replace(result, counterexample=found, notes=result.notes + missing)
+    return result
+
+
+def _examine(graphs: Sequence[Graph], request: Request, given: Mapping[Node, Array], when: str = "") -> Examination:
+    examination, inputs, failure = Examination(graphs, request, when), [], None
+    if examination.can_run or any(map(branches.depends_on_data, graphs)):
+        try:
+            inputs = inputs_for_both(examination.nets, examination.context.partner, given)
+            examination = branches.on_its_path(examination, inputs)
+        except GraphconvError as error:
+            inputs, failure = [], Finding(Cause.RUN_FAILED, (), (), facts={"reason": str(error)}, is_shown=False)
+    examination.check(inputs, is_given=bool(given) or any(graph.source.example for graph in graphs))
+    if failure:
+        examination.general.append(failure)
+    return examination
+
+
+def _case(examination: Examination, allowance: Allowance) -> Case:
+    explainer = Explainer(examination)
+
+    def is_allowed(finding: Finding) -> bool:
+        statement = explainer.statement(finding) if allowance else None
+        return statement is not None and allowance.allows(finding, statement.kind, statement.message)
+
+    return Case(examination, explainer, decide(examination, is_allowed))
 
 
 def _name_pairs(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
@@ -80,93 +164,45 @@ def _name_pairs(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
     return pairs
 
 
-def _with_all_sizes(graphs: tuple[Graph, Graph]) -> tuple[tuple[Graph, Graph], list[str]]:
-    """A dimension that both nets leave open gets a size, since rewriting and running take numbers."""
-    bound, notes = list(graphs), []
-    for side, graph in enumerate(graphs):
-        values = [node.outputs[0] for node in graph.inputs]
-        if open_input := next((value for value in values if not is_static(value.shape)), None):
-            problem = f"the input {open_input.name} of {'AB'[side]} is {shape_text(open_input.shape)}"
-            if graph.reshaped is None or any(value.shape is None for value in values):
-                raise GraphconvError(f"{problem}: give --shape or --input")
-            sized = [TensorType(tuple(known(dim) or _ASSUMED_SIZE for dim in x.dims), x.dtype) for x in values]
-            try:
-                bound[side] = graph.reshaped(sized)
-            except GraphconvError as error:
-                raise GraphconvError(f"{problem}: give --shape or --input") from error
-            notes = [f"open dimensions are taken as {_ASSUMED_SIZE}; --shape or --input sets others"]
-    return (bound[0], bound[1]), notes
+def _with_inputs(graphs: Sequence[Graph], inputs: Any) -> tuple[list[Graph], dict[Node, Array]]:
+    """The graphs, read again for the arrays' shapes if need be, and the array of each input. One net must take them."""
+    fitted, errors = list(graphs), []
+    given: dict[Node, Array] = {}
+    for side, graph in enumerate([] if inputs is None else graphs):
+        try:
+            fitted[side], arrays = prepare(graph, inputs)
+        except GraphconvError as error:
+            errors.append(error)
+            continue
+        given.update(zip(fitted[side].inputs, arrays, strict=True))
+        if fitted[side] is graph:  # the other net takes them from this one, in its own order and layout
+            break
+    if len(errors) == len(graphs):
+        raise errors[0]
+    return fitted, given
 
 
-def _aligned(
-    graphs: Sequence[Graph], options: Options, names: dict[str, str], notes: list[str]
-) -> tuple[Alignment, Inputs]:
-    """The alignment, and the inputs that it holds fixed."""
-    forms = [canonical(graph) for graph in graphs]
-    alignment = align(forms[0], forms[1], not options.ignore_weights, names)
-    fixed: Inputs = {}
-    for side, form in zip("AB", forms, strict=True):
-        for op, array in native.branch_inputs(form):
-            other = alignment.partner.get(op)
-            if other is not None and other.size == op.size and op.nodes[0] not in fixed:
-                fixed |= {op.nodes[0]: array, other.nodes[0]: cast(array.reshape(other.shape), other.dtype)}
-                notes.append(
-                    f"{side} took a branch because {op.nodes[0].name} was all ones, so the nets are compared for "
-                    "that alone: give one that holds zeros to check how they mask"
-                )
-    if fixed:
-        ends = {node.name for node in fixed}
-        names = {left: right for left, right in names.items() if left not in ends}
-        alignment = align(canonical(graphs[0], fixed), canonical(graphs[1], fixed), not options.ignore_weights, names)
-    return alignment, fixed
+def _are_one_file(a: Graph, b: Graph) -> bool:
+    """Whether both graphs were read from the same bytes."""
+    ours, theirs = a.source.files, b.source.files
+    if a.source.trace_again or b.source.trace_again or not ours or len(ours) != len(theirs):
+        return False
+    pairs = zip(ours, theirs, strict=True)
+    has_opaque_ops = any(node.inexact for node in a.nodes)
+    return has_opaque_ops and all(x.is_file() and y.is_file() and filecmp.cmp(x, y, shallow=False) for x, y in pairs)
 
 
-def _compare(
-    graphs: tuple[Graph, Graph], given: Inputs, options: Options, names: dict[str, str], allow: list[str]
-) -> Comparison:
-    graphs, notes = _with_all_sizes(graphs)
-    alignment, fixed = _aligned(graphs, options, names, notes)
-    context = Context(alignment, options)
-    apart = summary.is_unrelated(context)
-
-    def in_short(*findings: Finding) -> Comparison:
-        return _answer(graphs, context, list(findings), [], notes, allow)
-
-    if quantised := summary.quantised_on_the_fly(context):
-        return in_short(*quantised)
-    if apart and not summary.ends_fit(context):
-        return in_short(summary.unrelated(context))
-    if not options.static and not options.ignore_weights and all(form.is_readable for form in alignment.forms):
-        context.native.run(alignment.forms, alignment.partner, given, fixed)
-    judge = Judge(context)
-    findings = judge.run()
-    if apart and sum(finding.sure for finding in findings) > _FEW:
-        return in_short(summary.unrelated(context))
-    notes += [*context.native.failures, *summary.notes_on_ends(context)]
-    pairs = [_pair(a, b, judge.errors.get(a), context) for a, b in alignment.pairs]
-    return _answer(graphs, context, findings, pairs, notes, allow)
+def _replaceable(path: PathLike) -> Replace:
+    """A counterexample replaces an earlier one, but no other archive, which may hold weights."""
+    if not local_path(path).is_file() or not zipfile.is_zipfile(local_path(path)):
+        return Replace.REPORTS
+    with zipfile.ZipFile(local_path(path)) as archive:
+        return Replace.ANYTHING if archive.comment == _COUNTEREXAMPLE_MARK else Replace.REPORTS
 
 
-def _answer(
-    graphs: tuple[Graph, Graph],
-    context: Context,
-    findings: list[Finding],
-    pairs: list[Pair],
-    notes: list[str],
-    allow: list[str],
-) -> Comparison:
-    differences, undecided = summary.summarise(findings, context)
-    allowed: list[Difference] = []
-    for pattern in allow:
-        allows = summary.allowance(pattern, graphs)
-        if not any(allows(each) for each in (*differences, *allowed)):
-            notes.append(f"no difference matches the allowed pattern {pattern}")
-        allowed += filter(allows, differences)
-        differences = [each for each in differences if not allows(each)]
-    return Comparison(graphs, differences, undecided, pairs, list(context.parameters), allowed, notes)
-
-
-def _pair(a: Op, b: Op, error: float | None, context: Context) -> Pair:
-    ours, theirs = ([node.name for node in op.all_nodes] for op in (a, b))
-    titles = context.names[0].title(a.nodes) + a.part, context.names[1].title(b.nodes) + b.part
-    return Pair(ours, theirs, error, *titles, describe(a).removeprefix("the "))
+def _write_arrays(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = _COUNTEREXAMPLE_MARK
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)

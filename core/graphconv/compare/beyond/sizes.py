@@ -1,0 +1,142 @@
+"""A mean over the batch does nothing at a batch size of 1. So open dimensions are also compared at distinct sizes."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from graphconv.compare.check.evidence import Cause, Finding
+from graphconv.compare.examination import Examination
+from graphconv.compare.numeric.inputs import is_binary
+from graphconv.compare.view.axes import other_orders
+from graphconv.compare.view.ops import Op
+from graphconv.errors import GraphconvError
+from graphconv.ir import Array, Graph, TensorType, is_static, known, shape_text
+from graphconv.loading import with_open_dims
+
+_FIRST_SIZE, _STEP = 64, 32
+"""Multiples of 32 suit nets that halve an image five times."""
+
+
+def with_all_sizes(graphs: Sequence[Graph]) -> tuple[list[Graph], list[str]]:
+    """A dimension that both nets leave open gets a size, since weights are folded and nets are run with numbers."""
+    bound, notes = list(graphs), []
+    for side, graph in enumerate(graphs):
+        values = [node.outputs[0] for node in graph.inputs]
+        open_input = next((value for value in values if not is_static(value.shape)), None)
+        if open_input is None:
+            continue
+        problem = (
+            f"the input {open_input.name} of {'AB'[side]} is {shape_text(open_input.shape)}: give --shape or --input"
+        )
+        if graph.source.read_again is None or any(value.shape is None for value in values):
+            raise GraphconvError(problem)
+        types = [TensorType(tuple(known(dim) or _FIRST_SIZE for dim in x.dims), x.dtype) for x in values]
+        try:
+            bound[side] = graph.source.read_again(types)
+        except GraphconvError as error:
+            raise GraphconvError(problem) from error
+        notes = [f"open dimensions are taken as {_FIRST_SIZE}; --shape or --input sets others"]
+    return bound, notes
+
+
+def at_other_sizes(first: Examination) -> list[Graph] | Finding | None:
+    """Both graphs with distinct sizes above 1 in the dimensions that both leave open.
+
+    None if there is nothing to change, and a finding if one file cannot take the sizes that it says it does.
+    """
+    pairs = [(op, first.context.partner.get(op)) for op in first.nets[0].inputs]
+    orders = [None if other is None else _axis_order(op, other) for op, other in pairs]
+    if None in orders or len(pairs) != len(first.nets[1].inputs) or not all(map(_may_be_open, first.graphs)):
+        return None
+    if not any(1 in op.shape or len(set(op.shape)) < len(op.shape) for op, _ in pairs):
+        return None
+    declared = [_declared_shapes(graph) for graph in first.graphs]
+    places = [first.nets[1].inputs.index(other) for _, other in pairs if other]
+    sizes = _Sizes()
+    shapes: list[list[Any]] = [[], [()] * len(pairs)]
+    for i, ((op, _), order, j) in enumerate(zip(pairs, orders, places, strict=True)):
+        assert order is not None
+        shape = []
+        for axis, size in enumerate(op.shape):
+            ours, theirs = declared[0] and declared[0][i][axis], declared[1] and declared[1][j][order.index(axis)]
+            dims = [dim for dim in (ours, theirs) if dim is not None]
+            if not dims and axis == 0 and size == 1 and len(op.shape) > 1:  # two live modules share a batch
+                dims = ["batch"]
+            is_open = bool(dims) and not any(isinstance(dim, int) for dim in dims)
+            shape.append(sizes.of(("batch" if axis == 0 else str(dims[0]), size)) if is_open else size)
+        shapes[0].append(tuple(shape))
+        shapes[1][j] = tuple(shape[axis] for axis in order)
+    return None if shapes[0] == [op.shape for op, _ in pairs] else _read_at(first, shapes)
+
+
+class _Sizes:
+    """Gives each open dimension a size above 1 that no other has."""
+
+    def __init__(self) -> None:
+        self._given: dict[tuple[str, int], int] = {}
+
+    def of(self, dimension: tuple[str, int]) -> int:
+        if dimension not in self._given:
+            size = dimension[1]
+            choices = count(size, _STEP) if size >= _STEP else count(max(size, 2))
+            self._given[dimension] = next(each for each in choices if each not in self._given.values())
+        return self._given[dimension]
+
+
+def _may_be_open(graph: Graph) -> bool:
+    return graph.source.trace_again is not None or graph.open_batch or graph.shapes_given
+
+
+def _declared_shapes(graph: Graph) -> list[Any] | None:
+    """The inputs' shapes with their open dimensions as symbols. None for a live module, which declares nothing."""
+    if graph.source.trace_again is not None:
+        return None
+    try:
+        opened = with_open_dims(graph, fixed_batch_too=False)
+    except GraphconvError:
+        opened = graph
+    pairs = [(x.outputs[0].shape, y.outputs[0].dims) for x, y in zip(opened.inputs, graph.inputs, strict=True)]
+    shapes = [own if own is not None and len(own) == len(bound) else bound for own, bound in pairs]
+    if opened is graph and graph.open_batch:
+        return [("batch", *shape[1:]) if shape[:1] == (1,) else shape for shape in shapes]
+    return shapes
+
+
+def _axis_order(a: Op, b: Op) -> tuple[int, ...] | None:
+    orders = [tuple(range(len(a.shape))), *other_orders(len(a.shape))]
+    return next((order for order in orders if tuple(a.shape[axis] for axis in order) == b.shape), None)
+
+
+def _read_at(first: Examination, shapes: Sequence[Sequence[Any]]) -> list[Graph] | Finding | None:
+    graphs, failures = [], {}
+    for side, graph in enumerate(first.graphs):
+        source = graph.source
+        try:
+            if source.trace_again is not None and source.example is not None:
+                graphs.append(source.trace_again(list(map(_resized, source.example(), shapes[side]))))
+            elif source.read_again is not None:
+                types = [
+                    TensorType(shape, x.outputs[0].dtype) for shape, x in zip(shapes[side], graph.inputs, strict=True)
+                ]
+                graphs.append(source.read_again(types))
+            else:
+                return None
+        except GraphconvError as error:
+            if source.trace_again is not None:  # a module never said that it takes other sizes
+                return None
+            failures[side] = str(error)
+    if len(failures) == 1:
+        return Finding(Cause.SIZES, (), (), facts={"failures": failures, "shapes": shapes}, is_shown=False)
+    return None if failures else graphs
+
+
+def _resized(array: Array, shape: Sequence[int]) -> Array:
+    """The example repeated to fill a larger shape. Floats are shuffled, so that the copies differ."""
+    if array.shape == tuple(shape) or not array.size:
+        return array
+    tiled = np.pad(array, [(0, new - old) for new, old in zip(shape, array.shape, strict=True)], "wrap")
+    if array.dtype.kind != "f" or is_binary(array):
+        return tiled
+    return np.random.default_rng(0).choice(array.ravel(), shape)

@@ -1,0 +1,1 @@
+"""Groups the findings by their causes, and puts them into the words of the nets' authors."""

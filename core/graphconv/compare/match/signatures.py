@@ -1,0 +1,92 @@
+"""Short descriptions of each op and its surroundings, which tell the aligner what resembles what."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from graphconv.compare.view.axes import settings
+from graphconv.compare.view.constants import Constant
+from graphconv.compare.view.families import family
+from graphconv.compare.view.names import Names, part_of
+from graphconv.compare.view.ops import LAYERS, Net, Op, has_trait
+from graphconv.compare.view.stages import folded
+from graphconv.ops import Trait
+
+_SAMPLE = 48
+_FEWEST_ELEMENTS = 12
+
+
+def main_weight(op: Op) -> Constant | None:
+    weights = [constant for constant in op.constants if constant.weight or op.kind in LAYERS]
+    return max(weights, key=lambda constant: constant.size, default=None)
+
+
+def fingerprint(weight: Constant | None, by_rows: bool) -> Hashable:
+    """The signs of a weight's first elements, and where they rise and fall.
+
+    Rounding, and folding a scale into each row, leave those as they are.
+    """
+    if weight is None or not weight.is_readable or weight.size < _FEWEST_ELEMENTS:
+        return None
+    array = weight.read()
+    if by_rows and weight.size > 2 * weight.shape[0]:
+        width = min(weight.size // weight.shape[0], _SAMPLE)
+        sample = array[: _SAMPLE // width]
+        sample = sample.reshape(len(sample), -1)[:, :width]
+    else:
+        sample = np.asarray(array.flat[:_SAMPLE])[None]
+    if sample.dtype.kind not in "biufc":
+        return None
+    with np.errstate(all="ignore"):
+        sample = sample.real.astype(np.float64)
+        signs = np.sign(np.concatenate([sample[:, 1:] - sample[:, :-1], sample[:, 2:] - sample[:, :-2], sample], 1))
+        return (weight.size, (signs * signs[:, :1] > 0).tobytes()) if signs[:, 0].any() else None
+
+
+def _rounded(value: Any) -> Hashable:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return value if isinstance(value, str | int | tuple) else None
+
+
+def _own_signature(op: Op, weight: Constant | None) -> int:
+    attrs = {} if op.kind == "opaque" else settings(op)
+    if op.kind in ("rescale", "matmul"):
+        scale, shift, _ = folded(op.stages)
+        attrs = {"scale": float(scale.flat[0]), "shift": float(shift.flat[0])}
+    rounded = sorted((key, _rounded(value)) for key, value in attrs.items())
+    return hash((op.kind, str(rounded), op.size, weight.size if weight and op.kind in LAYERS else 0))
+
+
+class Signatures:
+    def __init__(self, net: Net, names: Names, with_weights: bool) -> None:
+        self.net = net
+        self.family = {op: family(op) for op in net.ops}
+        self.name = {op: (name := names.layer(op.nodes)) and name + part_of(op) for op in net.ops}
+        self.own: dict[Op, int] = {}
+        self.fingerprint: dict[Op, Hashable] = {}
+        self.depth: dict[Op, int] = {}
+        self.behind: dict[Op, int] = {}
+        """Of everything between the inputs and the op."""
+        for op in net.ops:
+            weight, sources = main_weight(op), [edge.op for edge in op.edges]
+            self.own[op] = _own_signature(op, weight)
+            self.fingerprint[op] = fingerprint(weight, op.kind in LAYERS) if with_weights else None
+            self.depth[op] = 1 + max((self.depth[source] for source in sources), default=0)
+            self.behind[op] = hash((self.own[op], sum(self.behind[source] for source in sources)))
+        self.next = self._ahead(self.own)
+        """Of the ops that read it."""
+        self.near = self._ahead(self._ahead(self.next))
+        """Of the ops up to three steps further on."""
+        self.ahead = self._ahead(None)
+        """Of everything between the op and the outputs."""
+
+    def _ahead(self, further: dict[Op, int] | None) -> dict[Op, int]:
+        found = dict.fromkeys(self.net.ops, 0)
+        source = found if further is None else further
+        for reader in reversed(self.net.ops):
+            in_any_order = has_trait(reader.kind, Trait.COMMUTATIVE)
+            for slot, edge in enumerate(reader.edges):
+                found[edge.op] += hash((self.own[reader], source[reader], 0 if in_any_order else slot))
+        return found

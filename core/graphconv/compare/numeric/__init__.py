@@ -1,0 +1,1 @@
+"""Runs whole nets in their own frameworks, and regions of them on probes."""

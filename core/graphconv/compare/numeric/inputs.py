@@ -1,0 +1,113 @@
+"""Inputs for the whole nets: the same numbers for both, and variations that go where the example did not."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphconv.compare.view.axes import likely_layout
+from graphconv.compare.view.ops import Net, Op
+from graphconv.ir import Array, Node
+from graphconv.ir.dtypes import cast
+from graphconv.ops.seeded import seeded_inputs
+
+_MOST_NUMBERS = 6
+_SEEDS = 4
+
+
+def inputs_for_both(nets: Sequence[Net], partner: Mapping[Op, Op], given: Mapping[Node, Array]) -> list[list[Array]]:
+    """The net that was given inputs leads, or else the one that was traced, or else A. The other gets its numbers."""
+    graphs = [net.graph for net in nets]
+    order = sorted((0, 1), key=lambda i: (given.keys().isdisjoint(graphs[i].inputs), graphs[i].source.example is None))
+    found: dict[Op, Array] = {}
+    for net in (nets[side] for side in order):
+        for op in net.inputs:
+            other = found.get(partner[op]) if op in partner else None
+            array = given.get(op.nodes[0]) if other is None else carried(other, op)
+            if array is not None:
+                found[op] = array
+        if not all(op in found for op in net.inputs):
+            example = net.graph.source.example
+            found = dict(zip(net.inputs, example() if example else seeded_inputs(net.graph), strict=True)) | found
+    return [[found[op] for op in net.inputs] for net in nets]
+
+
+def carried(array: Array, op: Op) -> Array | None:
+    """The other net's array as the input `op` takes it. None if it does not fit."""
+    layout = likely_layout(array.shape, op.shape)
+    with np.errstate(all="ignore"):
+        return None if layout is None else cast(layout.apply(array, op.shape), op.dtype).copy()
+
+
+class Variation(NamedTuple):
+    words: str
+    """How it differs from the example, to follow "for"."""
+    arrays: list[Array]
+    is_extreme: bool = False
+    """It holds zeros alone, huge numbers, infinities or NaN, on which a loop might never end."""
+
+
+def is_binary(array: Array) -> bool:
+    return array.size > 1 and array.dtype.kind in "biuf" and bool(((array == 0) | (array == 1)).all())
+
+
+def variations(
+    net: Net, arrays: Sequence[Array], places: Collection[int], numbers: Sequence[float]
+) -> Iterator[Variation]:
+    """The inputs at `places` change, one at a time and then all at once. `numbers` are bounds to be met."""
+    bounds = [number for number in dict.fromkeys(numbers) if math.isfinite(number)][:_MOST_NUMBERS]
+    for is_extreme in (False, True):
+        for place in sorted(places, key=lambda place: not is_binary(arrays[place])):
+            name, array = net.inputs[place].nodes[0].name, arrays[place]
+            for words, changed in _extreme(array) if is_extreme else _ordinary(array, bounds):
+                with np.errstate(all="ignore"):
+                    typed = np.array(np.broadcast_to(changed, array.shape)).astype(array.dtype)
+                yield Variation(f"{name} {words}", [*arrays[:place], typed, *arrays[place + 1 :]], is_extreme)
+        for seed in range(1, 1 if is_extreme else _SEEDS + 1):
+            fresh = seeded_inputs(net.graph, seed)
+            keeps = [place not in places or is_binary(array) for place, array in enumerate(arrays)]
+            yield Variation(
+                "other random inputs", [x if keep else y for x, y, keep in zip(arrays, fresh, keeps, strict=True)]
+            )
+
+
+def _ordinary(x: Array, bounds: Sequence[float]) -> Iterator[tuple[str, Array]]:
+    if not x.size or x.dtype.kind not in "biuf":
+        return
+    if is_binary(x) and x.all():
+        yield "with zeros at its end", x * (np.arange(x.shape[-1]) < max(2 * x.shape[-1] // 3, 1))
+    elif is_binary(x):
+        yield "of all ones", np.ones_like(x)
+    if x.dtype.kind == "b":
+        yield "negated", ~x
+        return
+    is_float = x.dtype.kind == "f"
+    if is_binary(x) and not is_float and all(abs(bound) <= 1 for bound in bounds):
+        return
+    yield "255 times as large", x * 255.0
+    if is_float:
+        yield "100 times as small", x / 100
+    yield "negated", -1.0 * x
+    every_other = np.arange(x.size).reshape(x.shape) % 2 == 0
+    largest = float(np.abs(x).max()) or 1.0
+    for bound in bounds:
+        yield f"holding {bound:.6g}", np.where(every_other, bound, x)
+        if bound:
+            yield f"reaching just beyond {bound:.6g}", x * (1.05 * abs(bound) / largest)
+            yield f"reaching well beyond {bound:.6g}", x * (30 * abs(bound) / largest)
+            yield f"filled with {bound:.6g}", np.array(bound)
+    if is_float:
+        yield "without its signs", np.abs(x)
+        yield "rounded to halves", np.round(2 * x) / 2
+
+
+def _extreme(x: Array) -> Iterator[tuple[str, Array]]:
+    if x.size and x.dtype.kind in "biuf":
+        yield "of all zeros", np.zeros_like(x)
+    if x.size and x.dtype.kind == "f":
+        first = np.arange(x.size).reshape(x.shape) == 0
+        yield "a million times as large", x * 1e6
+        yield "a million times as small", x * 1e-6
+        yield "holding an infinity", np.where(first, np.inf, x)
+        yield "holding NaN", np.where(first, np.nan, x)

@@ -1,0 +1,1 @@
+"""A comparison as lines for the terminal, and as a page."""

@@ -1,0 +1,59 @@
+"""Brings two graphs to their canonical programs, at the precision that the coarser of them has."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from graphconv import passes
+from graphconv.compare.view.building import net_of
+from graphconv.compare.view.constants import spacing
+from graphconv.compare.view.ops import Net, Nodes, has_trait
+from graphconv.ir import Array, Graph, Program, Value, all_steps, flatten
+from graphconv.ir.dtypes import is_float
+from graphconv.ops import Trait
+
+
+class Prepared(NamedTuple):
+    nets: tuple[Net, Net]
+    precisions: tuple[str, str]
+    quantised: int | None
+    """The side that alone is quantised. It is compared as the float net that it was made from."""
+    roundings: list[Nodes]
+    """The nodes of each place at which that side rounds an activation."""
+    has_overflows: bool
+    """Whether one side spells out a softmax or an activation so that it can overflow, and the other does not."""
+
+    @property
+    def coarser_side(self) -> int | None:
+        ours, theirs = map(spacing, self.precisions)
+        if self.quantised is not None or ours == theirs:
+            return self.quantised
+        return 0 if ours > theirs else 1
+
+
+def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepared:
+    """The values in `fixed` count as constants."""
+    programs = [flatten(graph) for graph in graphs]
+    precisions = _precision(programs[0]), _precision(programs[1])
+    rounds = [any(step.kind in ("quantize", "dequantize") for step in all_steps(each)) for each in programs]
+    quantised = rounds.index(True) if sum(rounds) == 1 else None
+    roundings: list[passes.Rounding] = []
+    if quantised is not None:
+        programs[quantised], roundings = passes.without_rounding(programs[quantised])
+    nets, overflows = [], []
+    for graph, program in zip(graphs, programs, strict=True):
+        result = passes.canonical(program, fixed, also=passes.UNGUARDED)
+        nets.append(net_of(graph, result.program, result.native, max(precisions, key=spacing)))
+        overflows.append(sum("overflowing" in applied.name for applied in result.inexact))
+    for each in roundings:
+        if quantised is not None and each.low is not None and each.high is not None:
+            nets[quantised].rounded.update(dict.fromkeys(each.source_nodes, (each.low, each.high)))
+    places = [each.nodes for each in roundings]
+    return Prepared((nets[0], nets[1]), precisions, quantised, places, overflows[0] != overflows[1])
+
+
+def _precision(program: Program) -> str:
+    """The float type of most of a net's products or, if it has none, of its inputs."""
+    products = [step.outputs[0] for step in all_steps(program) if has_trait(step.kind, Trait.PRODUCT)]
+    counts = Counter(value.dtype for value in products or program.inputs if is_float(value.dtype))
+    return next((dtype for dtype, count in counts.items() if dtype and 2 * count > counts.total()), "float32")
