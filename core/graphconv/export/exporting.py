@@ -93,7 +93,7 @@ def _onnx(graph: Graph, program: Program, path: Path, opset: int | None) -> dict
 def _torch(graph: Graph, program: Program, path: Path) -> dict[Path, Content]:
     from graphconv.export.to_torch.file import torch_files
 
-    return torch_files(program, path, graph)
+    return torch_files(program, path, graph.title, graph.classes)
 
 
 def _native_name(node: Node) -> str:

@@ -1,0 +1,99 @@
+"""Writes `model.py` and `model.safetensors`."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from graphconv.export.lowering import lower
+from graphconv.export.to_torch.class_text import ClassWriter
+from graphconv.export.to_torch.classes import find_classes
+from graphconv.export.to_torch.identifiers import identifier, is_index
+from graphconv.export.to_torch.idioms import with_idioms
+from graphconv.export.to_torch.members import slots
+from graphconv.export.to_torch.modules import build_net
+from graphconv.export.to_torch.wrapping import wrapped
+from graphconv.export.to_torch.writers import lines_of
+from graphconv.export.to_torch.writers.table import Slot, held_dtype
+from graphconv.export.weights import write_safetensors
+from graphconv.files import Content
+from graphconv.ir import Program, Role, Scope, Value, all_steps
+
+_HEAD = '''"""{}, exported by graphconv. To load its weights:
+
+net = Net()
+net.load_state_dict(safetensors.torch.load_file("{}"))
+"""
+'''
+_IMPORTS = {
+    r"\btorch\.": "import torch",
+    r"\bF\.": "import torch.nn.functional as F",
+    r"\bnn\.": "from torch import nn",
+}
+_MADE_UP_INPUT = re.compile(r"(arg|args|input|in|data|x|\w+_in)?[_.]?\d*(:0)?")
+_ATTENTION_INPUTS = ("query", "key", "value", "mask")
+
+
+def torch_files(
+    program: Program, path: Path, title: str = "", classes: Mapping[Scope, str] | None = None
+) -> dict[Path, Content]:
+    """`classes` has the class that the source's author gave each scope."""
+    program = with_idioms(lower(program, "PyTorch", lines_of))
+    root = build_net(program)
+    state = dict(slots(root))
+    found, class_of = find_classes(root, classes or {})
+    writer = ClassWriter(class_of, _hints(program))
+    ending = [line for statement in (*_ties(state), *_frozen(state)) for line in wrapped(statement, 2)]
+    blocks = [writer.class_text(each, ending if each.instances[0] is root else ()) for each in found]
+    if root not in class_of:
+        blocks.append(writer.sequential_net(root, ending))
+    code = "\n\n\n".join([*writer.helpers.values(), *blocks])
+
+    weights_path = path.with_suffix(".safetensors")
+    head = _HEAD.format(_harmless(title) or "A net", _harmless(weights_path.name))
+    imports = "\n".join(line for use, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){use}", code))
+    weights = {".".join(key): _as_saved(slot) for key, slot in state.items()}
+    return {path: f"{head}\n{imports}\n\n\n{code}\n", weights_path: partial(write_safetensors, weights)}
+
+
+def _harmless(name: str) -> str:
+    """A file's name for the docstring, with nothing that could end it or declare an encoding."""
+    return re.sub(r"[^\w .+-]", "_", name)[-36:]
+
+
+def _as_saved(slot: Slot) -> Value:
+    return Value(slot.shape, held_dtype(slot.value.dtype), name=slot.value.name, data=slot.value.array)
+
+
+def _hints(program: Program) -> dict[Value, str]:
+    """Names for the tensors that have better ones than `x`."""
+    hints = {}
+    for step in all_steps(program):
+        if step.kind == "attention":
+            hints.update(zip(step.reads, _ATTENTION_INPUTS, strict=False))
+    for value in program.inputs:
+        if len(program.inputs) > 1 or not _MADE_UP_INPUT.fullmatch(value.name):
+            hints[value] = identifier(value.name)
+    return hints
+
+
+def _place(key: Sequence[str]) -> str:
+    return "self" + "".join(f"[{segment}]" if is_index(segment) else f".{segment}" for segment in key)
+
+
+def _ties(state: Mapping[Scope, Slot]) -> Iterator[str]:
+    """A parameter that several modules read is one tensor."""
+    owners: dict[tuple[Value, object], Scope] = {}
+    for key, slot in state.items():
+        if slot.is_parameter and (owner := owners.setdefault((slot.value, slot.shape), key)) != key:
+            yield f"{_place(key)} = {_place(owner)}"
+
+
+def _frozen(state: Mapping[Scope, Slot]) -> Iterator[str]:
+    """Freeze each largest module in which the source trains nothing."""
+    parameters = {key: slot.value for key, slot in state.items() if slot.is_parameter}
+    trained = [key for key, value in parameters.items() if value.role is Role.PARAMETER and value.trainable]
+    training = {key[:length] for key in trained for length in range(len(key) + 1)}
+    prefixes = ((key[:length] for length in range(len(key) + 1) if key[:length] not in training) for key in parameters)
+    largest = dict.fromkeys(next(each, None) for each in prefixes)
+    yield from (f"{_place(key)}.requires_grad_(False)" for key in largest if key is not None)
