@@ -1,4 +1,4 @@
-"""See, measure and compare neural nets from PyTorch, ONNX, MegEngine and nnabla.
+"""Draw, measure, compare and export neural nets from PyTorch, ONNX, TensorFlow, MegEngine and nnabla.
 
 The names below are the public interface. Each is imported on first use, so `import graphconv` loads no framework.
 """
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from graphconv.tensorboard.node_defs import to_node_defs
     from graphconv.tensorboard.writer import TBGraphWriter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Graph",
     "GraphconvError",

@@ -123,13 +123,13 @@ def test_class_args(text, args, kwargs):
 def test_dtypes_are_found_and_shapes_bind_by_name(model):
     graph = load(f"{model}:Text", {"hidden": (2, 5, 4), "words": (2, 5)})
     assert [(node.name, node.outputs[0].dtype) for node in graph.inputs] == [("words", "int64"), ("hidden", "bool")]
-    assert 1 < len(np.unique(graph.example()[0])) <= 9
+    assert 1 < len(np.unique(graph.source.example()[0])) <= 9
 
 
 def test_given_arrays_are_the_example(model):
     x = np.arange(3.0).reshape(1, 3)
     graph = load_with(f"{model}:Net", LoadOptions((InputSpec("arr_0", x.shape, "float64", x),)))
-    assert_close(graph.example(), [x])
+    assert_close(graph.source.example(), [x])
 
 
 @pytest.mark.parametrize(

@@ -298,19 +298,3 @@ class Graph:
     @runner.setter
     def runner(self, run: Runner | None) -> None:
         self.source.run = run
-
-    @property
-    def example(self) -> Callable[[], Sequence[Array]] | None:
-        return self.source.example
-
-    @example.setter
-    def example(self, example: Callable[[], Sequence[Array]] | None) -> None:
-        self.source.example = example
-
-    @property
-    def reshaped(self) -> Callable[[Sequence[TensorType]], Graph] | None:
-        return self.source.read_again
-
-    @reshaped.setter
-    def reshaped(self, read_again: Callable[[Sequence[TensorType]], Graph] | None) -> None:
-        self.source.read_again = read_again

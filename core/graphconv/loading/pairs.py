@@ -74,12 +74,11 @@ class _Side:
         while True:
             try:
                 return load_with(self._source, self._options)
-            except GraphconvError as error:
-                option = error.option if isinstance(error, UnusedOptionError) else "network"
-                if option not in self._offered or self._options.lacks(option):
+            except UnusedOptionError as error:
+                if error.option not in self._offered or self._options.lacks(error.option):
                     raise
-                self.refused[option] = error
-                self._options = self._options.without(option)
+                self.refused[error.option] = error
+                self._options = self._options.without(error.option)
 
     def _with_shared_shapes(self, graph: Graph) -> Graph:
         if not self._shared.inputs:

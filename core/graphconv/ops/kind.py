@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from graphconv.ir import Dim, Step, TensorType, Value
 from graphconv.ops.schema import REQUIRED, Attribute, StepError
-from graphconv.ops.shapes import axis_of, broadcast, number, open_reason, replaced, require_equal  # noqa: F401
 
 
 class Cost(NamedTuple):
@@ -87,14 +86,6 @@ class Kind:
     def folds(self) -> bool:
         """Whether it gives a constant on constants. What is random, or may be far more work than output, does not."""
         return not self.traits & _NEVER_FOLDED
-
-    @cached_property
-    def view(self) -> bool:
-        return Trait.VIEW in self.traits
-
-    @cached_property
-    def elementwise(self) -> bool:
-        return Trait.ELEMENTWISE in self.traits
 
     def check_inputs(self, inputs: Sequence[Value | None]) -> None:
         names = list(self.inputs)
