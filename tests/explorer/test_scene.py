@@ -71,3 +71,23 @@ def test_a_doubt_is_marked_and_the_verdict_is_in_view():
         assert list(overlays(scene))[-1] == "differences"
         assert scene.graph_id.startswith("undecided")
         assert shown["groupNodeAttributes"][""]["verdict"].startswith("undecided")
+
+
+@pytest.mark.parametrize(
+    ("twin", "other", "partners"),
+    [
+        ("resnet", "faults/no_skip.mge", {"layer1/1/bn2": "BatchNorm", "layer1/1/conv2": "Convolution"}),
+        ("lenet", "nnabla.nnp", {"conv1": "Convolution", "fc1": "MatrixMul"}),
+    ],
+)
+def test_like_goes_with_like(twin, other, partners):
+    scene_a, scene_b = paired_scenes(graphconv.diff(TWINS / twin / "megengine.mge", TWINS / twin / other))
+    in_a = {node.name: node for node in scene_a.rows}
+    found = {
+        "/".join(node.scope): in_a[scene_b.id_of(node.name)]
+        for node in scene_b.rows
+        if scene_b.id_of(node.name) in in_a
+    }
+    assert {scope: ("/".join(found[scope].scope), found[scope].op) for scope in partners} == {
+        scope: (scope, op) for scope, op in partners.items()
+    }

@@ -28,7 +28,7 @@ _COMMANDS = {
     "transfer": _Command("A B OUT", "Lay A's weights out for B, and check the result."),
     "view": _Command("MODEL [MODEL2]", "Open a net, or two side by side, in Model Explorer."),
 }
-_BUNDLED = ("torch", "onnx", "megengine", "nnabla")
+_BUNDLED = ("torch", "onnx", "megengine", "nnabla", "tensorflow")
 _REPORT = "Report what a net costs and, with --log, write its graph for TensorBoard."
 _EPILOG = """examples:
   graphconv model.mge --log runs/

@@ -16,8 +16,8 @@ class GraphconvAdapter(Adapter):  # type: ignore[misc]
     metadata = AdapterMetadata(
         id="graphconv",
         name="graphconv",
-        description="MegEngine, nnabla, ONNX and PyTorch files, with their costs",
-        fileExts=["mge", "tm", "nnp", "nntxt", "prototxt", "onnx", "pt2"],
+        description="MegEngine, nnabla, ONNX, PyTorch and Keras files, with their costs",
+        fileExts=["mge", "tm", "nnp", "nntxt", "prototxt", "onnx", "pt2", "keras", "h5"],
     )
 
     def convert(self, model_path: str, settings: dict[str, Any]) -> dict[str, Any]:

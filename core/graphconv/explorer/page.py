@@ -24,31 +24,14 @@ def paired_scenes(comparison: "Comparison") -> list[Scene]:
     """B's nodes take the ids of their partners in A. That is the only link that a URL can ask for."""
     first, second = (_side_scene(comparison, side) for side in (0, 1))
     shown_a = {node.name for node in first.rows}
-    partners = {name_b: name_a for name_a, name_b in _partners(comparison).items() if name_a in shown_a}
+    partners = {name_b: name_a for name_a, name_b in comparison.partners().items() if name_a in shown_a}
     taken = Namespace(shown_a)
     second.ids = {node.name: partners.get(node.name) or taken.claim(node.name) for node in second.rows}
     return [first, second]
 
 
-def _partners(comparison: "Comparison") -> dict[str, str]:
-    if hasattr(comparison, "partners"):
-        return dict(comparison.partners())
-    free_a, free_b = ({n.name for n in g.nodes if n.inputs and not n.is_constant} for g in comparison.graphs)
-    partners = {}
-    for a, b in [(each.a, each.b) for each in comparison.differences] + [(x.a, x.b) for x in comparison.pairs]:
-        for x, y in zip([n for n in a if n in free_a][::-1], [n for n in b if n in free_b][::-1], strict=False):
-            partners[x] = y
-            free_a.discard(x)
-            free_b.discard(y)
-    return partners
-
-
 def _side_scene(comparison: "Comparison", side: int) -> Scene:
     graph = comparison.graphs[side]
-    doubts: dict[str, str] = {}
-    for doubt in comparison.undecided:
-        for name in (doubt.a, doubt.b)[side]:
-            doubts.setdefault(name, doubt.reason)
     findings = {f"difference {number}": each.message for number, each in enumerate(comparison.differences, 1)}
     findings |= {f"doubt {number}": each.reason for number, each in enumerate(comparison.undecided, 1)}
     counts = {"difference": len(comparison.differences), "doubt": len(comparison.undecided)}
@@ -58,10 +41,10 @@ def _side_scene(comparison: "Comparison", side: int) -> Scene:
         verdict += f": {found}"
     return Scene(
         measure(graph),
-        label=f"{'AB'[side]}: {graph.title or graph.framework}",
+        label=f"{'AB'[side]}: {comparison.titles[side]}",
         graph_id=verdict,
         marks=comparison.marks()[side],
-        doubts=doubts,
+        doubts=comparison.doubts()[side],
         verdict={"verdict": verdict, **findings},
     )
 

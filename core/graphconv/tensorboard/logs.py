@@ -38,17 +38,11 @@ def log_graph(
     *,
     comparison: Comparison | None = None,
     side: int = 0,
-    marks: Any = None,
 ) -> bool:
     """Write the run `directory`, and return whether that replaced an earlier graph.
 
     With `comparison`, the graph is its net A (`side` 0) or B (`side` 1), and what differs is marked.
     """
-    if marks is not None:  # until cli/compare.py passes the comparison itself
-        from graphconv.compare.result import Comparison, Difference
-
-        differences = [Difference("value", [name], [name], message) for name, message in marks.items()]
-        comparison = Comparison((graph, graph), differences, [], [], [], [], [])
     return replace_graph(events.EventFile(directory), graph_events(graph, report, comparison, side))
 
 

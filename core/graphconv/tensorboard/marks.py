@@ -63,7 +63,7 @@ def with_marks(serialised: bytes, picture: Picture, comparison: Comparison, side
 
 def verdict_markdown(comparison: Comparison, side: int) -> str:
     """The verdict and its causes, for the Text tab."""
-    title_a, title_b = (markdown_text(graph.title or graph.framework) for graph in comparison.graphs)
+    title_a, title_b = (markdown_text(title) for title in comparison.titles)
     marks = list(_marks(comparison, side))
     blocks = [f"### {comparison.verdict}", f"A is {title_a}, and B is {title_b}. This run shows {'AB'[side]}."]
     if marks:
@@ -74,6 +74,9 @@ def verdict_markdown(comparison: Comparison, side: int) -> str:
         blocks.append(
             "In the Graphs tab, a dotted line ties each flag to its node. Color by **Device** to see them all."
         )
-    remarks = [f"Allowed: {difference.message}" for difference in comparison.allowed] + list(comparison.notes)
+    remarks = [f"Allowed: {difference.message}" for difference in comparison.allowed] + [
+        *comparison.scope,
+        *comparison.notes,
+    ]
     blocks.append("\n".join(f"- {markdown_text(remark)}" for remark in remarks[:_MOST_ROWS]))
     return "\n\n".join(blocks) + "\n"
