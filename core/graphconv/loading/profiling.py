@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
 
 from graphconv.convert import repeat_runs
@@ -14,33 +14,47 @@ def profile(graph: Graph, arrays: Sequence[Array]) -> Timing:
     """Time each node on these inputs. The graph and the arrays come from `prepare`."""
     if graph.source.profile:
         return graph.source.profile(graph, arrays)
-    interpreter = _TimingInterpreter()
-    runs = repeat_runs(lambda: interpreter.timed_run(graph, arrays))
-    seconds = {node: median(run[node] for run in runs) for node in runs[0] if node.place is Place.OP}
-    return Timing(seconds, median(sum(run.values()) for run in runs), "graphconv's own NumPy rules")
+    weights: dict[Value, Array] = {}
+
+    def run(observe: Callable[[Step, list[Array]], None] | None = None) -> float:
+        start = time.perf_counter()
+        for _ in interpret(graph, arrays, _KeepingWeights(weights, observe)):
+            pass
+        return time.perf_counter() - start
+
+    def profiled_and_plain_run() -> tuple[dict[Node, float], float]:
+        stopwatch = _Stopwatch()
+        run(stopwatch.charge)
+        return stopwatch.seconds, run()
+
+    by_node, wholes = zip(*repeat_runs(profiled_and_plain_run), strict=True)
+    seconds = {node: median(each[node] for each in by_node) for node in by_node[0] if node.place is Place.OP}
+    return Timing(seconds, median(wholes), "graphconv's own NumPy rules")
 
 
-class _TimingInterpreter(Interpreter):
-    """It reads each weight once, in the warm-up, so that later runs time the arithmetic alone."""
+class _KeepingWeights(Interpreter):
+    """Reads each weight once, in the warm-up, so that later runs time the arithmetic alone."""
 
-    def __init__(self) -> None:
-        super().__init__(observe=self._charge)
-        self._weights: dict[Value, Array] = {}
-        self._seconds: defaultdict[Node, float] = defaultdict(float)
-        self._last = 0.0
+    def __init__(self, weights: dict[Value, Array], observe: Callable[[Step, list[Array]], None] | None) -> None:
+        super().__init__(observe=observe)
+        self._weights = weights
 
     def stored(self, value: Value) -> Array:
-        if value.data is not None and value not in self._weights:
+        if value.data is None:
+            return super().stored(value)
+        if value not in self._weights:
             self._weights[value] = super().stored(value)
-        return self._weights[value] if value in self._weights else super().stored(value)
+        return self._weights[value]
 
-    def timed_run(self, graph: Graph, arrays: Sequence[Array]) -> dict[Node, float]:
-        self._seconds, self._last = defaultdict(float), time.perf_counter()
-        for _ in interpret(graph, arrays, self):
-            pass
-        return self._seconds
 
-    def _charge(self, step: Step, _: list[Array]) -> None:
+class _Stopwatch:
+    """Charges the time since the last step ended to the node of the step that has just ended."""
+
+    def __init__(self) -> None:
+        self.seconds: defaultdict[Node, float] = defaultdict(float)
+        self._last = time.perf_counter()
+
+    def charge(self, step: Step, _: list[Array]) -> None:
         now = time.perf_counter()
-        self._seconds[step.nodes[0]] += now - self._last
+        self.seconds[step.nodes[0]] += now - self._last
         self._last = now
