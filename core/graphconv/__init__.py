@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from graphconv.compare import diff
     from graphconv.explorer import view
     from graphconv.export.exporting import export
+    from graphconv.export.transfer.transferring import transfer
     from graphconv.ir import Graph
     from graphconv.loading import load, run, trace
     from graphconv.stats import measure
@@ -30,6 +31,7 @@ __all__ = [
     "run",
     "to_node_defs",
     "trace",
+    "transfer",
     "view",
 ]
 
@@ -43,6 +45,7 @@ _HOMES = {
     "run": "loading",
     "to_node_defs": "tensorboard.node_defs",
     "trace": "loading",
+    "transfer": "export.transfer.transferring",
     "view": "explorer",
 }
 

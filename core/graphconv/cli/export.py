@@ -44,7 +44,8 @@ def run(args: Namespace) -> int:
 
 def show_verdict(comparison: Comparison) -> int:
     """Print the result of a check, and return the exit code that `compare` would."""
-    from graphconv.compare.terminal import lines
+    from graphconv.compare import EXIT_CODES
+    from graphconv.compare.render.terminal import lines
 
     outputs.write_reports({}, lambda screen: lines(comparison, screen))
-    return {"same": 0, "different": 1, "undecided": 3}[comparison.verdict]
+    return EXIT_CODES[comparison.verdict]

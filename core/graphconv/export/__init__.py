@@ -6,7 +6,8 @@
 | `lowering` | rewrites a program until a target has a writer for each step, or lists the nodes that it cannot write |
 | `decompositions` | kinds in terms of simpler kinds, for whichever target lacks them |
 | `to_onnx`, `to_torch` | the two targets, each with a table of writers over the kinds |
-| `transferring`, `placement` | `graphconv.transfer` |
+| `checking` | reads the result back and compares it with the source |
+| `transfer` | `graphconv.transfer` |
 
 This file imports nothing, since `graphconv` imports it at once to keep the name `export` for the function.
 """

@@ -35,9 +35,7 @@ def check_export(graph: Graph, written: Sequence[Path], inputs: Any = None) -> C
 
 
 def unchecked(graph: Graph, reason: str) -> Comparison:
-    from graphconv.compare.result import Undecided
-
-    return Comparison((graph, graph), [], [Undecided([], [], reason)], [], [], [], [])
+    return Comparison.undecided_because((graph, graph), reason)
 
 
 def _with_all_sizes(graph: Graph) -> Graph:
