@@ -97,6 +97,17 @@ def composite_kernel(overload: Any) -> Callable[..., Any] | None:
     return None
 
 
+@contextmanager
+def as_outside_a_mode() -> Iterator[None]:
+    """For running an op from a dispatch mode. PyTorch turns off lazy conjugation and negation there.
+
+    A composite kernel such as that of `hfft` relies on them, and would give wrong values.
+    """
+    guard, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
+    with function_modes_off(), guard(keys.Conjugate, False), guard(keys.Negative, False):
+        yield
+
+
 function_modes_off = torch._C.DisableTorchFunction
 
 
@@ -141,6 +152,10 @@ def plain_kernel(operator: Any) -> Any:
     """The Python function behind a branch or a loop. None for other higher-order operators."""
     if operator.name() == "cond":  # its own refuses to run under a mode
         return lambda pred, true, false, operands: (true if pred else false)(*operands)
+    if operator.name() == "scan":
+        from torch._higher_order_ops.scan import generic_scan
+
+        return lambda combine, init, xs, extra, **_: generic_scan(combine, init, xs, additional_inputs=extra)
     if operator.name() in ("while_loop", "map_impl", "invoke_subgraph", "hints_wrapper"):
         return operator.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
     return None

@@ -34,6 +34,8 @@ class Slot:
     quantization: Quantization | None = None
     entries: Dim | None = None
     """How many elements a sparse tensor stores. None for a dense one."""
+    is_number: bool = False
+    """It is a Python number that an exported program works out while it runs."""
 
     @property
     def type(self) -> TensorType:
@@ -62,6 +64,24 @@ class Call:
     """The argument whose memory the results share."""
     repeats: Dim = 1
     location: Location | None = None
+    stops_gradients: bool = False
+    """The code runs it under `torch.no_grad()`."""
+    bodies: Sequence["Body"] = ()
+    """The two branches of a `cond`, whose argument `pred` picks one. Or the body of a loop, which has the arguments
+    `trips` and `state`. The argument `inputs` then lists the outer tensors that the bodies read."""
+
+
+class Body(NamedTuple):
+    """The calls of a branch or a loop.
+
+    A branch has no inputs. A loop's body takes the number of the trip, the condition and the state. It gives the next
+    condition, the next state, and the rows to collect.
+    """
+
+    inputs: list[Slot]
+    calls: list[Call]
+    outputs: list[Slot]
+    scope: Scope | None
 
 
 class DataRead(NamedTuple):
@@ -104,8 +124,18 @@ class Program:
     @property
     def mode(self) -> str | None:
         """As far as the ops tell."""
-        flags = {call.args[name] for call in self.calls for name in ("train", "training") if name in call.args}
+        flags = {
+            call.args[name] for call in all_calls(self.calls) for name in ("train", "training") if name in call.args
+        }
         return ("train" if True in flags else "eval") if flags else None
+
+
+def all_calls(calls: Iterable[Call]) -> Iterator[Call]:
+    """The calls, and those in their bodies."""
+    for call in calls:
+        for body in call.bodies:
+            yield from all_calls(body.calls)
+        yield call
 
 
 def slots_in(arguments: Iterable[Any]) -> Iterator[Slot]:

@@ -112,11 +112,11 @@ def _quantization(tensor: torch.Tensor) -> Quantization:
 
 def stored(role: Role, name: str, tensor: torch.Tensor) -> Stored:
     """Refers to the tensor, and copies nothing."""
-    data = partial(_weight_array, tensor) if has_values(tensor) else None
+    data = partial(weight_array, tensor) if has_values(tensor) else None
     return Stored(role, name, data, trainable=tensor.requires_grad, nbytes=stored_bytes(tensor))
 
 
-def _weight_array(tensor: torch.Tensor) -> Array:
+def weight_array(tensor: torch.Tensor) -> Array:
     """A large weight shares its memory with the array."""
     is_plain = has_plain_memory(tensor) and tensor.is_cpu and tensor.dtype in _SHAREABLE
     return np.from_dlpack(tensor.detach()) if is_plain and tensor.numel() > _MOST_COPIED else to_array(tensor)
@@ -130,6 +130,9 @@ def to_array(tensor: torch.Tensor) -> Array:
         tensor = tensor.to_padded_tensor(0.0)
     elif _dispatches(tensor):
         raise GraphconvError(f"the values of a {type(tensor).__name__} cannot be read")
+    elif tensor.is_quantized and dtype_name(tensor.dtype) in ("uint4", "uint2"):  # whose `int_repr` stays packed
+        scale, zero_point = _quantization(tensor)
+        return np.rint(to_array(tensor.dequantize()) / scale + zero_point).astype(np.uint8)
     elif tensor.is_quantized:
         tensor = tensor.int_repr()
     elif tensor.layout != torch.strided:

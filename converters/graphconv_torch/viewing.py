@@ -37,7 +37,7 @@ def _show(program: Any, graph_module: Any, reuse_server: bool, no_browser: bool,
 
     from graphconv.convert import LoadOptions
     from graphconv_torch.read.exported.fx import read_program
-    from graphconv_torch.read.exported.inlining import graph_of
+    from graphconv_torch.read.exported.loading import graph_of
     from graphconv_torch.read.sources import exported_program
 
     graph = graph_of(read_program(exported_program(program, LoadOptions()), graph_module), LoadOptions(), trusted=True)

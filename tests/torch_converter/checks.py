@@ -22,6 +22,10 @@ class Fn(torch.nn.Module):
         return self.function(self, *args) if self._modules or self._parameters else self.function(*args)
 
 
+def flat(result):
+    return [leaf for each in result for leaf in flat(each)] if isinstance(result, tuple | list) else [result]
+
+
 def report(graph):
     return graphconv.measure(graph).to_dict()
 

@@ -1,5 +1,6 @@
 """Calls of ATen ops. Each is text, so that it is its own test id, over tensors whose names say their shapes."""
 
+import importlib
 import re
 
 from tests.support import require
@@ -19,10 +20,22 @@ def tensor(name):
     return kinds.get(name[0], torch.randn(shape, generator=generator) * 2)
 
 
+importlib.import_module("torch.ao.quantization.fx._decomposed")  # which defines the ops of `quantized_decomposed`
+_HELPERS = {
+    "ops": torch.ops,
+    "Q": torch.ops.quantized,
+    "D": torch.ops.quantized_decomposed,
+    "c": torch.complex,
+    "q": lambda x: torch.quantize_per_tensor(x, 0.1, 64, torch.quint8),
+    "w": lambda x: torch.quantize_per_tensor(x, 0.2, 0, torch.qint8),
+    "table": lambda x, dtype: torch.quantize_per_channel(x, torch.ones(3) / 8, torch.zeros(3), 0, dtype),
+}
+
+
 def parse(text):
     """The function and its inputs."""
     arguments = list(dict.fromkeys(re.findall(r"\b[xpbi]\d[\d_]*[a-z]?\b", text)))
-    scope = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf": float("inf")}
+    scope = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf": float("inf"), **_HELPERS}
     return eval(f"lambda {', '.join(arguments)}: {text}", scope), [tensor(name) for name in arguments]
 
 
@@ -137,7 +150,183 @@ RUN = [
         torch.diag(x3), torch.diag_embed(x2_3), F.local_response_norm(x1_4_3_3, 3), F.normalize(x2_3), x3.isclose(x3a)
     """),
 ]
-"""Their steps must give PyTorch's values."""
+_FFTS = [f"{form}{axes}" for form in ("fft", "ifft", "irfft", "hfft") for axes in ("", "2", "n")]
+_REAL_FFTS = [f"{form}{axes}" for form in ("rfft", "ihfft") for axes in ("", "2", "n")]
+_STATISTICS = "x2_3_4, x3a, x3b, x3 + 0, p3 + 0"
+_HEADS = "x1_2_3_4, x1_2_5_4, x1_2_5_4a"
+_CONVOLVED = "x1_4_5_5, x6_2_3_2"
+RUN += [
+    *_each("aten.{}(p2_3)", "arcsin arccos arctan arcsinh arctanh special_exp2 logit special_logit sinc special_sinc"),
+    *_each("aten.{}(p2_3, x3)", "multiply float_power arctan2 subtract divide true_divide copysign logaddexp"),
+    *_each("aten.{}(x2_3 * b2_3 / b3, x3a * b3a / b3a)", "fmax fmin"),
+    *_each("aten.{}(i2_3, i3)", "not_equal less less_equal greater greater_equal __lshift__ __rshift__"),
+    *_each("aten.{}(i2_3 + 0, i3)", "__ilshift__ __irshift__ __iand__ __ior__ __ixor__"),
+    *_each("aten.{}(x2_3)", "alias detach contiguous lift lift_fresh positive resolve_conj resolve_neg _to_copy ravel"),
+    *_each("aten.{}(x2_3)", "_lazy_clone pin_memory _pin_memory to_dense argwhere signbit median nansum"),
+    *_each("aten.{}(x2_3 * b3).to_dense()", "to_mkldnn to_sparse _to_sparse to_sparse_csr _to_sparse_csr"),
+    *_each("aten._to_dense(aten.{}(x2_3.to_sparse()._coalesced_(False)))", "coalesce _coalesce"),
+    *_each("aten.{}(x2_3_4, 0, 2)", "swapaxes swapdims moveaxis"),
+    *_each("aten.{}(x2_3, [3, 2])", "_unsafe_view new_zeros new_ones"),
+    *_each("aten.{}(x4_3, 2)", "unsafe_split unsafe_chunk"),
+    *_each("aten.{}(x4_3, [1, 3])", "split_with_sizes unsafe_split_with_sizes"),
+    *_each("aten.{}([x2_3, x2_1], 1)", "concat concatenate"),
+    *_each("aten.{}(x2_3, 1)", "special_softmax special_log_softmax"),
+    *_each("aten.{}(x2_3, 1, False)", "_softmax _log_softmax"),
+    *_each("aten.{}_pad1d(x1_2_5, (1, 2))", "reflection replication"),
+    *_each("aten.{}_pad3d(x1_1_3_3_3, (1, 2, 0, 1, 2, 0))", "reflection replication"),
+    *_each("torch.cat([x1_2, aten.{}([3, 2])])", "ones _efficientzerotensor"),
+    *_each("x1 + aten.{}_indices(4, 3, -1)", "tril triu"),
+    *_each("x7 * torch.{0}_window(7), x7 * torch.{0}_window(7, False)", "hann hamming blackman bartlett kaiser"),
+    *_each("aten.{}(x3_3 + 9 * torch.eye(3))[0]", "inverse linalg_inv linalg_inv_ex"),
+    *_each("aten.{}(x2_3, x3_4)", "linalg_matmul mm _sparse_mm"),
+    *_each("aten.{}(c(x2_3, x2_3a))", "view_as_real real imag conj _conj conj_physical _conj_physical angle abs"),
+    *(f"torch.fft.{op}(c(x3_4_5, x3_4_5a)), torch.fft.{op}(x4_6, norm='forward')" for op in _FFTS),
+    *(f"torch.fft.{op}(x3_4_5), torch.fft.{op}(i4_6, norm='ortho')" for op in _REAL_FFTS),
+    *_each("torch.fft.{0}(x5_6, 4, 0), torch.fft.{0}2(x5_6, (7, 3), (1, 0))", "fft ifft rfft irfft hfft ihfft"),
+    *_each("aten._fft_r2c(x3_4, [0, 1], {0}, True), aten._fft_c2r(c(x3_4, x3_4a), [0, 1], {0}, 7)", "0 1 2"),
+    *_each("aten._fft_c2c(c(x3_4, x3_4a), [1], {0}, False), aten._fft_r2c(x3_4, [1], {0}, False)", "0 1 2"),
+    *_each("aten.{0}(x2_3, x2_3a), aten.{0}(x2_3, x2_3a, 0)", "mse_loss l1_loss smooth_l1_loss huber_loss"),
+    *_each("F.cross_entropy(x4_3_2, i4_2, p3, ignore_index=1, reduction='{}', label_smoothing=0.2)", "none sum mean"),
+    *_each("F.embedding_bag(i7, x3_5, torch.tensor([0, 2, 2, 5]), mode='{}', padding_idx=1)", "sum mean max"),
+    *_each("aten.{}(x3_5, i7, torch.tensor([0, 3, 7]), include_last_offset=True)[0]", "embedding_bag _embedding_bag"),
+    *_each("x3_4.scatter_reduce(0, i2_4, x2_4, '{}', include_self=False)", "sum prod amax amin mean"),
+    *_each("aten.{}(x2_3_4, 0.5, False)[0]", "feature_dropout alpha_dropout feature_alpha_dropout native_dropout"),
+    *_each("F.interpolate(x1_2_9_5, (4, 7), mode='{}', antialias=True)", "bilinear bicubic"),
+    *_each("F.interpolate(x1_1_9_8, None, 0.6, '{0}', True, antialias=True)", "bilinear bicubic"),
+    *_each("F.affine_grid(x2_2_3, [2, 1, 3, 4], {0}), F.affine_grid(x1_3_4, [1, 1, 2, 3, 4], {0})", "True False"),
+    *(f"aten.max_pool{n}d_with_indices(x1_2{'_4' * n}, [2] * {n})[0]" for n in (1, 2, 3)),
+    *(f"aten.mkldnn_max_pool{n}d(x1_2{'_4' * n}.to_mkldnn(), [2] * {n}, [2] * {n}).to_dense()" for n in (2, 3)),
+    *(f"aten._adaptive_avg_pool{n}d(x1_2{'_5' * n}, [2] * {n})" for n in (2, 3)),
+    *(f"F.conv_transpose{n}d(x1_2{'_3' * n}, x2_3{'_2' * n}, x3, 2)" for n in (1, 3)),
+    *(f"aten.grid_sampler_{n}d(x1_2{'_3' * n}, x1{'_2' * n}_{n}a, 0, 1, True)" for n in (2, 3)),
+    *_each(f"aten.{{}}({_STATISTICS}, True, 0.1, 0.2)[0]", "native_batch_norm cudnn_batch_norm miopen_batch_norm"),
+    *_each(f"aten._native_batch_norm_{{}}({_STATISTICS}, False, 0.1, 0.2)[0]", "legit legit_functional"),
+    *_each(f"aten._batch_norm_{{}}_update({_STATISTICS}, 0.1, 0.2)[0]", "no with"),
+    *_each(
+        f"aten._scaled_dot_product_{{}}({_HEADS}, is_causal=True, scale=0.3)[0]",
+        "attention_math flash_attention flash_attention_for_cpu fused_attention_overrideable",
+    ),
+    *_each(f"aten._scaled_dot_product_{{}}_attention({_HEADS}, x1_2_3_5, False)[0]", "efficient cudnn"),
+    *_each(
+        f"aten.miopen_{{}}({_CONVOLVED}, x6, [1, 0], [2, 1], [1, 2], 2, False, False)",
+        "convolution depthwise_convolution",
+    ),
+    *_each(f"aten.{{}}_convolution({_CONVOLVED}, x6, [1, 0], [2, 1], [1, 2], 2)", "mkldnn _mps"),
+    *_lines(f"""
+        aten._batch_norm_impl_index({_STATISTICS}, False, 0.1, 0.2, False)[0]
+        aten._convolution({_CONVOLVED}, x6, [2, 1], [1, 0], [1, 1], False, [0, 0], 2, False, False, True, True)
+        aten._convolution_mode({_CONVOLVED}, x6, [1, 1], 'same', [1, 1], 2)
+        aten.convolution_overrideable({_CONVOLVED}, x6, [2, 1], [1, 0], [1, 1], False, [0, 0], 2)
+        aten.cudnn_convolution({_CONVOLVED}, [1, 0], [2, 1], [1, 2], 2, False, False, True)
+        aten.cudnn_convolution_transpose(x1_2_3_3, x2_3_2_2, [1, 0], [1, 0], [2, 1], [1, 1], 1, False, False, True)
+        aten.miopen_convolution_transpose(x1_2_3_3, x2_3_2_2, x3, [1, 0], [1, 0], [2, 1], [1, 1], 1, False, False)
+        *aten.convolution_backward(x1_6_3_4, {_CONVOLVED}, [6], [2, 1], [1, 0], [1, 1], False, [0, 0], 2, [True] * 3)
+        aten._cudnn_rnn(x4_5_3, [x6_3, x6_2, x6, x6a], 4, None, x1_5_2, None, 3, 2, 0, 1, False, 0, 0, 0, [], None)[0]
+        aten.miopen_rnn(x4_5_3, [x8_3, x8_2], 2, x1_5_2, x1_5_2a, 2, 2, 1, False, 0, False, False, [], None)[0]
+        aten.mkldnn_rnn_layer(x4_5_3, x8_3, x8_2, x8, x8a, x5_2, x5_2a, True, [], 2, 2, 1, True, 0, 0, 0)[0]
+        aten.mkldnn_linear(x2_3.to_mkldnn(), x4_3.to_mkldnn(), x4.to_mkldnn()).to_dense()
+        aten.mkldnn_adaptive_avg_pool2d(x1_2_4_4.to_mkldnn(), [2, 2]).to_dense(), x2_3.reshape_as(x6)
+        aten._mkldnn_reshape(x2_3.to_mkldnn(), [6]).to_dense(), aten._reshape_alias(x2_3, [6], [1])
+        torch.arccosh(p3 + 1), torch.xlogy(x2_3 * b3, p2_3 * b3), torch.heaviside(x2_3 * b3, p3), x3.clip(-1, 1)
+        x6.unflatten(0, (2, 3)), x3.broadcast_to(2, 3), aten.native_channel_shuffle(x1_6_2_2, 2), x3.logit(0.2)
+        aten._autocast_to_full_precision(x3, True, True), ops.prims.convert_element_type(x3, torch.int32)
+        aten._autocast_to_reduced_precision(x3, True, True, torch.half, torch.half), aten.requires_grad_(x3 + 0, False)
+        aten._coalesced_(x2_3.to_sparse(), True).to_dense(), ops._c10d_functional.wait_tensor(x3)
+        x2 + aten.empty_strided([2], [1]).zero_() + aten.empty_permuted([2], [0]).zero_() + x2.new_empty(2).zero_()
+        aten.new_empty_strided(x2, [2], [1]).copy_(x2), torch.empty_like(x2).copy_(x2)
+        x3 + torch.full([3], 2) + torch.logspace(0, 1, 3, 2), aten._unsafe_index(x3_4, [i2]), x3_4.norm('fro')
+        aten._unsafe_index_put(x3_4, [i1], x4), aten._index_put_impl_(x3_4 + 0, [i5], x5_4, True), x2.ger(x3)
+        *x3_5.kthvalue(2), *x3_4.median(0, True), (x2_3 * b3 / b3).median(), (x2_3 * b3 / b3).nansum(1)
+        torch.cdist(x2_3, x4_3), aten._cdist_forward(x2_2_3, x2_4_3, 1, None), aten._euclidean_dist(x2_3, x4_3)
+        torch.linalg.cross(x3_3, x3_3a), aten.cross(x3_3, x3_3a), aten.frobenius_norm(x2_3, [1]), x3.dot(x3a)
+        x2_2_3.bmm(x2_3_4), x2.addmv(x2_3, x3), c(x3, x3a).vdot(c(x3b, x3c)), aten._sparse_addmm(x4, x2_3, x3_4)
+        torch.view_as_complex(x3_2) * torch.polar(p3, x3) * 1j, x3.angle(), (c(x3, x3a) / 2).exp(), c(x2_3, p2_3).mH
+        torch.stft(x2_32, 8, 3, 6, p6, return_complex=True), torch.fft.fftshift(x4_5), c(x2_3, p2_3) @ c(x3, p3)
+        torch.stft(x32, 8, center=False, normalized=True, onesided=False, return_complex=False)
+        aten.stft.center(x32, 8, window=p8, pad_mode='constant', return_complex=True)
+        torch.istft(c(x2_5_6, x2_5_6a), 8, 3, 6, p6), torch.istft(c(x5_6, x5_6a), 8, normalized=True, length=14)
+        torch.istft(c(x8_6, x8_6a), 8, window=p8, center=False, onesided=False, return_complex=True)
+        torch.searchsorted(i2_5.sort()[0], i2_3), torch.searchsorted(i5.sort()[0], 1, side='right')
+        torch.bucketize(x2_3, p3.sort()[0]), torch.bucketize(i4, i3.sort()[0], right=True), torch.isin(i2_3, i2)
+        torch.isin(1, i2, invert=True), i7.bincount(), i7.bincount(x7, 5), x9.histc(4, -2, 2), i9.float().histc(3, 0, 2)
+        x2_3.masked_scatter(b3, x9), x3_2.repeat_interleave(i3, 0), torch.repeat_interleave(i5)
+        aten._embedding_bag_forward_only(x3_5, i4, torch.tensor([0, 1]), per_sample_weights=x4)[0]
+        F.fold(x2_12_9, (5, 4), (2, 3), 1, (1, 2), 2)
+        F.binary_cross_entropy(p2_3, p2_3a, p3), F.binary_cross_entropy_with_logits(x2_3, p2_3, p3, pos_weight=p3a)
+        F.kl_div(x2_3, p2_3 * b3, reduction='sum'), aten.kl_div(x3, x3a, log_target=True)
+        F.huber_loss(x9, x9a, delta=2)
+        F.cross_entropy(x4_3, i4), F.cross_entropy(x4_3, p4_3, p3, label_smoothing=0.1), F.nll_loss(x3, i1[0])
+        aten.nll_loss(x4_3, i4, p3), aten.nll_loss2d(x2_3_2_2, i2_2_2), aten.nll_loss_forward(x4_3, i4, None, 2, 0)[0]
+        aten.nll_loss2d_forward(x2_3_2_2, i2_2_2, p3, 1, -100)[0], aten.native_layer_norm(x2_4, [4], x4, x4a, 0.1)[0]
+        aten._weight_norm_interface(x2_3, x2_1)[0], x3_4.scatter_reduce(0, i2_4, x2_4, 'mean')
+        D.dequantize_per_tensor(D.quantize_per_tensor(x9, 0.1, 3, -9, 9, torch.int8), 0.1, 3, -9, 9, torch.int8)
+        D.quantize_per_channel(x2_3, p3, i3, 1, 0, 9, torch.uint8)
+        D.dequantize_per_channel(i2_3.byte(), p3, i3, 1, 0, 9, torch.uint8)
+        D.quantize_per_token(x2_3, p2_1, i2_1, -9, 9, torch.int8)
+        D.dequantize_per_token(i2_3.char(), p2_1, i2_1, -9, 9, torch.int8, torch.float32)
+    """),
+]
+"""Their steps must be exact, and give PyTorch's values."""
+
+NEWER = {
+    "_fused_rms_norm": "aten._fused_rms_norm(x2_4, [4], x4, 0.1)[0]",
+    "_grouped_mm": "aten._grouped_mm(x6_4, x3_4_8, torch.tensor([2, 2, 6]).int()), aten._grouped_mm(x3_2_4, x3_4_8)",
+}
+"""The same, for ops that the oldest supported release lacks."""
+
+RANDOM = [
+    *_each("aten.{}_like(x99_99)", "rand randn"),
+    *_each("x1 * 0 + aten.{}([99, 99])", "rand randn"),
+    *_each("aten.{}(x99_99 + 0, 1, 3)", "uniform_ normal_ normal_functional randint_like"),
+    "x1 * 0 + torch.randint(2, 5, [99, 99])",
+]
+"""Their steps must draw from the same distribution."""
+
+_PACKED_CONVOLUTIONS = {
+    **{
+        f"conv{n}d": f"Q.conv{n}d_prepack(w(x3_2{'_2' * n}), x3, [2] * {n}, [1] * {n}, [1] * {n}, 1)" for n in (1, 2, 3)
+    },
+    **{
+        f"conv_transpose{n}d": f"Q.conv_transpose{n}d_prepack(w(x2_3{'_2' * n}), x3, "
+        f"[1] * {n}, [0] * {n}, [0] * {n}, [1] * {n}, 1)"
+        for n in (1, 2, 3)
+    },
+}
+_OUT = "0.25, 128"
+QUANTISED = [
+    *_each(f"Q.{{}}(q(x2_3), q(x3), {_OUT})", "add mul add_relu mul_relu matmul"),
+    *_each(f"Q.{{}}([q(x2_3), q(x2_1)], 1, {_OUT})", "cat cat_relu"),
+    *_each(f"Q.{{}}(q(x9), {_OUT})", "hardswish celu elu"),
+    *_each("Q.{}(q(x9), 2.0)", "add_scalar mul_scalar"),
+    *_each(f"Q.{{}}(q(x2_3), Q.linear_prepack(w(x4_3), x4), {_OUT})", "linear linear_relu"),
+    *_each("Q.{}_dynamic_fp16(x2_3, Q.linear_prepack_fp16(x4_3, x4))", "linear linear_relu"),
+    *(f"Q.{op}(q(x1_2{'_3' * int(op[-2])}a), {packed}, {_OUT})" for op, packed in _PACKED_CONVOLUTIONS.items()),
+    *(f"Q.conv{n}d_relu(q(x1_2{'_3' * n}a), {_PACKED_CONVOLUTIONS[f'conv{n}d']}, {_OUT})" for n in (1, 2, 3)),
+    *(
+        f"Q.batch_norm{axes}{relu}(q(x2_3{'_2' * int(axes[:1] or 2)}), x3, x3a, x3b, p3, 0.1, {_OUT})"
+        for axes in ("", "1d", "2d", "3d")
+        for relu in ("", "_relu")
+    ),
+    *(f"aten.quantized_max_pool{n}d(q(x1_2{'_4' * n}), [2] * {n})" for n in (1, 2, 3)),
+    *(f"Q.max_pool{n}d(q(x1_2{'_4' * n}), *[[2] * {n}] * 2, [0] * {n}, [1] * {n}, False)" for n in (1, 2)),
+    *_lines(f"""
+        Q.leaky_relu(q(x9), 0.3, False, {_OUT})
+        Q.sigmoid(q(x9), 1 / 256, 0)
+        Q.relu6(q(x9 * 2))
+        Q.prelu(q(x2_3), q(x3), {_OUT})
+        Q.softmax(q(x2_3), 1, 1 / 256, 0)
+        Q.threshold(q(x9), 0.55, 2)
+        Q.clamp(q(x9), -1, 1)
+        Q.dropout(q(x9), 0.1, 64)
+        Q.layer_norm(q(x2_4), [4], x4, x4a, 0.1, {_OUT})
+        Q.group_norm(q(x2_4_3), 2, x4, x4a, 0.1, {_OUT})
+        Q.instance_norm(q(x2_4_3), x4, x4a, 0.1, {_OUT})
+        torch.quantize_per_channel(x2_3, torch.tensor([0.1, 0.2]), torch.tensor([0, 3]), 0, torch.qint8)
+        Q.embedding_byte(Q.embedding_bag_prepack(table(p3_4, torch.quint8)), i5)
+        Q.embedding_4bit(Q.embedding_bag_prepack(table(p3_4, torch.quint4x2)), i5)
+    """),
+]
+"""Their steps must give PyTorch's values to within one level, since a value may round the other way."""
 
 COUNTED = _lines("""
     torch.fft.irfft(torch.fft.rfft(x2_8) * 2), torch.fft.fft2(x4_4).abs(), torch.view_as_real(torch.polar(p3, x3))

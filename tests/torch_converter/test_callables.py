@@ -142,3 +142,14 @@ def test_a_trace_says_where_it_branched_and_can_take_the_other_way():
     other = graph.source.trace_again([-np.ones((3, 2), "f4")])
     assert totals(other) == (6 + 15, 3 * 10)
     assert_close(other.source.example(), [-np.ones((3, 2))])
+
+
+def test_what_runs_without_gradients_is_marked():
+    def forward(m, x):
+        with torch.no_grad():
+            target = m.teacher(x)
+        return m.student(x) - target + x.exp().detach()
+
+    net, x = Fn(forward, teacher=nn.Linear(2, 2), student=nn.Linear(2, 2)), torch.ones(1, 2)
+    for graph in (graphconv.trace(net, x), graphconv.load(torch.export.export(net, (x,), strict=False))):
+        assert {node.name for node in graph.nodes if not node.outputs[0].trainable} == {"teacher/linear", "detach"}

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphconv
+from graphconv_torch.converter import TorchConverter
 from tests.torch_converter.checks import Fn, ancestors, assert_close, names, native_outputs, step_outputs, torch, totals
 
 nn = torch.nn
@@ -248,3 +249,15 @@ def test_a_write_to_an_irregular_view_reaches_its_base():
     assert "zero" in ancestors(graph.outputs[0])
     with pytest.raises(graphconv.GraphconvError, match="cannot run write"):
         graphconv.run(graph)
+
+
+def test_the_keys_of_the_state_dict_lead_to_the_weights(tmp_path):
+    net = Fn(lambda m, x: m.b(m.a(x)), a=nn.Linear(2, 2), b=nn.Linear(2, 2, bias=False))
+    net.b.weight = net.a.weight
+    net.register_buffer("unsaved", torch.ones(1), persistent=False)
+    graph = graphconv.trace(net, torch.ones(2))
+    assert graph.source.state_keys == {"a.weight": "a.weight", "a.bias": "a.bias", "b.weight": "a.weight"}
+    weights = {node.outputs[0].name: node.outputs[0] for node in graph.nodes}
+    arrays = {key: weights[name].array() for key, name in graph.source.state_keys.items()}
+    TorchConverter().write_weights(tmp_path / "net.pt", arrays)
+    net.load_state_dict(torch.load(tmp_path / "net.pt"), strict=True)

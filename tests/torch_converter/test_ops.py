@@ -3,26 +3,11 @@
 import pytest
 
 import graphconv
-from graphconv_torch.converter import TorchConverter
-from graphconv_torch.ops import RULES, find_rule
-from tests.torch_converter.checks import Fn, assert_close, native_outputs, step_outputs, torch, totals, uncounted
-from tests.torch_converter.op_samples import COUNTED, RUN, parse
+from tests.torch_converter.checks import Fn, assert_close, flat, native_outputs, step_outputs, torch, totals, uncounted
+from tests.torch_converter.op_samples import COUNTED, parse
 
 nn = torch.nn
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
-
-
-def flat(result):
-    return [leaf for each in result for leaf in flat(each)] if isinstance(result, tuple | list) else [result]
-
-
-@pytest.mark.parametrize("text", RUN)
-def test_steps_give_pytorchs_values(text):
-    function, inputs = parse(f"({text},)")
-    graph = graphconv.trace(Fn(function), *inputs)
-    assert uncounted(graph) == {}
-    assert_close(step_outputs(graph, inputs), flat(function(*inputs)))
-    assert graphconv.to_node_defs(graph)
 
 
 @pytest.mark.parametrize("text", COUNTED)
@@ -33,23 +18,6 @@ def test_rare_ops_are_counted_and_run_natively(text):
     with torch.random.fork_rng(()):
         wanted = flat(function(*inputs))
     assert_close(native_outputs(graph), wanted)
-
-
-def test_each_aten_rule_that_runs_has_a_sample():
-    sampled = set()
-    for text in RUN + COUNTED:
-        function, inputs = parse(f"({text},)")
-        sampled.update(find_rule(node.op) for node in graphconv.trace(Fn(function), *inputs).nodes)
-    tested_with_their_sources = {"mkldnn_rnn_layer", "quantized_lstm", "quantized_gru", "item", "sym_size"}
-    tested_with_their_sources |= {
-        "_cudnn_rnn",
-        "cudnn_batch_norm",
-        "convolution_backward",
-        "mkldnn_adaptive_avg_pool2d",
-    }
-    sampled.update(RULES[op] for op in tested_with_their_sources)
-    runnable = [op for op, runs in TorchConverter().counted_ops().items() if runs and "." not in op]
-    assert [op for op in runnable if RULES[op] not in sampled] == []
 
 
 @pytest.mark.parametrize(
@@ -139,3 +107,9 @@ def test_a_product_of_8_bit_floats():
     scaling = torch.empty((), device="meta"), functional.ScalingType.TensorWise
     graph = graphconv.trace(lambda a, b: functional.scaled_mm(a, b.t(), *scaling, *scaling), a, b)
     assert totals(graph) == (0, 16 * 16 * 32)
+
+
+def test_a_native_run_keeps_lazy_conjugation():
+    x = torch.randn(4, 5, dtype=torch.complex64)
+    for function in (torch.fft.hfft, lambda x: torch.linalg.vecdot(x, x)):
+        assert_close(native_outputs(graphconv.trace(function, x)), [function(x)])

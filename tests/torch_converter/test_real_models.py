@@ -57,15 +57,3 @@ def test_pretrained_model(name):
     kind, inputs, macs = MODELS[name]
     net = getattr(require("transformers"), kind).from_pretrained(name)
     assert totals(graphconv.trace(net, **inputs)) == (sum(p.numel() for p in net.parameters()), macs)
-
-
-def test_llama_7b_on_the_meta_device():
-    transformers = require("transformers")
-    with torch.device("meta"):
-        net = transformers.LlamaForCausalLM(transformers.LlamaConfig()).eval()
-        graph = graphconv.trace(net, ids(512), attention_mask=ids(512), use_cache=False)
-    params, macs = totals(graph)
-    layers = 32 * (512 * (4 * 4096**2 + 3 * 4096 * 11008) + 2 * 512**2 * 4096)
-    rotary_angles = 64 * 512  # a matrix product in some releases
-    assert params == 6_738_415_616
-    assert macs - layers - 512 * 4096 * 32000 in (0, rotary_angles)

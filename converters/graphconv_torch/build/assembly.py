@@ -1,12 +1,26 @@
 """Builds the Graph of a Program."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from graphconv.convert import Branch, Graph, GraphBuilder, GraphconvError, Node, Role, Scope, Source, Value
-from graphconv_torch.build.lowering import meaning_of
+from graphconv.convert import (
+    UNKNOWN,
+    Branch,
+    Emitter,
+    Graph,
+    GraphBuilder,
+    GraphconvError,
+    Lowering,
+    Node,
+    Role,
+    Scope,
+    Source,
+    Value,
+)
+from graphconv_torch.build.lowering import lower_call
 from graphconv_torch.build.memory import Contents
-from graphconv_torch.ops import find_rule, operands
-from graphconv_torch.program import Call, DataRead, Program, Slot, scope_of, slots_in, substituted
+from graphconv_torch.ops import operands, type_only_argument
+from graphconv_torch.program import Body, Call, DataRead, Program, Slot, scope_of, slots_in, substituted
 
 _WEIGHTED = frozenset({"linear", "conv1d", "conv2d", "conv3d", "embedding", "_weight_norm"})
 _UNREPORTED = frozenset({"cudnn_enabled", "cudnn_enable", "pin_memory", "layout", "device", "non_blocking"})
@@ -15,7 +29,7 @@ _UNREPORTED = frozenset({"cudnn_enabled", "cudnn_enable", "pin_memory", "layout"
 class Assembly(NamedTuple):
     graph: Graph
     nodes: list[Node]
-    """The node of each call."""
+    """The node of each call at the top level."""
 
 
 def assemble(program: Program) -> Assembly:
@@ -75,31 +89,25 @@ class _Assembler:
         return self._contents.read(slot, scope)
 
     def _add(self, call: Call) -> Node:
-        rule, scope = find_rule(call.op), self._scope(call)
+        scope, type_only = self._scope(call), type_only_argument(call.op)
         args: dict[str, Any] = {}
         attrs: dict[str, Any] = {}
         for name, argument in call.args.items():
             if type(argument) is Slot:
-                only_a_model = rule is not None and name == rule.model
-                args[name] = None if only_a_model else self._read(argument, scope)
+                args[name] = None if name == type_only else self._read(argument, scope)
             elif type(argument) is list and any(slots_in(argument)):
                 args[name] = substituted(argument, lambda slot: self._read(slot, scope))
             else:
                 args[name] = argument
                 if argument is not None and name not in _UNREPORTED:
                     attrs[name] = argument
-        values = self._builder.op(
-            call.op,
-            list(operands(args.values())),
-            lambda emit: meaning_of(emit, call, args),
-            outputs=[slot.type for slot in call.results],
-            attrs=attrs,
-            scope=scope,
-            label=call.op.rpartition(".")[2].strip("_"),
-            repeats=call.repeats,
-            location=call.location,
-        )
+        if call.bodies:
+            values = self._add_loop(call, args) if call.bodies[0].inputs else self._add_cond(call, args["pred"])
+        else:
+            inputs = list(operands(args.values()))
+            values = self._add_node(call, scope, inputs, lambda emit: lower_call(emit, call, args), attrs)
         for slot, value in zip(call.results, values, strict=True):
+            value.trainable = not call.stops_gradients and call.op != "detach"
             if call.writes and slot in call.writes:
                 self._contents.write(slot, value, call.writes[slot], scope)
             elif call.views:
@@ -108,6 +116,49 @@ class _Assembler:
                 self._contents.create(slot, value)
         assert values[0].producer is not None
         return values[0].producer
+
+    def _add_node(
+        self, call: Call, scope: Scope | None, inputs: Sequence[Value], lowering: Lowering, attrs: dict[str, Any]
+    ) -> tuple[Value, ...]:
+        return self._builder.op(
+            call.op,
+            inputs,
+            lowering,
+            outputs=[slot.type for slot in call.results],
+            attrs=attrs,
+            scope=scope,
+            label=call.op.rpartition(".")[2].strip("_"),
+            repeats=call.repeats,
+            location=call.location,
+        )
+
+    def _add_cond(self, call: Call, condition: Value) -> tuple[Value, ...]:
+        regions = []
+        for body in call.bodies:
+            with self._builder.region(repeats=1) as region:  # each call has its own count of runs
+                regions.append(region.program(self._add_body(body)))
+        drawn = [condition, *(value for region in regions for value in region.outputs)]
+        return self._add_node(call, call.scope, drawn, lambda emit: emit.several("if", condition, regions=regions), {})
+
+    def _add_loop(self, call: Call, args: dict[str, Any]) -> tuple[Value, ...]:
+        (body,), state, trips = call.bodies, args["state"], args["trips"]
+        with self._builder.region([slot.type for slot in body.inputs], repeats=1) as region:
+            entered = self._builder.op("loop_input", state, lambda _: region.inputs, scope=body.scope)
+            for slot, value in zip(body.inputs, entered, strict=True):
+                self._contents.create(slot, value)
+            program = region.program(self._add_body(body))
+
+        def lowering(emit: Emitter) -> Sequence[Value]:
+            return emit.several(
+                "loop", trips, None, *state, regions=[program], trips=UNKNOWN if trips is None else trips
+            )
+
+        return self._add_node(call, call.scope, program.outputs, lowering, {})
+
+    def _add_body(self, body: Body) -> list[Value]:
+        for call in body.calls:
+            self._add(call)
+        return [self._read(slot, body.scope) for slot in body.outputs]
 
     def _scope(self, call: Call) -> Scope | None:
         """A module may apply its child's weight itself, as MultiheadAttention does. That is the child's work."""

@@ -8,9 +8,12 @@ import torch
 from graphconv.convert import GraphconvError, is_static
 from graphconv_torch.internals import autograd_skipped, decomposers
 from graphconv_torch.program import Call, Program, Slot, slots_in
-from graphconv_torch.read.live.recorder import Recorder
 from graphconv_torch.run.native import empty_on_meta, native_arguments, operator_of
+from graphconv_torch.run.recording.recorder import Recorder
 from graphconv_torch.trees import tensors_in
+
+_REFUSALS = (RuntimeError, AssertionError, TypeError, ValueError, IndexError, GraphconvError)
+"""How a decomposition says that it needs values, or has nothing to offer for these arguments."""
 
 
 def decompositions(call: Call) -> Iterator[Program]:
@@ -20,7 +23,7 @@ def decompositions(call: Call) -> Iterator[Program]:
     for decomposer in decomposers(_overload(call)):
         try:
             program = _recorded(call, decomposer)
-        except Exception:  # it needs values, or has nothing to offer for these arguments
+        except _REFUSALS:
             continue
         if [slot.shape for _, slot in program.outputs] == [slot.shape for slot in call.results]:
             yield program

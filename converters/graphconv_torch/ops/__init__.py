@@ -6,12 +6,24 @@ from graphconv_torch.ops import (  # noqa: F401  (they fill the table)
     elementwise,
     indexing,
     layout,
-    numerics,
+    linear_algebra,
     products,
     reduction,
+    searching,
     sparse,
+    spectral,
 )
-from graphconv_torch.ops.layers import attention, backward, normalization, quantized, recurrent, windows  # noqa: F401
-from graphconv_torch.ops.table import RULES, at_the_cost_of, find_rule, operands, spell, type_only_argument
+from graphconv_torch.ops.layers import (  # noqa: F401
+    activations,
+    attention,
+    backward,
+    losses,
+    normalization,
+    quantized,
+    recurrent,
+    resampling,
+    windows,
+)
+from graphconv_torch.ops.table import OPS, lower, operands, rule_name, type_only_argument
 
-__all__ = ["RULES", "at_the_cost_of", "find_rule", "operands", "spell", "type_only_argument"]
+__all__ = ["OPS", "lower", "operands", "rule_name", "type_only_argument"]

@@ -1,10 +1,10 @@
-"""Arithmetic, comparisons, activations and dropout."""
+"""Arithmetic, comparisons, and the functions of one element that take no parameters."""
 
 import math
 from typing import Any
 
-from graphconv.convert import Emitter, TensorType, Value, literal
-from graphconv_torch.ops.table import Spelling, counted, per_result, rule, rules
+from graphconv.convert import Emitter, Rule, TensorType, Value, is_complex, literal
+from graphconv_torch.ops.table import OPS, counted, per_result, rule
 
 _TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _SAME_NAME = (
@@ -57,90 +57,132 @@ def scaled(emit: Emitter, x: Any, factor: Any) -> Any:
     return emit("mul", x, factor) if isinstance(x, Value) else x * factor
 
 
-def _unary(kind: str) -> Spelling:
-    def spelling(emit: Emitter, x: Value, /, *, result: TensorType) -> Value:
-        is_complex = str(x.dtype).startswith("complex")
-        return emit(kind, x if is_complex else typed(emit, x, result))
+def _unary(kind: str) -> Rule:
+    def lower(emit: Emitter, x: Value, *, result: TensorType) -> Value:
+        return emit(kind, x if isinstance(x, Value) and is_complex(x.dtype) else typed(emit, x, result))
 
-    return spelling
-
-
-def _binary(kind: str) -> Spelling:
-    return lambda emit, a, b, /, *, result: emit(kind, typed(emit, a, result), typed(emit, b, result))
+    return lower
 
 
-def _comparison(kind: str) -> Spelling:
-    return lambda emit, a, b, /: emit(kind, a, b)
+def _binary(kind: str) -> Rule:
+    return lambda emit, a, b, *, result: emit(kind, typed(emit, a, result), typed(emit, b, result))
 
 
-def _bitwise(name: str) -> Spelling:
-    return lambda emit, a, b, /, *, result: emit(name if result.dtype == "bool" else f"bitwise_{name}", a, b)
+def _comparison(kind: str) -> Rule:
+    return lambda emit, a, b: emit(kind, a, b)
 
 
-def _sum(kind: str) -> Spelling:
-    return lambda emit, a, b, /, alpha=1, *, result: emit(
+def _bitwise(name: str) -> Rule:
+    return lambda emit, a, b, *, result: emit(name if result.dtype == "bool" else f"bitwise_{name}", a, b)
+
+
+def _sum(kind: str) -> Rule:
+    return lambda emit, a, b, *, alpha=1, result: emit(
         kind, typed(emit, a, result), scaled(emit, typed(emit, b, result), alpha)
     )
 
 
-def _logarithm(base: float) -> Spelling:
-    return lambda emit, x, /, *, result: emit("div", emit("log", typed(emit, x, result)), math.log(base))
+def _logarithm(base: float) -> Rule:
+    return lambda emit, x, *, result: emit("div", emit("log", typed(emit, x, result)), math.log(base))
 
 
-rules({ops: _unary(kind) for ops, kind in _UNARY.items()})
-rules({ops: _binary(kind) for ops, kind in _BINARY.items()})
-rules({ops: _comparison(kind) for ops, kind in _COMPARISONS.items()})
-rules({f"bitwise_{name} __{name}__ __i{name}__": _bitwise(name) for name in ("and", "or", "xor")})
-rules(
+OPS.add({ops: _unary(kind) for ops, kind in _UNARY.items()})
+OPS.add({ops: _binary(kind) for ops, kind in _BINARY.items()})
+OPS.add({ops: _comparison(kind) for ops, kind in _COMPARISONS.items()})
+OPS.add({f"bitwise_{name} __{name}__ __i{name}__": _bitwise(name) for name in ("and", "or", "xor")})
+OPS.add(
     {
         "add": _sum("add"),
         "sub subtract": _sum("sub"),
-        "rsub": lambda emit, a, b, /, alpha=1, *, result: _sum("sub")(emit, b, a, alpha, result=result),
-        "square": lambda emit, x, /: emit("pow", x, 2),
-        "exp2 special_exp2": lambda emit, x, /, *, result: emit("pow", 2, typed(emit, x, result)),
+        "rsub": lambda emit, a, b, *, alpha=1, result: _sum("sub")(emit, b, a, alpha=alpha, result=result),
+        "square": lambda emit, x: emit("pow", x, 2),
+        "exp2 special_exp2": lambda emit, x, *, result: emit("pow", 2, typed(emit, x, result)),
         "log2": _logarithm(2),
         "log10": _logarithm(10),
-        "erfc": lambda emit, x, /, *, result: emit("sub", 1, emit("erf", typed(emit, x, result))),
-        "frac": lambda emit, x, /: emit("sub", x, emit("trunc", x)),
-        "hypot": lambda emit, a, b, /: emit("sqrt", emit("add", emit("mul", a, a), emit("mul", b, b))),
-        "lerp": lambda emit, a, b, weight, /: emit("add", a, emit("mul", emit("sub", b, a), weight)),
-        "addcmul": lambda emit, x, a, b, /, value=1: emit("add", x, scaled(emit, emit("mul", a, b), value)),
-        "addcdiv": lambda emit, x, a, b, /, value=1: emit("add", x, scaled(emit, emit("div", a, b), value)),
-        "logical_not": lambda emit, x, /: emit("not", x),
-        "bitwise_not": lambda emit, x, /: emit("not" if x.dtype == "bool" else "bitwise_not", x),
-        "isnan": lambda emit, x, /: emit("isnan", x),
-        "isinf": lambda emit, x, /: emit("isinf", x),
-        "isfinite": lambda emit, x, /: emit("less", emit("abs", x), math.inf),
-        "isposinf": lambda emit, x, /: emit("equal", x, math.inf),
-        "isneginf": lambda emit, x, /: emit("equal", x, -math.inf),
-        "masked_fill": lambda emit, x, mask, value, /, *, result: emit("where", mask, typed(emit, value, result), x),
-        "relu6": lambda emit, x, /: emit("clip", x, min=0.0, max=6.0),
-        "hardtanh": lambda emit, x, /, min_val=-1, max_val=1: emit("clip", x, min=min_val, max=max_val),
-        "gelu": lambda emit, x, /, approximate="none": emit("gelu", x, approximate=approximate),
-        "leaky_relu": lambda emit, x, /, negative_slope=0.01: emit("leaky_relu", x, alpha=negative_slope),
-        "celu": lambda emit, x, /, alpha=1.0: emit("celu", x, alpha=alpha),
-        "hardsigmoid": lambda emit, x, /: emit("hardsigmoid", x, alpha=1 / 6, beta=0.5),
-        "threshold": lambda emit, x, /, threshold, value: emit("threshold", x, threshold=threshold, value=value),
-        "hardshrink": lambda emit, x, /, lambd=0.5: emit("shrink", x, lambd=lambd),
-        "softshrink": lambda emit, x, /, lambd=0.5: emit("shrink", x, lambd=lambd, bias=lambd),
-        "_prelu_kernel": lambda emit, x, weight, /: emit("prelu", x, weight),
+        "erfc": lambda emit, x, *, result: emit("sub", 1, emit("erf", typed(emit, x, result))),
+        "frac": lambda emit, x: emit("sub", x, emit("trunc", x)),
+        "hypot": lambda emit, a, b: emit("sqrt", emit("add", emit("mul", a, a), emit("mul", b, b))),
+        "lerp": lambda emit, a, b, weight: emit("add", a, emit("mul", emit("sub", b, a), weight)),
+        "addcmul": lambda emit, x, a, b, *, value=1: emit("add", x, scaled(emit, emit("mul", a, b), value)),
+        "addcdiv": lambda emit, x, a, b, *, value=1: emit("add", x, scaled(emit, emit("div", a, b), value)),
+        "logical_not": lambda emit, x: emit("not", x),
+        "bitwise_not": lambda emit, x: emit("not" if x.dtype == "bool" else "bitwise_not", x),
+        "isnan": lambda emit, x: emit("isnan", x),
+        "isinf": lambda emit, x: emit("isinf", x),
+        "isfinite": lambda emit, x: emit("less", emit("abs", x), math.inf),
+        "isposinf": lambda emit, x: emit("equal", x, math.inf),
+        "isneginf": lambda emit, x: emit("equal", x, -math.inf),
+        "masked_fill": lambda emit, x, mask, value, *, result: emit("where", mask, typed(emit, value, result), x),
     }
 )
-counted("fmax fmin copysign heaviside xlogy logaddexp logaddexp2 logit sinc lgamma digamma signbit", per_result(1))
+counted("lgamma digamma", per_result(1))
+
+
+@rule("xlogy")
+def x_log_y(emit: Emitter, x: Any, y: Any) -> Value:
+    is_zero = emit("and", emit("equal", x, 0), emit("not", emit("isnan", y)))
+    return emit("where", is_zero, 0, emit("mul", x, emit("log", y if isinstance(y, Value) else float(y))))
+
+
+@rule("signbit")
+def _sign_bit(emit: Emitter, x: Any) -> Value:
+    """The reciprocal tells the two zeros apart."""
+    return emit("or", emit("less", x, 0), emit("less", emit("div", 1.0, x), 0))
+
+
+@rule("copysign")
+def _copy_sign(emit: Emitter, x: Value, sign: Any, *, result: TensorType) -> Value:
+    size = emit("abs", typed(emit, x, result))
+    return emit("where", _sign_bit(emit, sign), emit("neg", size), size)
+
+
+@rule("logit special_logit")
+def _logit(emit: Emitter, x: Value, *, eps: float | None = None, result: TensorType) -> Value:
+    x = typed(emit, x, result)
+    x = x if eps is None else emit("clip", x, min=eps, max=1 - eps)
+    return emit("log", emit("div", x, emit("sub", 1, x)))
+
+
+@rule("sinc special_sinc")
+def _sinc(emit: Emitter, x: Value, *, result: TensorType) -> Value:
+    angle = emit("mul", typed(emit, x, result), math.pi)
+    return emit("where", emit("equal", x, 0), 1, emit("div", emit("sin", angle), angle))
+
+
+@rule("logaddexp")
+def _log_add_exp(emit: Emitter, a: Value, b: Value) -> Value:
+    gap = emit("where", emit("equal", a, b), 0, emit("abs", emit("sub", a, b)))  # two infinities have no difference
+    return emit("add", emit("max", a, b), emit("log1p", emit("exp", emit("neg", gap))))
+
+
+def _ignoring_nan(kind: str) -> Rule:
+    return lambda emit, a, b: emit("where", emit("isnan", a), b, emit("where", emit("isnan", b), a, emit(kind, a, b)))
+
+
+OPS.add(
+    {
+        "fmax": _ignoring_nan("max"),
+        "fmin": _ignoring_nan("min"),
+        "heaviside": lambda emit, x, at_zero: emit(
+            "where", emit("equal", x, 0), at_zero, emit.cast(emit("greater", x, 0), x.dtype)
+        ),
+    }
+)
+counted("logaddexp2", per_result(1))
 
 
 @rule("div divide true_divide")
-def _div(emit: Emitter, a: Any, b: Any, /, rounding_mode: str | None = None, *, result: TensorType) -> Value:
+def _div(emit: Emitter, a: Any, b: Any, *, rounding_mode: str | None = None, result: TensorType) -> Value:
     return emit(f"{rounding_mode}_div" if rounding_mode else "div", typed(emit, a, result), typed(emit, b, result))
 
 
 @rule("round")
-def _round(emit: Emitter, x: Value, /, decimals: int = 0) -> Value:
+def _round(emit: Emitter, x: Value, *, decimals: int = 0) -> Value:
     return emit("div", emit("round", emit("mul", x, 10.0**decimals)), 10.0**decimals) if decimals else emit("round", x)
 
 
 @rule("clamp clip clamp_min clamp_max")
-def _clamp(emit: Emitter, x: Value, /, min: Any = None, max: Any = None, *, result: TensorType) -> Value:
+def _clamp(emit: Emitter, x: Value, *, min: Any = None, max: Any = None, result: TensorType) -> Value:
     x = typed(emit, x, result)
     if not isinstance(min, Value) and not isinstance(max, Value):
         return emit("clip", x, min=min, max=max)
@@ -150,48 +192,10 @@ def _clamp(emit: Emitter, x: Value, /, min: Any = None, max: Any = None, *, resu
 
 
 @rule("nan_to_num")
-def _nan_to_num(emit: Emitter, x: Value, /, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Value:
+def _nan_to_num(emit: Emitter, x: Value, *, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Value:
     largest = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float64": 1.7976931348623157e308}.get(
         str(x.dtype), 3.4028234663852886e38
     )
     y = emit("where", emit("isnan", x), nan or 0, x)
     y = emit("where", emit("equal", x, math.inf), largest if posinf is None else posinf, y)
     return emit("where", emit("equal", x, -math.inf), -largest if neginf is None else neginf, y)
-
-
-@rule("elu")
-def _elu(emit: Emitter, x: Value, /, alpha: float = 1.0, scale: float = 1, input_scale: float = 1) -> Any:
-    if input_scale != 1:
-        negative = emit("elu", emit("mul", x, input_scale), alpha=alpha)
-        return scaled(emit, emit("where", emit("greater", x, 0), x, negative), scale)
-    return emit("elu", x, alpha=alpha) if scale == 1 else emit("selu", x, alpha=alpha, gamma=scale)
-
-
-@rule("softplus")
-def _softplus(emit: Emitter, x: Value, /, beta: float = 1.0, threshold: float = 20) -> Value:
-    """From the usual threshold on, the curve is within rounding of the line that replaces it."""
-    y = emit("softplus", x, beta=beta)
-    return y if threshold >= 20 else emit("where", emit("greater", scaled(emit, x, beta), threshold), x, y)
-
-
-@rule("prelu")
-def _prelu(emit: Emitter, x: Value, weight: Value, /) -> Value:
-    return emit("prelu", x, emit.reshape(weight, (weight.size, *[1] * (x.rank - 2)) if x.rank else ()))
-
-
-@rule("rrelu")
-def _rrelu(emit: Emitter, x: Value, /, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Value:
-    if training:
-        return emit.opaque("rrelu", [x], [TensorType(x.shape, x.dtype)], flops=x.size)[0]
-    return emit("leaky_relu", x, alpha=(lower + upper) / 2)
-
-
-@rule("glu")
-def _glu(emit: Emitter, x: Value, /, dim: int = -1) -> Value:
-    value, gate = emit.split(x, dim, [x.dims[dim] // 2] * 2)
-    return emit("mul", value, emit("sigmoid", gate))
-
-
-@rule("dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout")
-def _dropout(emit: Emitter, x: Value, /, p: float, train: bool | None = True) -> Value:
-    return emit("dropout", x, ratio=p) if p and train is not False else x

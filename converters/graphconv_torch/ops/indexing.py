@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Emitter, TensorType, Value, axis_of, literal
+from graphconv.convert import Emitter, TensorType, Value, axis_of, is_float, literal
 from graphconv_torch.ops.elementwise import scaled, typed
 from graphconv_torch.ops.layout import count_to
-from graphconv_torch.ops.table import counted, dims, per_operand, per_result, rule, rules
+from graphconv_torch.ops.table import OPS, counted, dims, per_operand, rule
 
-_REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
+_REDUCTIONS = {None: "none", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
+_REDUCTIONS |= dict.fromkeys(("add", "sum", "mean"), "add")
 
 
 def _is_mask(index: Value | None) -> bool:
@@ -33,40 +34,36 @@ def _tensor(value: Any, like: Value) -> Value:
     return value if isinstance(value, Value) else literal(value, like.dtype)
 
 
-rules(
+OPS.add(
     {
-        "embedding": lambda emit, weight, indices, /, **_: emit("gather", weight, indices),
-        "gather": lambda emit, x, /, dim, index, sparse_grad=False: emit("gather_elements", x, index, axis=dim),
-        "take": lambda emit, x, index, /: emit("gather", emit.reshape(x, [x.size]), index),
-        "nonzero argwhere": lambda emit, x, /: emit.transpose(emit("nonzero", x), (1, 0)),
-        "nonzero_numpy": lambda emit, x, /: _positions(emit, x),
-        "one_hot": lambda emit, x, /, num_classes=-1, *, result: emit(
-            "one_hot", x, depth=dims(result)[-1], dtype="int64"
-        ),
-        "index_add": lambda emit, x, /, dim, index, source, alpha=1: emit(
+        "embedding": lambda emit, weight, indices, *, padding_idx=-1: emit("gather", weight, indices),
+        "gather": lambda emit, x, *, dim, index: emit("gather_elements", x, index, axis=dim),
+        "take": lambda emit, x, index: emit("gather", emit.reshape(x, [x.size]), index),
+        "nonzero argwhere": lambda emit, x: emit.transpose(emit("nonzero", x), (1, 0)),
+        "nonzero_numpy": lambda emit, x: _positions(emit, x),
+        "one_hot": lambda emit, x, *, num_classes=-1, result: emit("one_hot", x, depth=dims(result)[-1], dtype="int64"),
+        "index_add": lambda emit, x, *, dim, index, source, alpha=1: emit(
             "index_put", x, scaled(emit, source, alpha), *_along(x, dim, index), reduction="add"
         ),
-        "index_copy": lambda emit, x, /, dim, index, source: emit("index_put", x, source, *_along(x, dim, index)),
-        "index_fill": lambda emit, x, /, dim, index, value: emit(
+        "index_copy": lambda emit, x, *, dim, index, source: emit("index_put", x, source, *_along(x, dim, index)),
+        "index_fill": lambda emit, x, *, dim, index, value: emit(
             "index_put", x, _tensor(value, x), *_along(x, dim, index)
         ),
-        "slice_scatter": lambda emit, x, src, /, dim=0, start=None, end=None, step=1: emit(
+        "slice_scatter": lambda emit, x, src, *, dim=0, start=None, end=None, step=1: emit(
             "set_slice", x, src, axis=dim, start=start, stop=end, step=step
         ),
-        "select_scatter": lambda emit, x, src, /, dim, index: emit(
-            "set_slice", x, emit.unsqueeze(src, [dim]), axis=dim, start=index, stop=index + 1 or None
+        "select_scatter": lambda emit, x, src, *, dim, index: emit(
+            "set_slice", x, emit.unsqueeze(src, [dim]), axis=dim, start=index, stop=None if index == -1 else index + 1
         ),
     }
 )
-counted("masked_scatter nonzero_static put as_strided as_strided_scatter diagonal_scatter resize resize_as set")
+counted("nonzero_static put as_strided as_strided_scatter diagonal_scatter resize resize_as set")
 counted("max_unpool2d max_unpool3d")
-counted("searchsorted bucketize isin", per_result(1))
-counted("unique_dim unique_consecutive unique_dim_consecutive _unique _unique2 bincount histc", per_operand(1))
 counted("index_reduce segment_reduce embedding_renorm", per_operand(1))
 
 
 @rule("index _unsafe_index")
-def _index(emit: Emitter, x: Value, indices: Sequence[Value | None], /) -> Value:
+def _index(emit: Emitter, x: Value, indices: Sequence[Value | None]) -> Value:
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     axis, index = given[0]
     if len(given) == 1 and not _is_mask(index):
@@ -78,18 +75,18 @@ def _index(emit: Emitter, x: Value, indices: Sequence[Value | None], /) -> Value
 
 @rule("index_put _unsafe_index_put _index_put_impl")
 def _index_put(
-    emit: Emitter, x: Value, indices: Sequence[Value | None], values: Value, /, accumulate: bool = False, **_: Any
+    emit: Emitter, x: Value, indices: Sequence[Value | None], values: Value, *, accumulate: bool = False
 ) -> Value:
     return emit("index_put", x, values, *_without_masks(emit, indices), reduction="add" if accumulate else "none")
 
 
 @rule("index_select")
-def _index_select(emit: Emitter, x: Value, /, dim: int, index: Value) -> Value:
+def _index_select(emit: Emitter, x: Value, *, dim: int, index: Value) -> Value:
     return emit("gather", x, emit.reshape(index, [index.size]), axis=dim)
 
 
 @rule("masked_select")
-def _masked_select(emit: Emitter, x: Value, mask: Value, /) -> Value:
+def _masked_select(emit: Emitter, x: Value, mask: Value) -> Value:
     if x.shape != mask.shape:
         x = emit("expand", x, shape=mask.dims)
         mask = emit("expand", mask, shape=x.dims)
@@ -97,7 +94,7 @@ def _masked_select(emit: Emitter, x: Value, mask: Value, /) -> Value:
 
 
 @rule("where")
-def _where(emit: Emitter, condition: Value, /, self: Any = None, other: Any = None, *, result: TensorType) -> Any:
+def _where(emit: Emitter, condition: Value, *, self: Any = None, other: Any = None, result: TensorType) -> Any:
     if other is None:
         return _positions(emit, condition)
     return emit("where", condition, typed(emit, self, result), typed(emit, other, result))
@@ -107,7 +104,7 @@ def _where(emit: Emitter, condition: Value, /, self: Any = None, other: Any = No
 def _scatter(
     emit: Emitter,
     x: Value,
-    /,
+    *,
     dim: int,
     index: Value,
     src: Any = None,
@@ -116,29 +113,27 @@ def _scatter(
     include_self: bool = True,
 ) -> Value:
     updates = _tensor(value if src is None else src, x)
-    if reduce not in _REDUCTIONS or not include_self:
-        return emit.opaque("scatter_reduce", [x, index, updates], [TensorType(x.shape, x.dtype)], flops=index.size)[0]
-    return emit("scatter_elements", x, index, updates, axis=dim, reduction=_REDUCTIONS[reduce])
+    reduction = _REDUCTIONS[reduce]
+
+    def scatter(base: Value, values: Any, how: str) -> Value:
+        return emit("scatter_elements", base, index, _tensor(values, base), axis=dim, reduction=how)
+
+    if not include_self:  # an element that is written to starts from what leaves the reduction unchanged
+        x = scatter(x, updates if reduction in ("max", "min") else int(reduction == "mul"), "none")
+    y = scatter(x, updates, reduction)
+    if reduce != "mean":
+        return y
+    counts = scatter(emit("fill", shape=x.dims, value=int(include_self), dtype=x.dtype), 1, "add")
+    return emit("div" if is_float(x.dtype) else "floor_div", y, emit("max", counts, 1))
 
 
 @rule("scatter_add")
-def _scatter_add(emit: Emitter, x: Value, /, dim: int, index: Value, src: Value) -> Value:
-    return _scatter(emit, x, dim, index, src, reduce="add")
-
-
-@rule("repeat_interleave")
-def _repeat_interleave(
-    emit: Emitter, /, *, repeats: Any, self: Value | None = None, dim: int | None = None, result: TensorType, **_: Any
-) -> Value:
-    if self is None or isinstance(repeats, Value):
-        return emit.opaque("repeat_interleave", [x for x in (self, repeats) if x is not None], [result])[0]
-    x, axis = (emit.reshape(self, [self.size]), 0) if dim is None else (self, axis_of(dim, self.rank))
-    copies = emit("expand", emit.unsqueeze(x, [axis + 1]), shape=(repeats, *x.dims[axis + 1 :]))
-    return emit.reshape(copies, dims(result))
+def _scatter_add(emit: Emitter, x: Value, *, dim: int, index: Value, src: Value) -> Value:
+    return _scatter(emit, x, dim=dim, index=index, src=src, reduce="add")
 
 
 @rule("take_along_dim")
-def _take_along_dim(emit: Emitter, x: Value, indices: Value, /, dim: int | None = None) -> Value:
+def _take_along_dim(emit: Emitter, x: Value, indices: Value, *, dim: int | None = None) -> Value:
     if dim is None:
         return emit("gather", emit.reshape(x, [x.size]), emit.reshape(indices, [indices.size]))
     grid = [
@@ -146,12 +141,3 @@ def _take_along_dim(emit: Emitter, x: Value, indices: Value, /, dim: int | None 
         for axis, size in enumerate(x.dims)
     ]
     return emit("index", x, *grid)
-
-
-@rule("embedding_bag _embedding_bag _embedding_bag_forward_only", runs=False)
-def _embedding_bag(
-    emit: Emitter, weight: Value, indices: Value, offsets: Value, /, *, results: Sequence[TensorType], **args: Any
-) -> Sequence[Value]:
-    factors = [args["per_sample_weights"]] if args.get("per_sample_weights") else []
-    flops = indices.size * weight.dims[1] * (1 + len(factors))
-    return emit.opaque("embedding_bag", [weight, indices, offsets, *factors], results, flops=flops)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from graphconv.convert import Dim, Emitter, UnknownError, Value, is_static, product
-from graphconv_torch.ops.table import cost_of, counted
+from graphconv.convert import Dim, Emitter, UnknownError, Value, is_static, product, steps_cost
+from graphconv_torch.ops.table import counted
 from graphconv_torch.program import Call, Slot, slots_in
 
 counted(
@@ -19,7 +19,7 @@ def is_sparse(call: Call) -> bool:
 
 def at_sparse_cost(emit: Emitter, dense: Emitter, call: Call, inputs: Sequence[Value]) -> Sequence[Value] | None:
     """The results of a call on sparse tensors, given its steps on dense ones. None if those cost nothing anyway."""
-    macs, flops = cost_of(dense)
+    macs, flops = steps_cost(dense.steps)
     if not macs and not flops:
         return None
     operands = [slot for slot in slots_in(call.args.values()) if slot.entries is not None]

@@ -1,114 +1,78 @@
 """The table of rules, and how an op's arguments reach its rule.
 
-A rule is a function of an Emitter and the op's arguments. Its positional-only parameters take the leading
-arguments, whatever an overload calls them, and the others go by their names in the op's schema, with the schema's
-defaults. A rule may also ask for `result`, the type of the first output, or for `results`, the types of all.
+A rule's positional parameters take the op's leading arguments, whatever an overload calls them. Its keyword-only ones
+take the others by their names in the op's schema, and have the schema's defaults. A rule may also ask for `result`,
+the type of the first output, or for `results`, the types of all.
 """
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from functools import cache, lru_cache
+from typing import Any, TypeVar
 
-from graphconv.convert import (
-    Cost,
-    Dim,
-    Emitter,
-    ShapeError,
-    TensorType,
-    UnknownError,
-    Value,
-    is_static,
-    number,
-    shape_text,
-    steps_cost,
-)
+from graphconv.convert import Dim, Emitter, OpTable, Rule, ShapeError, TensorType, Value, is_static, shape_text
 from graphconv_torch.program import is_collective
 
-Spelling: TypeAlias = Callable[..., Any]
-_Spelling = TypeVar("_Spelling", bound=Spelling)
+_Rule = TypeVar("_Rule", bound=Rule)
 
-_INCIDENTAL = frozenset(
-    {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "copy", "generator", "dim_order"}
+# The result's own type carries the dtype. The others say how it is stored or computed, or what its gradient is.
+_WITHOUT_EFFECT = (
+    "dtype out_dtype layout device pin_memory memory_format non_blocking copy generator dim_order requires_grad "
+    "benchmark deterministic allow_tf32 cudnn_enabled cudnn_enable momentum exponential_average_factor "
+    "return_debug_mask compute_log_sumexp sparse sparse_grad scale_grad_by_freq unsafe"
 )
-"""Arguments that say how a result is stored, not what it is. The result's own type carries the dtype."""
+
+OPS = OpTable(without_effect=_WITHOUT_EFFECT.split())
+"""The ops go by their names, with the namespace and a dot in front unless that is `aten`."""
+
+_TYPE_ONLY: dict[str, str] = {}
 
 
-class Rule(NamedTuple):
-    spelling: Spelling
-    runs: bool
-    """Whether its steps have NumPy rules, at least for the usual arguments."""
-    by_position: int
-    by_name: frozenset[str]
-    takes_any: bool
-    model: str | None
-    """The argument that only lends its shape or type, as that of `zeros_like` does."""
-
-
-RULES: dict[str, Rule] = {}
-"""By op name, with the namespace and a dot in front unless that is `aten`."""
-
-
-def rule(ops: str, *, runs: bool = True, model: str | None = None) -> Callable[[_Spelling], _Spelling]:
+def rule(ops: str, *, runs: bool = True) -> Callable[[_Rule], _Rule]:
     """Enter a function as the rule of `ops`, which are separated by spaces."""
-
-    def enter(spelling: _Spelling) -> _Spelling:
-        parameters = list(inspect.signature(spelling).parameters.values())[1:]
-        kinds = [parameter.kind for parameter in parameters]
-        entry = Rule(
-            spelling,
-            runs,
-            kinds.count(inspect.Parameter.POSITIONAL_ONLY),
-            frozenset(each.name for each in parameters if each.kind is not each.POSITIONAL_ONLY),
-            inspect.Parameter.VAR_KEYWORD in kinds,
-            model,
-        )
-        for op in ops.split():
-            if RULES.setdefault(op, entry) is not entry:
-                raise ValueError(f"{op} has two rules")
-        return spelling
-
-    return enter
+    return OPS.rule(*ops.split(), runs=runs)
 
 
-def rules(spellings: Mapping[str, Spelling], *, runs: bool = True, model: str | None = None) -> None:
-    for ops, spelling in spellings.items():
-        rule(ops, runs=runs, model=model)(spelling)
-
-
-@lru_cache(maxsize=4096)
-def find_rule(op: str) -> Rule | None:
-    """In-place ops and copying views share the rule of their plain op."""
-    if is_collective(op):
-        return RULES.get(op) or RULES["collective"]
-    plain = "_foreach" if op.startswith("_foreach_") else op.removesuffix("_")
-    return RULES.get(op) or RULES.get(plain) or RULES.get(plain.removesuffix("_copy"))
+def add_with_type_only(argument: str, rules: Mapping[str, Rule]) -> None:
+    """Enter ops that read only the shape or the dtype of one argument, as `zeros_like` does."""
+    OPS.add(rules)
+    _TYPE_ONLY.update((op, argument) for ops in rules for op in ops.split())
 
 
 def type_only_argument(op: str) -> str | None:
-    """The argument of which the op reads only the shape or the dtype, as `zeros_like` does."""
-    entry = find_rule(op)
-    return entry.model if entry else None
+    return _TYPE_ONLY.get(rule_name(op) or op)
 
 
-def spell(emit: Emitter, entry: Rule, args: Mapping[str, Any], results: Sequence[TensorType]) -> list[Value | None]:
-    """Apply a rule, and hold what it gives against the types that PyTorch gave."""
-    leading: list[Any] = []
-    named: dict[str, Any] = {}
-    for name, argument in args.items():
-        if len(leading) < entry.by_position:
-            leading.append(argument)
-        elif name in entry.by_name or entry.takes_any:
-            named[name] = argument
-        elif name not in _INCIDENTAL and argument is not None:
-            raise UnknownError(f"its rule does not cover the argument {name}")
-    if "result" in entry.by_name:
-        named["result"] = results[0]
-    if "results" in entry.by_name:
-        named["results"] = results
-    made = entry.spelling(emit, *leading, **named)
+@lru_cache(maxsize=4096)
+def rule_name(op: str) -> str | None:
+    """The name under which the table has the op's rule. In-place ops and copying views share that of their plain op."""
+    candidates = [op, op.removesuffix("_"), op.removesuffix("_").removesuffix("_copy")]
+    if is_collective(op):
+        candidates.append("collective")
+    if op.startswith("_foreach_"):
+        candidates.append("_foreach")
+    return next((name for name in candidates if name in OPS), None)
+
+
+def lower(emit: Emitter, name: str, args: Mapping[str, Any], results: Sequence[TensorType]) -> list[Value | None]:
+    """Apply the rule `name`, and hold what it gives against the types that PyTorch gave."""
+    by_position, keywords = _parameters(OPS[name])
+    arguments = list(args.items())
+    leading = [argument for _, argument in arguments[:by_position]]
+    named = {key: argument for key, argument in arguments[by_position:] if argument is not None or key in keywords}
+    lowering = OPS.lowering(name, leading, named, result=results[0], results=results)
+    assert lowering is not None
+    made = lowering(emit)
     values = (made,) if isinstance(made, Value) else made
     return [value and _conformed(emit, value, wanted) for value, wanted in zip(values, results, strict=False)]
+
+
+@cache
+def _parameters(function: Rule) -> tuple[int, frozenset[str]]:
+    """How many arguments a rule takes by position, and the names of those that it takes by keyword."""
+    _emitter, *parameters = inspect.signature(function).parameters.values()
+    by_position = sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
+    return by_position, frozenset(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
 
 
 def _conformed(emit: Emitter, value: Value, wanted: TensorType) -> Value:
@@ -127,30 +91,18 @@ def operands(arguments: Iterable[Any]) -> Iterator[Value]:
 
 
 def counted(ops: str, flops: Callable[..., Dim] | None = None, macs: Callable[..., Dim] | None = None) -> None:
-    """Enter ops that the kinds cannot run. A cost is a function of the first result and the tensor arguments."""
+    """Enter ops that have a cost but no steps. A cost is a function of the first result and the tensor arguments."""
     for op in ops.split():
-        rule(op, runs=False)(opaque(op, flops, macs))
+        rule(op, runs=False)(_cost_rule(op, flops, macs))
 
 
-def opaque(op: str, flops: Callable[..., Dim] | None = None, macs: Callable[..., Dim] | None = None) -> Spelling:
-    def spelling(emit: Emitter, /, *, results: Sequence[TensorType], **args: Any) -> Sequence[Value]:
-        tensors = list(operands(args.values()))
-        costs = [cost(Value(*results[0]), *tensors) if cost else 0 for cost in (macs, flops)]
-        return emit.opaque(op, tensors, results, macs=costs[0], flops=costs[1])
+def _cost_rule(op: str, flops: Callable[..., Dim] | None, macs: Callable[..., Dim] | None) -> Rule:
+    def lower(emit: Emitter, *, results: Sequence[TensorType], **args: Any) -> Sequence[Value]:
+        tensors, out = list(operands(args.values())), Value(*results[0])
+        costs = {name: cost(out, *tensors) for name, cost in (("macs", macs), ("flops", flops)) if cost}
+        return emit.opaque(op, tensors, results, **costs)
 
-    return spelling
-
-
-def at_the_cost_of(
-    emit: Emitter, sketch: Emitter, what: str, inputs: Sequence[Value], results: Sequence[TensorType]
-) -> Sequence[Value]:
-    """For an op that costs what the steps of `sketch` do, but does not compute the same."""
-    macs, flops = cost_of(sketch)
-    return emit.opaque(what, inputs, results, macs=macs, flops=flops)
-
-
-def cost_of(sketch: Emitter) -> Cost:
-    return steps_cost(sketch.steps)
+    return lower
 
 
 def per_result(flops: int) -> Callable[..., Dim]:
@@ -163,10 +115,6 @@ def per_operand(flops: int) -> Callable[..., Dim]:
 
 def dims(result: TensorType) -> tuple[Dim, ...]:
     return Value(*result).dims
-
-
-def sizes(x: Value) -> list[int]:
-    return [number(dim) for dim in x.dims]
 
 
 def listed(dim: Any) -> list[Any]:

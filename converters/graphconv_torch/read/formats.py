@@ -16,11 +16,19 @@ _FIRST_MEMBER = re.compile(
     re.DOTALL,
 )
 _HOLDS_TENSORS, _HOLDS_A_MODULE = b"_rebuild_", b"_forward_hooks"
-_MOST_PICKLE_SEARCHED = 2**24
+_MOST_SEARCHED = 2**24
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    return _PLAIN_PICKLE in head[:32] or bool(_FIRST_MEMBER.match(head[:400])) or _is_source(path, head)
+    is_saved = _PLAIN_PICKLE in head[:32] or bool(_FIRST_MEMBER.match(head[:400]))
+    return is_saved or _is_source(path, head) or is_hugging_face_config(path)
+
+
+def is_hugging_face_config(path: Path) -> bool:
+    if path.name != "config.json" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'"model_type"' in file.read(_MOST_SEARCHED)
 
 
 def _is_source(path: Path, head: bytes) -> bool:
@@ -29,10 +37,10 @@ def _is_source(path: Path, head: bytes) -> bool:
 
 def read(path: Path, options: LoadOptions) -> Graph:
     from graphconv_torch.read.archives import Archive, reading
-    from graphconv_torch.read.exported import inlining, pt2
+    from graphconv_torch.read.exported import loading, pt2
 
     with path.open("rb") as file:
-        head = file.read(_MOST_PICKLE_SEARCHED if file.peek(1).startswith(b"\x80") else 64)
+        head = file.read(_MOST_SEARCHED if file.peek(1).startswith(b"\x80") else 64)
     if _is_source(path, head):
         raise GraphconvError(f"name the net in this Python file, as in {path.name}:Net")
     options.refuse("class_args", why="this file holds a finished model, not a class")
@@ -42,7 +50,7 @@ def read(path: Path, options: LoadOptions) -> Graph:
         archive = Archive(mapped(path))
         if networks := pt2.networks(archive):
             export = pt2.read(archive, chosen_network(networks, options), options.trust)
-            return inlining.graph_of(export, options, options.trust)
+            return loading.graph_of(export, options, options.trust)
         if "data.pkl" not in archive.sizes:
             raise GraphconvError("this archive holds no graph, only compiled or packaged code; use torch.export.save")
         pickled = archive.read_graph("data.pkl")

@@ -13,8 +13,8 @@ from graphconv.convert import Graph, GraphconvError, LoadOptions, NeedsShapesErr
 from graphconv_torch.read import references
 from graphconv_torch.read.archives import MALFORMED, Archive, RawTensor
 from graphconv_torch.read.exported import fx
-from graphconv_torch.read.exported.inlining import graph_of
 from graphconv_torch.read.exported.listing import Export
+from graphconv_torch.read.exported.loading import graph_of
 from graphconv_torch.read.formats import chosen_network
 from graphconv_torch.read.live.capture import trace
 from graphconv_torch.read.live.invocation import Invocation

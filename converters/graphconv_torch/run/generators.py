@@ -22,6 +22,10 @@ class OwnGenerators(OpMode):
     ) -> Any:
         return self.call(func, args, kwargs or {})
 
+    @property
+    def has_drawn(self) -> bool:
+        return bool(self._copies)
+
     def call(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if not has_schema(op) or not schema_of(op).random:
             return op(*args, **kwargs)

@@ -10,10 +10,12 @@ def with_derived_nodes(
 ) -> Iterator[tuple[Node, list[Array]]]:
     """`results` are those of `nodes`. Outputs, and the nodes that carry writes between views, run by their steps."""
     native, pending = set(nodes), iter(results)
-    last_reader = {value: node for node in graph.nodes if node not in native for value in node.inputs}
+    last_reader = {
+        value: node for node in graph.nodes if node not in native and not node.nested for value in node.inputs
+    }
     live = {node.outputs[0]: array for node, array in zip(graph.inputs, inputs, strict=True)}
     for node in graph.nodes:
-        if node.place is Place.SOURCE:
+        if node.place is Place.SOURCE or node.nested:
             continue
         arrays = next(pending) if node in native else _derived(node, live)
         live.update((value, array) for value, array in zip(node.outputs, arrays, strict=False) if value in last_reader)

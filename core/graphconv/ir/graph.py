@@ -254,6 +254,8 @@ class Source:
     """Times each node in the net's own runtime. Without this, the kinds' NumPy rules are timed."""
     branches: Sequence[Branch] = ()
     """Where the traced module's code looked at the data, in order."""
+    state_keys: Mapping[str, str] | None = None
+    """For a live module, the name of the weight behind each key of its state dict. Tied weights have several keys."""
     path: Path | None = None
     """The file that the net was read from."""
     files: tuple[Path, ...] = ()

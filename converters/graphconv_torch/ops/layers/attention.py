@@ -19,14 +19,16 @@ def _attention(
     query: Value,
     key: Value,
     value: Value,
-    /,
+    *,
     attn_mask: Value | None = None,
     attn_bias: Value | None = None,
     is_causal: bool = False,
     scale: float | None = None,
     dropout_p: float = 0.0,
-    **_: Any,
+    enable_gqa: bool = False,
 ) -> Value:
+    if dropout_p:
+        emit.approximate("its dropout acts on the attention's weights, and the steps put it on the result")
     y = emit("attention", query, key, value, attn_mask or attn_bias, scale=scale, causal=is_causal)
     return emit("dropout", y, ratio=dropout_p) if dropout_p else y
 
@@ -45,7 +47,7 @@ def _multi_head(
     value: Value,
     width: int,
     heads: int,
-    /,
+    *,
     qkv_weight: Value,
     qkv_bias: Value,
     proj_weight: Value,
@@ -68,7 +70,7 @@ def _multi_head(
 
 @rule("_transformer_encoder_layer_fwd")
 def _encoder_layer(
-    emit: Emitter, x: Value, width: int, heads: int, /, use_gelu: bool, norm_first: bool, eps: float, **args: Any
+    emit: Emitter, x: Value, width: int, heads: int, *, use_gelu: bool, norm_first: bool, eps: float, **args: Any
 ) -> Value:
     def pair(layer: str, number: int) -> Sequence[Value]:
         return args[f"{layer}_weight_{number}"], args[f"{layer}_bias_{number}"]

@@ -6,9 +6,9 @@ A backward op returns only the gradients that its `output_mask` asks for.
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Dim, Emitter, Value, number, product
+from graphconv.convert import Dim, Emitter, Value, number, per_axis, product
 from graphconv_torch.ops.layers.windows import convolution
-from graphconv_torch.ops.table import counted, listed, operands, per_operand, per_result, rule, rules
+from graphconv_torch.ops.table import OPS, counted, operands, per_operand, per_result, rule
 
 
 @rule("convolution_backward")
@@ -17,7 +17,7 @@ def _convolution_backward(
     grad: Value,
     x: Value,
     weight: Value,
-    /,
+    *,
     stride: Any,
     padding: Any,
     dilation: Any,
@@ -27,15 +27,15 @@ def _convolution_backward(
     **_: Any,
 ) -> list[Value]:
     axes = weight.rank - 2
-    stride, padding, dilation = (listed(each) * (axes // len(listed(each))) for each in (stride, padding, dilation))
+    stride, padding, dilation = (per_axis(each, axes) for each in (stride, padding, dilation))
     window = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
     gradients = []
     if output_mask[0] and transposed:
-        gradients.append(convolution(emit, grad, weight, **window))
+        gradients.append(convolution(emit, grad, weight=weight, **window))
     elif output_mask[0]:
         sizes = zip(x.dims[2:], weight.dims[2:], stride, padding, dilation, strict=True)
         left_over = [number((size + 2 * p - d * (k - 1) - 1) % s) for size, k, s, p, d in sizes]
-        gradients.append(convolution(emit, grad, weight, transposed=True, output_padding=left_over, **window))
+        gradients.append(convolution(emit, grad, weight=weight, transposed=True, output_padding=left_over, **window))
     if output_mask[1]:
         wide, narrow = (grad, x) if transposed else (x, grad)
         windows = emit("unfold", wide, kernel=weight.dims[2:], strides=stride, pads=padding, dilations=dilation)
@@ -59,13 +59,11 @@ counted(
     macs=_attention_macs,
 )
 counted("mkldnn_rnn_layer_backward", macs=lambda _out, x, w, r, *_: 2 * product(x.dims[:-1]) * (w.size + r.size))
-rules(
+OPS.add(
     {
-        "threshold_backward": lambda emit, grad, x, threshold, /: emit(
-            "where", emit("less_equal", x, threshold), 0, grad
-        ),
-        "tanh_backward": lambda emit, grad, y, /: emit("mul", grad, emit("sub", 1, emit("mul", y, y))),
-        "sigmoid_backward": lambda emit, grad, y, /: emit("mul", grad, emit("mul", y, emit("sub", 1, y))),
+        "threshold_backward": lambda emit, grad, x, threshold: emit("where", emit("less_equal", x, threshold), 0, grad),
+        "tanh_backward": lambda emit, grad, y: emit("mul", grad, emit("sub", 1, emit("mul", y, y))),
+        "sigmoid_backward": lambda emit, grad, y: emit("mul", grad, emit("mul", y, emit("sub", 1, y))),
     }
 )
 counted(
@@ -93,7 +91,7 @@ counted("slice_backward select_backward unfold_backward reflection_pad2d_backwar
 
 
 @rule("_foreach _fused_adam _fused_adamw _fused_sgd _fused_adagrad", runs=False)
-def _for_each(emit: Emitter, /, *, results: Any, **args: Any) -> Sequence[Value]:
+def _for_each(emit: Emitter, *, results: Any, **args: Any) -> Sequence[Value]:
     """An optimiser's op on lists of tensors. It costs one flop per element of each list after the first."""
     lists = [each for each in args.values() if isinstance(each, list) and each and isinstance(each[0], Value)]
     flops = sum(x.size for each in lists[1:] or lists for x in each)

@@ -1,15 +1,16 @@
 """Quantisation.
 
-A quantised tensor carries its own scale. So its op is spelled as the float op, between steps that dequantise the
+A quantised tensor carries its own scale. So its op is lowered as the float op, between steps that dequantise the
 inputs and quantise the results, and a rule here only has to drop the arguments that repeat the result's scale.
 """
 
+from functools import wraps
 from typing import Any
 
-from graphconv.convert import Emitter, TensorType, Value, bits, literal
+from graphconv.convert import Emitter, Results, Rule, TensorType, Value, bits, literal
 from graphconv_torch.ops import elementwise, layout, products, reduction  # noqa: F401
-from graphconv_torch.ops.layers import normalization, windows  # noqa: F401
-from graphconv_torch.ops.table import RULES, Spelling, counted, per_operand, per_result, rule, rules, spell
+from graphconv_torch.ops.layers import activations, normalization, recurrent, windows  # noqa: F401
+from graphconv_torch.ops.table import OPS, counted, lower, per_operand, per_result, rule
 
 _OUTPUT_SCALING = {"output_scale", "output_zero_point", "Y_scale_i", "Y_zero_point_i", "scale", "zero_point"}
 _UNREAD = _OUTPUT_SCALING | {"reduce_range", "inplace", "pruned_weights"}
@@ -34,28 +35,54 @@ _WITH_RELU = {
 }
 
 
-def _as_float(op: str, relu: bool) -> Spelling:
+def _as_float(op: str, relu: bool) -> Rule:
     unread = _UNREAD - {"scale"} if op == "elu" else _UNREAD
 
-    def spelling(emit: Emitter, /, *, result: TensorType, **args: Any) -> Value:
+    def lower_as_float(emit: Emitter, *, result: TensorType, **args: Any) -> Value:
         kept = {_RENAMED.get(name, name): each for name, each in args.items() if name not in unread}
-        (y,) = spell(emit, RULES[op], kept, [result])
+        (y,) = lower(emit, op, kept, [result])
         assert y is not None
         return emit("relu", y) if relu else y
 
-    return spelling
+    return lower_as_float
+
+
+def _one_dimensional(float_rule: Rule) -> Rule:
+    """A packed 1-D convolution has the weight and the settings of a 2-D one of height 1."""
+
+    def lower_as_1d(emit: Emitter, *, result: TensorType, **args: Any) -> Results:
+        window = {name: args[name][1:] for name in ("stride", "padding", "dilation", "output_padding")}
+        return float_rule(emit, result=result, **args | window | {"weight": emit.squeeze(args["weight"], [2])})
+
+    return lower_as_1d
+
+
+def _dynamic(float_rule: Rule) -> Rule:
+    @wraps(float_rule)
+    def approximately(emit: Emitter, *args: Any, **kwargs: Any) -> Results:
+        emit.approximate("PyTorch rounds its input to a scale that it finds while the net runs")
+        return float_rule(emit, *args, **kwargs)
+
+    return approximately
 
 
 for _table in (_FLOAT_OPS, _WITH_RELU):
     for _ops, _op in _table.items():
-        rule(" ".join(f"quantized.{each}" for each in _ops.split()))(_as_float(_op, _table is _WITH_RELU))
-rules(
+        for _name in _ops.split():
+            _rule = _as_float(_op, relu=_table is _WITH_RELU)
+            if _op == "convolution" and "1d" in _name:
+                _rule = _one_dimensional(_rule)
+            OPS.add({f"quantized.{_name}": _dynamic(_rule) if _name.endswith("_dynamic") else _rule})
+for _op in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+    OPS.add({f"quantized.quantized_{_op}_cell_dynamic": _dynamic(OPS[f"{_op}_cell"])})
+OPS.add({"quantized_lstm": _dynamic(OPS["lstm"]), "quantized_gru": _dynamic(OPS["gru"])})
+OPS.add(
     {
-        "quantize_per_tensor quantize_per_channel dequantize quantized.dropout": lambda emit, x, /, **_: x,
-        "quantized.instance_norm": lambda emit, x, /, weight, bias, eps, **_: emit(
+        "quantize_per_tensor quantize_per_channel dequantize quantized.dropout": lambda emit, x, **_: x,
+        "quantized.instance_norm": lambda emit, x, *, weight, bias, eps, **_: emit(
             "group_norm", x, weight, bias, groups=x.dims[1], epsilon=eps
         ),
-        "quantized.embedding_byte quantized.embedding_4bit": lambda emit, weight, /, indices, **_: emit(
+        "quantized.embedding_byte quantized.embedding_4bit": lambda emit, weight, *, indices, **_: emit(
             "gather", weight, indices
         ),
     }
@@ -89,19 +116,19 @@ def _levels(emit: Emitter, x: Value, scaling: list[Value | None], low: int, high
 
 @rule(" ".join(f"quantized_decomposed.quantize_per_{each}" for each in ("tensor", "channel", "token")))
 def _quantize(
-    emit: Emitter, x: Value, scale: Any, zero: Any, /, quant_min: int, quant_max: int, result: TensorType, **rest: Any
+    emit: Emitter, x: Value, scale: Any, zero: Any, *, quant_min: int, quant_max: int, result: TensorType, **rest: Any
 ) -> Value:
     return _levels(emit, x, _scaling(emit, x, scale, zero, rest.get("axis")), quant_min, quant_max, result.dtype)
 
 
 @rule(" ".join(f"quantized_decomposed.dequantize_per_{each}" for each in ("tensor", "channel", "token")))
-def _dequantize(emit: Emitter, x: Value, scale: Any, zero: Any, /, axis: int | None = None, **_: Any) -> Value:
+def _dequantize(emit: Emitter, x: Value, scale: Any, zero: Any, *, axis: int | None = None, **_: Any) -> Value:
     return emit("dequantize", x, *_scaling(emit, x, scale, zero, axis))
 
 
 @rule("fake_quantize_per_tensor_affine fake_quantize_per_channel_affine")
 def _fake_quantize(
-    emit: Emitter, x: Value, scale: Any, zero: Any, /, quant_min: int, quant_max: int, axis: int | None = None
+    emit: Emitter, x: Value, scale: Any, zero: Any, *, quant_min: int, quant_max: int, axis: int | None = None
 ) -> Value:
     scaling = _scaling(emit, x, scale, zero, axis)
     return emit("dequantize", _levels(emit, x, scaling, quant_min, quant_max, "int32"), *scaling)

@@ -3,31 +3,32 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Emitter, TensorType, Value, literal
-from graphconv_torch.ops.table import Spelling, at_the_cost_of, counted, listed, operands, per_operand, rule, rules
+from graphconv.convert import Emitter, Rule, TensorType, Value, literal, steps_cost
+from graphconv_torch.ops.table import OPS, counted, listed, operands, per_operand, rule
 
 
-def _layers(cell: str) -> Spelling:
-    def spelling(
+def _layers(cell: str) -> Rule:
+    def lower(
         emit: Emitter,
         x: Value,
-        /,
+        *,
         hx: Any,
         params: Sequence[Value],
         batch_sizes: Value | None = None,
         batch_first: bool = False,
-        *,
         results: Sequence[TensorType],
         **how: Any,
     ) -> Sequence[Value]:
         if batch_sizes is not None:  # a packed batch costs what one sequence of all its rows does
             sketch = Emitter()
             _stack(sketch, cell, sketch.unsqueeze(x, [1]), [], params, **how)
-            return at_the_cost_of(emit, sketch, f"packed {cell}", list(operands([x, batch_sizes, hx, params])), results)
+            macs, flops = steps_cost(sketch.steps)
+            inputs = list(operands([x, batch_sizes, hx, params]))
+            return emit.opaque(f"packed {cell}", inputs, results, macs=macs, flops=flops)
         y, *states = _stack(emit, cell, emit.move_axis(x, 0, int(batch_first)), listed(hx), params, **how)
         return [emit.move_axis(y, 0, int(batch_first)), *states]
 
-    return spelling
+    return lower
 
 
 def _stack(
@@ -65,24 +66,23 @@ def _stack(
     return [x, *(emit.stack(states, 0) for states in zip(*last_states, strict=True))]
 
 
-def _cell(cell: str) -> Spelling:
-    def spelling(emit: Emitter, x: Value, hx: Any, w_ih: Any, w_hh: Any, /, **biases: Value | None) -> Sequence[Value]:
+def _cell(cell: str) -> Rule:
+    def lower(emit: Emitter, x: Value, hx: Any, w_ih: Any, w_hh: Any, **biases: Value | None) -> Sequence[Value]:
         packed = isinstance(w_ih, list)  # then each comes with the bias that the kernel uses
         (w, w_bias), (r, r_bias) = (w_ih, w_hh) if packed else ((w_ih, biases.get("b_ih")), (w_hh, biases.get("b_hh")))
         return emit.several("recurrent", emit.unsqueeze(x, [0]), w, r, w_bias, r_bias, *listed(hx), cell=cell)[1:]
 
-    return spelling
+    return lower
 
 
 for _op, _kind in {"lstm": "lstm", "gru": "gru", "rnn_tanh": "tanh", "rnn_relu": "relu"}.items():
-    rules({_op: _layers(_kind), f"{_op}_cell quantized.quantized_{_op}_cell_dynamic": _cell(_kind)})
-rules({"quantized_lstm": _layers("lstm"), "quantized_gru": _layers("gru")})
+    OPS.add({_op: _layers(_kind), f"{_op}_cell": _cell(_kind)})
 counted("_pack_padded_sequence _pad_packed_sequence pad_sequence")
 
 
 @rule("mkldnn_rnn_layer")
 def _mkldnn_lstm(
-    emit: Emitter, x: Value, w: Value, r: Value, w_bias: Value, r_bias: Value, h: Value, c: Value, /, **how: Any
+    emit: Emitter, x: Value, w: Value, r: Value, w_bias: Value, r_bias: Value, h: Value, c: Value, **how: Any
 ) -> Sequence[Value]:
     """One layer in one direction, and always steps first."""
     biases = (w_bias, r_bias) if how["has_biases"] else (None, None)
@@ -95,14 +95,13 @@ def _mkldnn_lstm(
 def _gpu_layers(
     emit: Emitter,
     x: Value,
-    /,
+    *,
     weight: Sequence[Value],
     weight_stride0: int,
     hx: Value,
     mode: int,
     batch_sizes: Sequence[int],
     cx: Value | None = None,
-    *,
     results: Sequence[TensorType],
     **how: Any,
 ) -> Sequence[Value]:
@@ -111,7 +110,7 @@ def _gpu_layers(
     sizes = literal(batch_sizes, "int64") if batch_sizes else None
     states = [hx, cx] if cell == "lstm" else [hx]
     layers: Sequence[Value] = _layers(cell)(
-        emit, x, states, weight, sizes, results=results, has_biases=weight_stride0 > 3, **how
+        emit, x, hx=states, params=weight, batch_sizes=sizes, results=results, has_biases=weight_stride0 > 3, **how
     )
     return layers
 

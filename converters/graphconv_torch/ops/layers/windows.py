@@ -1,10 +1,11 @@
-"""Convolution, pooling and resampling. The kinds want a batch axis, which PyTorch lets a caller leave out."""
+"""Convolution and pooling. The kinds want a batch axis, which PyTorch lets a caller leave out."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Emitter, TensorType, Value, product
-from graphconv_torch.ops.table import Spelling, counted, dims, listed, per_operand, rule, rules
+from graphconv.convert import Emitter, Rule, TensorType, Value, per_axis, product
+from graphconv_torch.ops.layout import count_to, flat, padded
+from graphconv_torch.ops.table import OPS, counted, dims, per_operand, rule
 
 
 def _batched(emit: Emitter, kind: str, axes: int, x: Value, *operands: Value | None, **attrs: Any) -> Value:
@@ -20,7 +21,7 @@ def _batched(emit: Emitter, kind: str, axes: int, x: Value, *operands: Value | N
 def convolution(
     emit: Emitter,
     x: Value,
-    /,
+    *,
     weight: Value,
     bias: Value | None = None,
     stride: Any = 1,
@@ -29,7 +30,6 @@ def convolution(
     groups: int = 1,
     transposed: bool = False,
     output_padding: Any = 0,
-    **_: Any,
 ) -> Value:
     pads = {"same": "same_upper", "valid": 0}[padding] if isinstance(padding, str) else padding
     window = {"strides": stride, "pads": pads, "dilations": dilation, "groups": groups}
@@ -41,12 +41,12 @@ def convolution(
 
 
 @rule("conv_transpose1d conv_transpose2d conv_transpose3d cudnn_convolution_transpose miopen_convolution_transpose")
-def transposed_convolution(emit: Emitter, x: Value, /, **args: Any) -> Value:
+def transposed_convolution(emit: Emitter, x: Value, **args: Any) -> Value:
     return convolution(emit, x, transposed=True, **args)
 
 
 @rule("conv_tbc")
-def _conv_tbc(emit: Emitter, x: Value, weight: Value, bias: Value, /, pad: int = 0) -> Value:
+def _conv_tbc(emit: Emitter, x: Value, weight: Value, bias: Value, *, pad: int = 0) -> Value:
     y = emit("conv", emit.transpose(x, (1, 2, 0)), emit.transpose(weight, (2, 1, 0)), bias, pads=pad)
     return emit.transpose(y, (2, 0, 1))
 
@@ -58,16 +58,16 @@ def _pool(emit: Emitter, kind: str, axes: int, x: Value, kernel: Any, stride: An
     )
 
 
-def _max_pool(axes: int) -> Spelling:
-    return lambda emit, x, kernel, /, **window: _pool(emit, "max_pool", axes, x, kernel, **window)
+def _max_pool(axes: int) -> Rule:
+    return lambda emit, x, kernel, **window: _pool(emit, "max_pool", axes, x, kernel, **window)
 
 
-def _avg_pool(axes: int) -> Spelling:
-    def spelling(
+def _avg_pool(axes: int) -> Rule:
+    def lower(
         emit: Emitter,
         x: Value,
         kernel: Any,
-        /,
+        *,
         count_include_pad: bool = True,
         divisor_override: Any = None,
         **window: Any,
@@ -76,72 +76,63 @@ def _avg_pool(axes: int) -> Spelling:
             return emit("div", _pool(emit, "sum_pool", axes, x, kernel, **window), divisor_override)
         return _pool(emit, "avg_pool", axes, x, kernel, count_pad=count_include_pad, **window)
 
-    return spelling
+    return lower
 
 
-def _adaptive_pool(mode: str, axes: int) -> Spelling:
-    def spelling(emit: Emitter, x: Value, /, output_size: Any, *, result: TensorType) -> Value:
+def _adaptive_pool(mode: str, axes: int) -> Rule:
+    def lower(emit: Emitter, x: Value, *, output_size: Any, result: TensorType) -> Value:
         sizes = dims(result)[-axes:]
         if set(sizes) == {1}:
             return emit("reduce", x, mode=mode, axes=list(range(-axes, 0)), keepdims=True)
         return _batched(emit, "adaptive_pool", axes, x, mode=mode, sizes=sizes)
 
-    return spelling
-
-
-def _upsample(mode: str, exact: bool = False) -> Spelling:
-    """A given scale factor places the samples, even where it is not the ratio of the sizes."""
-
-    def spelling(emit: Emitter, x: Value, /, align_corners: bool = False, *, result: TensorType, **args: Any) -> Value:
-        factors = args.get("scale_factors") or [each for name, each in args.items() if name.startswith("scales")]
-        usable = len(factors) == x.rank - 2 and all(factors) and not align_corners
-        if mode == "nearest":
-            coordinates = "tf_half_pixel_for_nn" if exact else "asymmetric"
-        else:
-            coordinates = "align_corners" if align_corners else "half_pixel"
-        scales = (1, 1, *factors) if usable else None
-        return emit("resize", x, sizes=dims(result), scales=scales, mode=mode, coordinates=coordinates)
-
-    return spelling
+    return lower
 
 
 for _n in (1, 2, 3):
-    rules(
+    OPS.add(
         {
-            f"max_pool{_n}d max_pool{_n}d_with_indices quantized_max_pool{_n}d mkldnn_max_pool{_n}d": _max_pool(_n),
+            f"max_pool{_n}d max_pool{_n}d_with_indices quantized_max_pool{_n}d": _max_pool(_n),
             f"avg_pool{_n}d": _avg_pool(_n),
-            f"adaptive_avg_pool{_n}d" + f" _adaptive_avg_pool{_n}d" * (_n > 1): _adaptive_pool("mean", _n),
+            f"adaptive_avg_pool{_n}d": _adaptive_pool("mean", _n),
             f"adaptive_max_pool{_n}d": _adaptive_pool("max", _n),
-            f"upsample_nearest{_n}d": _upsample("nearest"),
-            f"_upsample_nearest_exact{_n}d": _upsample("nearest", exact=True),
         }
     )
-rules(
-    {
-        "mkldnn_adaptive_avg_pool2d": _adaptive_pool("mean", 2),
-        "upsample_linear1d upsample_bilinear2d upsample_trilinear3d": _upsample("linear"),
-        "upsample_bicubic2d": _upsample("cubic"),
-    }
-)
-counted("fractional_max_pool2d fractional_max_pool3d col2im", per_operand(1))
-counted("_upsample_bilinear2d_aa", lambda out, x: 8 * max(out.size, x.size))
-counted("_upsample_bicubic2d_aa", lambda out, x: 32 * max(out.size, x.size))
-counted("affine_grid_generator", macs=lambda out, theta: out.size * theta.dims[-1])
+OPS.add({"_adaptive_avg_pool2d mkldnn_adaptive_avg_pool2d": _adaptive_pool("mean", 2)})
+OPS.add({"_adaptive_avg_pool3d": _adaptive_pool("mean", 3), "mkldnn_max_pool2d": _max_pool(2)})
+OPS.add({"mkldnn_max_pool3d": _max_pool(3)})
+counted("fractional_max_pool2d fractional_max_pool3d", per_operand(1))
 
 
-@rule("grid_sampler grid_sampler_2d grid_sampler_3d")
-def _grid_sampler(
-    emit: Emitter, x: Value, grid: Value, /, interpolation_mode: int, padding_mode: int, align_corners: bool
+@rule("col2im")
+def _col2im(
+    emit: Emitter,
+    x: Value,
+    *,
+    output_size: Any,
+    kernel_size: Any,
+    dilation: Any,
+    padding: Any,
+    stride: Any,
+    result: TensorType,
 ) -> Value:
-    mode, padding = ("linear", "nearest", "cubic")[interpolation_mode], ("zeros", "border", "reflection")[padding_mode]
-    return emit("grid_sample", x, grid, mode=mode, padding=padding, align_corners=align_corners)
+    """Unfolding an image of places tells where each column's elements go."""
+    pads = per_axis(padding, 2)
+    height, width = (size + 2 * pad for size, pad in zip(dims(result)[-2:], pads, strict=True))
+    image = emit.reshape(count_to(emit, height * width), (1, 1, height, width))
+    places = flat(emit, emit("unfold", image, kernel=per_axis(kernel_size, 2), strides=stride, dilations=dilation))
+    planes = product(dims(result)[:-2])
+    zeros = emit("fill", shape=(planes, height * width), value=0, dtype=x.dtype)
+    sums = emit("index_put", zeros, emit.reshape(x, (planes, places.size)), None, places, reduction="add")
+    sums = emit.reshape(sums, (*dims(result)[:-2], height, width))
+    return padded(emit, sums, [-pads[1], -pads[1], -pads[0], -pads[0]])
 
 
 @rule("im2col")
 def _im2col(
-    emit: Emitter, x: Value, /, kernel_size: Sequence[int], dilation: Any, padding: Any, stride: Any, result: TensorType
+    emit: Emitter, x: Value, *, kernel_size: Sequence[int], dilation: Any, padding: Any, stride: Any, result: TensorType
 ) -> Value:
-    kernel = listed(kernel_size) * (2 // len(listed(kernel_size)))
+    kernel = per_axis(kernel_size, 2)
     x = emit.reshape(x, (product(x.dims[:-3]), *x.dims[-3:]))
     return emit.reshape(
         emit("unfold", x, kernel=kernel, strides=stride, pads=padding, dilations=dilation), dims(result)

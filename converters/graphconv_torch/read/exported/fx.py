@@ -15,6 +15,7 @@ from graphconv.convert import Array, Role, Scope
 from graphconv_torch.internals import has_schema, output_layout, schema_of
 from graphconv_torch.program import Stored
 from graphconv_torch.read.exported.listing import (
+    NUMBER_DTYPES,
     Described,
     Entry,
     Export,
@@ -141,6 +142,7 @@ def _declare(name: str, example: Any, listing: Listing) -> Any:
         return None
     else:
         listing.numbers[name] = _size(example)
+        listing.number_dtypes[name] = NUMBER_DTYPES.get(type(example).__name__.removeprefix("Sym").lower(), "int64")
     return Name(name)
 
 

@@ -1,28 +1,15 @@
-"""From a Listing to a Graph: binds the sizes, inlines the nested graphs, and works out which tensors share memory."""
+"""From a Listing to a Program: gives the sizes their values, inlines nested graphs, and finds the shared memory."""
 
-import importlib.util
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from graphconv.convert import (
-    MAX_NESTING,
-    UNKNOWN,
-    Array,
-    Dim,
-    Graph,
-    GraphconvError,
-    LoadOptions,
-    Node,
-    Scope,
-    check_limit,
-    import_extra,
-    seeded_inputs,
-)
-from graphconv_torch.build.assembly import assemble
-from graphconv_torch.program import Call, Program, Slot, slots_in
+import numpy as np
+
+from graphconv.convert import MAX_NESTING, UNKNOWN, Dim, GraphconvError, Role, Scope, check_limit
+from graphconv_torch.program import Body, Call, Program, Slot, Stored, slots_in
 from graphconv_torch.read.exported.aliasing import is_contiguous, is_view, writes_first_argument
 from graphconv_torch.read.exported.listing import Described, Entry, Export, Listing, Name
 from graphconv_torch.read.exported.sizes import Sizes
@@ -31,96 +18,67 @@ _WRAPPERS = "wrap wrap_with_set_grad_enabled wrap_with_autocast tag_activation_c
 _INLINED = {f"higher_order.{name}" for name in (*_WRAPPERS.split(), "executorch_call_delegate")}
 
 
-def graph_of(export: Export, options: LoadOptions, trusted: bool) -> Graph:
-    listing, sizes = export.listing, Sizes(export.ranges or {})
-    shapes = {name: listing.tensors[name].shape or () for name in listing.inputs if name in listing.tensors}
-    specs = options.bind(list(shapes))
-    sizes.bind(shapes, specs)
-    sizes.bind_numbers({name: listing.numbers[name] for name in listing.inputs if name in listing.numbers})
-    lowering = _Lowering(sizes)
-    program = lowering.program
-    inputs = {name: lowering.slot(listing.tensors[name]) for name in shapes}
-    program.inputs = {slot: name for name, slot in inputs.items()}
-    outputs = lowering.inline(listing, [inputs.get(name) for name in listing.inputs], _Frame(listing))
-    program.outputs = [pair for pair in zip(export.output_names(), outputs, strict=True) if type(pair[1]) is Slot]
-    program.notes += sizes.notes
-    if options.train:
-        program.notes.append("An exported program keeps the mode that it was exported in, whatever --train says.")
-    given = {slot: spec.shape for slot, spec in zip(program.inputs, specs, strict=True) if spec}
-    if any(slot.shape != shape for slot, shape in given.items()):
-        _native("another shape than the exported one").retype(program, given)
-    if options.weights:
-        import_extra("torch", "torch", "--weights")
-        from graphconv_torch.read.weights import replace_stored
-
-        replace_stored(program, options.weights, options.trust)
-    graph, nodes = assemble(program)
-
-    def runner(graph: Graph, arrays: Sequence[Array]) -> Iterator[tuple[Node, list[Array]]]:
-        yield from _native("running an exported program").run(program, nodes, trusted, graph, arrays)
-
-    graph.mode, graph.open_batch = program.mode, sizes.open_batch
-    graph.source.run = runner if importlib.util.find_spec("torch") else None
-    graph.source.example = export.example and partial(_fitting_example, export, graph)
-    return graph
-
-
-def _native(purpose: str) -> Any:
-    return import_extra("graphconv_torch.run.native", "torch", purpose)
-
-
-def _fitting_example(export: Export, graph: Graph) -> Sequence[Array]:
-    """The inputs of the export, if they are still there and the graph has their shapes."""
-    arrays = export.example() if export.example else ()
-    fits = [array.shape for array in arrays] == [node.outputs[0].shape for node in graph.inputs]
-    return arrays if fits else seeded_inputs(graph)
-
-
 @dataclass
 class _Frame:
     """One listing while it is inlined."""
 
     listing: Listing
+    calls: list[Call]
+    """Where its calls go: to the program, or to the body of a branch or a loop."""
     outer: Scope | None = None
     """The scope of the op that holds it."""
     group: Scope = ()
     """What it adds to that."""
     repeats: Dim = 1
     depth: int = 0
+    stops_gradients: bool = False
     values: dict[str, Any] = field(default_factory=dict)
     deferred: dict[str, Entry] = field(default_factory=dict)
     """The entries that make a number from data. They are only drawn if an op reads it."""
 
-    def scope(self, entry: Entry) -> Scope | None:
+    def scope(self, inner: Scope | None) -> Scope | None:
         if not self.group:
-            return self.outer if entry.scope is None else entry.scope
-        outer, inner = self.outer or (), entry.scope or ()
-        return outer + self.group + inner[len(outer) * (inner[: len(outer)] == outer) :]
+            return self.outer if inner is None else inner
+        outer, inner = self.outer or (), inner or ()
+        below_outer = inner[len(outer) :] if inner[: len(outer)] == outer else inner
+        return outer + self.group + below_outer
 
 
-class _Lowering:
-    def __init__(self, sizes: Sizes) -> None:
-        self.program = Program()
+class Inliner:
+    def __init__(self, sizes: Sizes, numeric_sizes: Sizes) -> None:
+        """`sizes` may keep symbols. `numeric_sizes` then still tell which tensors are contiguous."""
+        self._program = Program()
         self._sizes = sizes
+        self._numeric_sizes = numeric_sizes
         self._stored: dict[Hashable, Slot] = {}
         self._described: dict[Slot, Described] = {}
         self._groups: Counter[str] = Counter()
 
-    def slot(self, described: Described) -> Slot:
+    def program_of(self, export: Export) -> Program:
+        listing, program = export.listing, self._program
+        inputs = {name: self._slot(listing, name) for name in listing.inputs if name in listing.tensors}
+        program.inputs = {slot: name for name, slot in inputs.items()}
+        outputs = self._inline(_Frame(listing, program.calls), [inputs.get(name) for name in listing.inputs])
+        program.outputs = [pair for pair in zip(export.output_names(), outputs, strict=True) if type(pair[1]) is Slot]
+        return program
+
+    def _slot(self, listing: Listing, name: str) -> Slot:
+        described = listing.tensors.get(name)
+        if described is None:
+            return Slot((), listing.number_dtypes.get(name), is_number=True)
         slot = Slot(self._sizes.shape(described.shape), described.dtype)
         slot.entries = UNKNOWN if described.is_sparse else None
         self._described[slot] = described
         return slot
 
-    def inline(self, listing: Listing, operands: Sequence[Any], frame: _Frame) -> list[Any]:
+    def _inline(self, frame: _Frame, operands: Sequence[Any]) -> list[Any]:
         check_limit(frame.depth, MAX_NESTING, "the depth of nested graphs")
-        frame.values.update(
-            (name, each) for name, each in zip(listing.inputs, operands, strict=True) if each is not None
-        )
+        listing = frame.listing
+        frame.values.update(pair for pair in zip(listing.inputs, operands, strict=False) if pair[1] is not None)
         for name, (key, stored) in listing.stored.items():
             if key not in self._stored:
-                self._stored[key] = self.slot(listing.tensors[name])
-                self.program.stored[self._stored[key]] = stored._replace(within=frame.group)
+                self._stored[key] = self._slot(listing, name)
+                self._program.stored[self._stored[key]] = stored._replace(within=frame.group)
             frame.values[name] = self._stored[key]
         for entry in listing.entries:
             if any(name in listing.tensors for name in entry.results):
@@ -144,16 +102,18 @@ class _Lowering:
 
     def _add(self, entry: Entry, frame: _Frame) -> None:
         args = {name: self._resolve(each, frame) for name, each in entry.args.items()}
-        results = [self.slot(frame.listing.tensors.get(name, Described((), None))) for name in entry.results]
-        call = Call(entry.op, entry.overload, args, results, frame.scope(entry), repeats=frame.repeats)
-        call.location = entry.location
-        if not frame.group:
-            self.program.classes.update((scope, name) for scope, name in entry.modules if scope is not None)
+        results = [self._slot(frame.listing, name) for name in entry.results]
+        scope = frame.scope(entry.scope)
+        call = Call(entry.op, entry.overload, args, results, scope, repeats=frame.repeats, location=entry.location)
+        call.stops_gradients = frame.stops_gradients
+        for module_scope, name in entry.modules:
+            if module_scope is not None and (not frame.group or len(module_scope) > len(frame.outer or ())):
+                self._program.classes[frame.scope(module_scope) or ()] = name
         if any(isinstance(each, Listing) for each in args.values()):
-            results = self._open(call, frame)
+            results = self._add_higher_order(call, frame)
         else:
             self._find_aliases(call, [frame.values[out.name] for out in entry.outs if out.name in frame.values])
-            self.program.calls.append(call)
+            frame.calls.append(call)
         frame.values.update(zip(entry.results, results, strict=False))
 
     def _find_aliases(self, call: Call, outs: Sequence[Slot]) -> None:
@@ -166,50 +126,94 @@ class _Lowering:
             call.views = first
 
     def _is_contiguous(self, slot: Slot) -> bool:
-        return is_contiguous(slot.shape or (), self._sizes.shape(self._described[slot].strides) or ())
+        described = self._described.get(slot, Described((), None))
+        shape, strides = (self._numeric_sizes.shape(sizes) or () for sizes in (described.shape, described.strides))
+        return is_contiguous(shape, strides)
 
-    def _open(self, call: Call, frame: _Frame) -> list[Any]:
-        """Inline the graphs that a higher-order op holds."""
+    def _add_higher_order(self, call: Call, frame: _Frame) -> list[Any]:
+        """Add an op that holds graphs, and return its results."""
         given = list(call.args.values())
-        bodies = [each for each in given if isinstance(each, Listing)]
-        after = given[max(index for index, each in enumerate(given) if isinstance(each, Listing)) + 1 :]
-        operands = [x for each in after for x in (each if isinstance(each, list) else [each]) if type(x) is not str]
-
-        def inline(body: Listing, operands: Sequence[Any], label: str, repeats: Dim) -> list[Any]:
-            inner = _Frame(body, call.scope, self._group(label), repeats * frame.repeats, frame.depth + 1)
-            if frame.group and not label:
-                inner.outer, inner.group = frame.outer, frame.group
-            return self.inline(body, operands[: len(body.inputs)], inner)
-
+        listings = [each for each in given if isinstance(each, Listing)]
+        last_listing = max(index for index, each in enumerate(given) if isinstance(each, Listing))
+        groups = [each if isinstance(each, list) else [each] for each in given[last_listing + 1 :]]
+        operands = [operand for group in groups for operand in group if type(operand) is not str]
         kind = call.op.rpartition(".")[2]
         if call.op in _INLINED:
-            return inline(bodies[0], operands, bodies[0].label, 1)
-        if kind == "cond" and type(given[0]) is not Slot:
-            return inline(bodies[not given[0]], operands, "", 1)
+            inner = self._inner_frame(frame, call, listings[0], listings[0].label)
+            if kind == "wrap_with_set_grad_enabled":
+                inner.stops_gradients = not given[0]
+            return self._inline(inner, operands)
+        if kind == "cond" and isinstance(given[0], int):
+            return self._inline(self._inner_frame(frame, call, listings[0 if given[0] else 1], ""), operands)
         call.args = {"inputs": list(slots_in(given))}
+        body = partial(self._body, frame, call)
         if kind == "cond":
-            true, false = inline(bodies[0], operands, "true", UNKNOWN), inline(bodies[1], operands, "false", UNKNOWN)
-            call.args = {"pred": given[0], "true": true, "false": false}
+            call.args["pred"] = given[0]
+            call.bodies = [body(listings[0], "true", UNKNOWN, operands), body(listings[1], "false", UNKNOWN, operands)]
         elif kind == "while_loop":
-            test, body = inline(bodies[0], operands, "test", UNKNOWN), inline(bodies[1], operands, "body", UNKNOWN)
-            call.args = {"test": test, "body": body}
+            self._as_while_loop(call, body, listings, groups[0], operands[len(groups[0]) :])
         elif kind in ("map_impl", "scan"):
-            at = int(kind == "scan")  # whose first operands are its state
-            after[at] = [self._first_row(stack, call) for stack in after[at]]
-            rows = [x for each in after for x in each]
-            call.args = {"body": inline(bodies[0], rows, "body", given[at + 1][0].shape[0])}
-        self.program.calls.append(call)
+            state, stacks = groups[:2] if kind == "scan" else ([], groups[0])
+            self._as_scan(call, body, listings[0], state, stacks, operands[len(state) + len(stacks) :])
+        frame.calls.append(call)
         return call.results
 
-    def _first_row(self, stack: Slot, loop: Call) -> Slot:
-        described = self._described[stack]
-        row = self.slot(Described((described.shape or ())[1:], described.dtype, described.strides[1:]))
-        self.program.calls.append(Call("select", "int", {"self": stack, "dim": 0, "index": 0}, [row], loop.scope))
-        return row
+    def _as_while_loop(
+        self, call: Call, body: Callable[..., Body], listings: Sequence[Listing], first: list[Any], extra: list[Any]
+    ) -> None:
+        """Each trip runs the test, and then the body if the test holds. The last trip leaves the state as it is."""
+        inputs = self._loop_inputs(call, first, None)
+        state = inputs[2:]
+        test = body(listings[0], "test", UNKNOWN, [*state, *extra])
+        step = body(listings[1], "body", UNKNOWN, [*state, *extra])
+        args = {"inputs": [*state, *slots_in(extra)], "pred": test.outputs[0]}
+        choice = Call("higher_order.cond", "", args, [replace(slot) for slot in state], step.scope, repeats=UNKNOWN)
+        choice.bodies = [step, Body([], [], state, step.scope)]
+        call.bodies = [Body(inputs, [*test.calls, choice], [test.outputs[0], *choice.results], test.scope)]
 
-    def _group(self, label: str) -> Scope:
-        """The scope of a branch, a loop's body or a delegated partition."""
-        if not label:
-            return ()
-        self._groups[label] += 1
-        return (f"{label}_{self._groups[label] - 1}",)
+    def _as_scan(
+        self, call: Call, body: Callable[..., Body], listing: Listing, first: Any, stacks: list[Slot], extra: list[Any]
+    ) -> None:
+        """Each trip takes one row of each stack. A `map` is a scan without a state."""
+        trips = (stacks[0].shape or (UNKNOWN,))[0]
+        inputs = self._loop_inputs(call, first, trips)
+        rows = [Slot((stack.shape or ())[1:], stack.dtype) for stack in stacks]
+        step = body(listing, "body", trips, [*inputs[2:], *rows, *extra])
+        selections = [
+            Call("select", "int", {"self": stack, "dim": 0, "index": inputs[0]}, [row], step.scope)
+            for stack, row in zip(stacks, rows, strict=True)
+        ]
+        for selection in selections:
+            selection.repeats = trips * call.repeats
+        call.bodies = [Body(inputs, [*selections, *step.calls], [inputs[1], *step.outputs], step.scope)]
+
+    def _loop_inputs(self, call: Call, first: Sequence[Any], trips: Dim | None) -> list[Slot]:
+        """Make `call` a loop with this first state, and return the inputs of its body."""
+        state = [self._as_slot(each) for each in first]
+        call.args |= {"trips": trips, "state": state}
+        return [Slot((), "int64", is_number=True), Slot((), "bool", is_number=True), *map(replace, state)]
+
+    def _body(self, frame: _Frame, call: Call, listing: Listing, label: str, repeats: Dim, operands: Any) -> Body:
+        inner = self._inner_frame(frame, call, listing, label)
+        inner.calls, inner.repeats = [], repeats * frame.repeats
+        outputs = [self._as_slot(each) for each in self._inline(inner, operands)]
+        return Body([], inner.calls, outputs, inner.scope(None))
+
+    def _inner_frame(self, frame: _Frame, call: Call, listing: Listing, label: str) -> _Frame:
+        """`label` names the scope of a branch, a loop's body or a delegated partition. Other graphs get none."""
+        inner = _Frame(listing, frame.calls, call.scope, (), frame.repeats, frame.depth + 1, frame.stops_gradients)
+        if label:
+            inner.group = (f"{label}_{self._groups[label]}",)
+            self._groups[label] += 1
+        elif frame.group:
+            inner.outer, inner.group = frame.outer, frame.group
+        return inner
+
+    def _as_slot(self, thing: Any) -> Slot:
+        """A branch or a loop may pass a plain number on."""
+        if type(thing) is Slot:
+            return thing
+        array = np.asarray(thing)
+        slot = Slot((), array.dtype.name if array.dtype != object else "int64", is_number=True)
+        self._program.stored[slot] = Stored(Role.CONSTANT, "", lambda: array)
+        return slot

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 from graphconv.convert import Array, Scope
 from graphconv_torch.program import Location, Stored, output_name, scope_of
 
+NUMBER_DTYPES = {"int": "int64", "float": "float64", "bool": "bool"}
+
 
 class Formula(NamedTuple):
     """A number that depends on open dimensions or on the data, in SymPy's `srepr` form."""
@@ -61,6 +63,7 @@ class Listing:
     outputs: list[Any] = field(default_factory=list)
     tensors: dict[str, Described] = field(default_factory=dict)
     numbers: dict[str, Any] = field(default_factory=dict)
+    number_dtypes: dict[str, str] = field(default_factory=dict)
     label: str = ""
     """The name of a delegate's backend."""
 

@@ -13,6 +13,7 @@ from graphconv.convert.readers.pickles import Record
 from graphconv_torch.program import Stored, TorchName
 from graphconv_torch.read.archives import MALFORMED, Archive, RawTensor, raw_tensors, reading
 from graphconv_torch.read.exported.listing import (
+    NUMBER_DTYPES,
     Described,
     Entry,
     Export,
@@ -85,13 +86,14 @@ def _variant(union: dict[str, Any]) -> tuple[str, Any]:
 
 def _listing(graph: dict[str, Any]) -> Listing:
     inputs = (_argument(each) for each in graph["inputs"])
-    numbers = (graph.get(f"sym_{kind}_values", {}) for kind in ("int", "float", "bool"))
+    numbers = {dtype: graph.get(f"sym_{kind}_values", {}) for kind, dtype in NUMBER_DTYPES.items()}
     return Listing(
         inputs=[each.name if isinstance(each, Name) else "" for each in inputs],
         entries=[_entry(node) for node in graph["nodes"]],
         outputs=[_argument(each) for each in graph["outputs"]],
         tensors={name: _described(meta) for name, meta in graph["tensor_values"].items()},
-        numbers={name: _argument(each) for table in numbers for name, each in table.items()},
+        numbers={name: _argument(each) for table in numbers.values() for name, each in table.items()},
+        number_dtypes={name: dtype for dtype, table in numbers.items() for name in table},
     )
 
 

@@ -3,23 +3,38 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from graphconv.convert import Array, Graph, Node, OtherPathError, TensorType, number
+from graphconv.convert import (
+    Array,
+    Graph,
+    GraphconvError,
+    Node,
+    OtherPathError,
+    Role,
+    TensorType,
+    Timing,
+    number,
+    seeded_inputs,
+)
 from graphconv_torch.build.assembly import assemble
 from graphconv_torch.internals import compiler_loaded
 from graphconv_torch.program import Call, Program, slots_in, substituted
 from graphconv_torch.read.live.discovery import reachable_from
 from graphconv_torch.read.live.invocation import Invocation
-from graphconv_torch.read.live.python_calls import NeedsAutograd
-from graphconv_torch.read.live.recording import ModuleError, Recording, record
+from graphconv_torch.read.live.modules import state_keys
+from graphconv_torch.read.live.session import ModuleError, Recording, record, time_bare_call
 from graphconv_torch.run import native
+from graphconv_torch.run.recording.python_calls import NeedsAutograd
 from graphconv_torch.run.results import with_derived_nodes
+from graphconv_torch.run.timing import Stopwatch, timing_of
 from graphconv_torch.tensors import to_array, to_tensor_like
 
+_OTHER_PATH = "the module takes another path on these inputs; trace it with them"
 _ASKS_FOR_GRADIENTS = re.compile(r"require[s_ ]+grad|grad_fn")
 """How PyTorch refuses a hook or `retain_grad` on a tensor that autograd has not seen."""
 
@@ -31,12 +46,21 @@ def trace(invocation: Invocation) -> Graph:
     invocation, recording = _first_recording(invocation)
     if recording.makes_weights and invocation.random_state is None:  # later calls must draw the same weights
         invocation = replace(invocation, random_state=random_state)
-    graph, nodes = assemble(recording.program)
-    traced = _Traced(invocation, recording.program, nodes)
+    program = recording.program
+    if invocation.weights:
+        for slot, stored in program.stored.items():
+            if stored.name and stored.data is None and stored.role is not Role.CONSTANT:
+                program.stored[slot] = stored._replace(data=partial(invocation.weights, stored.name))
+    graph, nodes = assemble(program)
     graph.mode = _mode(invocation, recording)
-    graph.source.run, graph.source.example = traced.run, traced.example
-    graph.source.read_again, graph.source.trace_again = traced.read_again, traced.trace_again
-    graph.source.read_as_run = traced.trace_again
+    traced, source = _Traced(invocation, recording, nodes, graph), graph.source
+    source.state_keys = None if recording.module is None else state_keys(recording.module)
+    source.run, source.profile, source.example = traced.run, traced.profile, traced.example
+    source.read_again, source.trace_again, source.read_as_run = (
+        traced.read_again,
+        traced.trace_again,
+        traced.trace_again,
+    )
     return graph
 
 
@@ -68,29 +92,61 @@ def _mode(invocation: Invocation, recording: Recording) -> str | None:
 class _Traced:
     """The source of a traced graph."""
 
-    def __init__(self, invocation: Invocation, program: Program, nodes: Sequence[Node]) -> None:
+    def __init__(self, invocation: Invocation, recording: Recording, nodes: Sequence[Node], graph: Graph) -> None:
         self._invocation = invocation
-        self._program = program
+        self._recording = recording
+        self._program = recording.program
         self._nodes = nodes
+        self._graph = graph
 
     def example(self) -> list[Array]:
-        return [to_array(tensor) for _, tensor in self._invocation.inputs()]
+        """An input on the meta device gets seeded values, if the weights can be had."""
+        tensors = [tensor for _, tensor in self._invocation.inputs()]
+        if self._invocation.weights and any(tensor.is_meta for tensor in tensors):
+            pairs = zip(tensors, seeded_inputs(self._graph), strict=True)
+            return [seeded if tensor.is_meta else to_array(tensor) for tensor, seeded in pairs]
+        return list(map(to_array, tensors))
 
     def run(self, graph: Graph, arrays: Sequence[Array]) -> Iterator[tuple[Node, list[Array]]]:
+        if self._invocation.weights:
+            return _on_the_same_path(graph, native.run(self._program, self._nodes, True, graph, arrays))
         results: dict[Call, list[Array]] = {}
 
         def keep(call: Call, tensors: Sequence[torch.Tensor]) -> None:
             results[call] = [to_array(tensor) for tensor in tensors]
 
-        try:
-            again = record(self._fed(arrays), keep).program
-        except NeedsAutograd:
-            again = Program()
-        if _data_path(again) != _data_path(self._program):
-            raise OtherPathError("the module takes another path on these inputs; trace it with them")
+        again = self._record_again(self._fed(arrays), listener=keep)
         if [call.op for call in again.calls] != [call.op for call in self._program.calls]:
             return native.run(self._program, self._nodes, True, graph, arrays)  # it has cached a constant since
         return with_derived_nodes(graph, arrays, self._nodes, (results.pop(call) for call in again.calls))
+
+    def profile(self, graph: Graph, arrays: Sequence[Array]) -> Timing:
+        if self._invocation.weights:
+            return native.profile(self._program, self._nodes, True, graph, arrays)
+        if any(stored.data is None and stored.role is Role.PARAMETER for stored in self._program.stored.values()):
+            raise GraphconvError("a net whose weights have no values, as on the meta device, cannot be timed")
+        fed, node_of = self._fed(arrays), dict(zip(self._program.calls, self._nodes, strict=True))
+
+        def by_node(stopwatch: Stopwatch) -> dict[Node, float]:
+            again = self._record_again(fed, stopwatch=stopwatch)
+            seconds, pairs = stopwatch.seconds(), zip(self._program.calls, again.calls, strict=False)
+            if [call.op for call in again.calls] != [call.op for call in self._program.calls]:
+                pairs = zip(_data_calls(self._program), _data_calls(again), strict=True)
+            return {node_of[call]: seconds.get(timed, 0.0) for call, timed in pairs}
+
+        whole = partial(time_bare_call, fed) if self._recording.can_run_bare else None
+        module = self._recording.module
+        tensors = [*(tensor for _, tensor in fed.inputs()), *(module.parameters() if module else ())]
+        return timing_of(by_node, whole, on_gpu=any(tensor.is_cuda for tensor in tensors))
+
+    def _record_again(self, fed: Invocation, **observers: Any) -> Program:
+        try:
+            again = record(fed, **observers).program
+        except NeedsAutograd:
+            raise OtherPathError(_OTHER_PATH) from None
+        if list(map(_settings, _data_calls(again))) != list(map(_settings, _data_calls(self._program))):
+            raise OtherPathError(_OTHER_PATH)
+        return again
 
     def trace_again(self, arrays: Sequence[Array]) -> Graph:
         return trace(self._fed(arrays))
@@ -104,14 +160,29 @@ class _Traced:
         return self._invocation.changed(lambda old: to_tensor_like(next(rest), old))
 
 
-def _data_path(program: Program) -> list[Any]:
-    """The calls that the inputs reach, each with its arguments that are no tensors."""
-    reached, path = set(program.inputs), []
+def _data_calls(program: Program) -> list[Call]:
+    """The calls that the inputs reach."""
+    reached, calls = set(program.inputs), []
     for call in program.calls:
         if not reached.isdisjoint(slots_in(call.args.values())):
             reached.update((*call.results, *(call.writes or {}).values()))
-            path.append((call.op, repr(substituted(list(call.args.values()), lambda _: None))))
-    return path
+            calls.append(call)
+    return calls
+
+
+def _settings(call: Call) -> tuple[str, str]:
+    """Its op, and its arguments that are no tensors. As text, a NaN equals itself."""
+    return call.op, repr(substituted(list(call.args.values()), lambda _: None))
+
+
+def _on_the_same_path(graph: Graph, run: Iterator[tuple[Node, list[Array]]]) -> Iterator[tuple[Node, list[Array]]]:
+    """Stop a run of the recorded calls where the module's code would have read other values than in the trace."""
+    seen = {branch.value: branch.seen for branch in graph.source.branches}
+    for node, arrays in run:
+        for value, array in zip(node.outputs, arrays, strict=False):
+            if value in seen and not np.array_equal(array, seen[value]):
+                raise OtherPathError(_OTHER_PATH)
+        yield node, arrays
 
 
 def _resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:

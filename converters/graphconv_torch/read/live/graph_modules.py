@@ -18,9 +18,9 @@ from graphconv.convert import Scope
 from graphconv_torch.internals import script_function, script_method, script_parameters
 from graphconv_torch.program import scope_of
 from graphconv_torch.read.exported.fx import node_modules
-from graphconv_torch.read.live.call_stack import CallStack, Site
 from graphconv_torch.read.live.frozen import replace_mkldnn_ops, script_nodes
-from graphconv_torch.read.live.recorder import SCOPE_MARKER, Recorder
+from graphconv_torch.run.recording.call_stack import CallStack, Site
+from graphconv_torch.run.recording.recorder import SCOPE_MARKER, Recorder
 
 _thread = threading.local()
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from graphconv.convert import Array
 from graphconv_torch.internals import script_parameters
 from graphconv_torch.trees import tensors_in, with_tensors
 
@@ -67,13 +68,17 @@ class Invocation:
     """It takes gradients itself, so the ops are seen as autograd breaks them up."""
     random_state: torch.Tensor | None = None
     """The state to draw from, for a module that draws weights when it is called. None for PyTorch's current one."""
+    weights: Callable[[str], Array] | None = None
+    """Gives the values of a parameter or buffer by its name, for a module on the meta device."""
+    input_names: Mapping[str, str] = field(default_factory=dict)
+    """What the graph calls some of the parameters instead."""
     notes: Sequence[str] = ()
 
     def arguments(self) -> dict[str, Any]:
         """Each argument under the name of its parameter, in the order of those."""
         names = signature_of(self.function).positional
         by_position = {names[i] if i < len(names) else f"input{i or ''}": each for i, each in enumerate(self.args)}
-        return by_position | self._keywords()
+        return {self.input_names.get(name, name): each for name, each in (by_position | self._keywords()).items()}
 
     def inputs(self) -> list[tuple[str, torch.Tensor]]:
         """Each tensor among the arguments, named after its place in them."""

@@ -23,7 +23,7 @@ from graphconv.convert import (
 )
 from graphconv_torch.read.live.capture import trace
 from graphconv_torch.read.live.invocation import Invocation, signature_of
-from graphconv_torch.read.live.recording import ModuleError
+from graphconv_torch.read.live.session import ModuleError
 from graphconv_torch.tensors import dtype_name, to_tensor, torch_dtype
 
 _INDICES = re.compile(r"(^|_)(ids|idx|indices|lengths)$|^attention_mask$")

@@ -11,9 +11,9 @@ from torch.nn.parameter import UninitializedBuffer, UninitializedParameter, is_l
 from graphconv.convert import Role, Scope, product
 from graphconv_torch.internals import own_tensors
 from graphconv_torch.program import ALL_GATHER, Call, Slot, Stored, is_collective, scope_of, slots_in
-from graphconv_torch.read.live.isolation.fsdp import ShardedWeight, keep_fsdp_state
-from graphconv_torch.read.live.recorder import Recorder
-from graphconv_torch.read.live.tensor_table import Memory
+from graphconv_torch.read.live.fsdp import ShardedWeight, keep_fsdp_state
+from graphconv_torch.run.recording.recorder import Recorder
+from graphconv_torch.run.recording.tensor_table import Memory
 from graphconv_torch.tensors import dtype_name, leaf_parts, to_array
 
 _NEITHER_TENSORS_NOR_PACKED = frozenset({bool, int, float, str, tuple, dict, list, set, type(None)})
@@ -171,6 +171,19 @@ class Modules:
                     program.stored[slot] = program.stored[slot]._replace(data=None)
                 return Call(ALL_GATHER, "", {"self": slot}, [], scope_of(self.paths[id(weight.module)]))
         return None
+
+
+def state_keys(root: torch.nn.Module) -> dict[str, str]:
+    """The name of the weight behind each key of the state dict, without running the hooks that `state_dict` would."""
+    first_names: dict[int, str] = {}
+    keys = {}
+    for path, member in root.named_modules(remove_duplicate=False):
+        unsaved = getattr(member, "_non_persistent_buffers_set", ())
+        for _, name, tensor in _weights(member, path):
+            attribute, first_name = name.rpartition(".")[2], first_names.setdefault(id(tensor), name)
+            if attribute not in unsaved:
+                keys[f"{path}.{attribute}".lstrip(".")] = first_name
+    return keys
 
 
 def _weights(module: torch.nn.Module, path: str) -> Iterator[tuple[Role, str, torch.Tensor]]:

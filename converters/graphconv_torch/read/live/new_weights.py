@@ -9,7 +9,7 @@ import torch
 
 from graphconv.convert import Role
 from graphconv_torch.program import Call, Program, Slot, slots_in, substituted
-from graphconv_torch.read.live.tensor_table import Memory, TensorTable
+from graphconv_torch.run.recording.tensor_table import Memory, TensorTable
 from graphconv_torch.tensors import stored
 
 _NOTE = "Some weights are only made when the net is called. They are counted, and their initialisation is not."

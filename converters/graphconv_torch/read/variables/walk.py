@@ -44,6 +44,7 @@ def from_variables(leaves: Sequence[Any], names: Sequence[str], model: Any) -> G
         program.notes.append("Autograd records no op that needs no gradient: its result shows as an input, at no cost.")
     graph, nodes = assemble(program)
     graph.source.run = partial(native.run, program, nodes, True)
+    graph.source.profile = partial(native.profile, program, nodes, True)
     if len(walk.examples) == len(program.inputs):
         examples = walk.examples
         graph.source.example = lambda: [to_array(tensor) for tensor in examples]

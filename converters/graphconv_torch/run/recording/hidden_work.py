@@ -8,7 +8,7 @@ import torch
 from graphconv.convert import Role
 from graphconv_torch.internals import is_last_user_of_memory
 from graphconv_torch.program import UNSEEN, Call, Program, Slot, slots_in
-from graphconv_torch.read.live.tensor_table import Memory, TensorTable
+from graphconv_torch.run.recording.tensor_table import Memory, TensorTable
 from graphconv_torch.tensors import has_plain_memory
 
 _ALLOCATIONS = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from graphconv_torch.read.live.isolation.snapshots import Restore, Snapshots
+from graphconv_torch.run.recording.snapshots import Restore, Snapshots
 
 PACKAGE = "torch.distributed.fsdp"
 _GATHER_BUFFERS = ("all_gather_outputs", "_unsharded_inner_tensors", "_full_param_padded", "_mp_shard")

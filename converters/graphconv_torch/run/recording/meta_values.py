@@ -10,7 +10,7 @@ import torch
 
 from graphconv.convert import GraphconvError
 from graphconv_torch.program import Call, Program, Slot, slots_in
-from graphconv_torch.run.native import execute
+from graphconv_torch.run.native import Executor
 
 _NOTE = "The inputs on the meta device have no values, so masks and indices are taken as all ones."
 
@@ -40,7 +40,7 @@ class MetaValues:
     def _repeat(self, call: Call) -> list[Any] | None:
         try:
             if all(slot in self.values for slot in slots_in(call.args.values())):
-                (results,) = execute([call], self.values.__getitem__)
+                (results,) = Executor().run([call], self.values.__getitem__)
                 self.values.update(zip(call.results, results, strict=False))
                 return results
         except GraphconvError:

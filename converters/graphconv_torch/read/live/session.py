@@ -10,19 +10,20 @@ import torch
 from graphconv.convert import GraphconvError, shape_text
 from graphconv_torch.internals import autograd_skipped, compiler_loaded
 from graphconv_torch.program import Program, output_name
-from graphconv_torch.read.live.call_stack import CallStack
 from graphconv_torch.read.live.discovery import reachable_from
 from graphconv_torch.read.live.frozen import restore_roles
 from graphconv_torch.read.live.graph_modules import GraphModules
 from graphconv_torch.read.live.invocation import Invocation
-from graphconv_torch.read.live.isolation.process import OtherThreads, random_state_kept, stop_compiling
-from graphconv_torch.read.live.isolation.snapshots import Snapshots
 from graphconv_torch.read.live.modules import Modules
 from graphconv_torch.read.live.new_weights import adopt_new_weights
-from graphconv_torch.read.live.python_calls import PythonCalls
-from graphconv_torch.read.live.recorder import Listener, Recorder
+from graphconv_torch.read.live.process import OtherThreads, random_state_kept, stop_compiling
 from graphconv_torch.read.references import failure
 from graphconv_torch.run.generators import OwnGenerators
+from graphconv_torch.run.recording.call_stack import CallStack
+from graphconv_torch.run.recording.python_calls import PythonCalls
+from graphconv_torch.run.recording.recorder import Listener, Recorder
+from graphconv_torch.run.recording.snapshots import Snapshots
+from graphconv_torch.run.timing import Stopwatch
 from graphconv_torch.tensors import parts_of
 from graphconv_torch.trees import tensors_in
 
@@ -36,26 +37,35 @@ class Recording(NamedTuple):
     module: torch.nn.Module | None
     """The module whose scope is the top level, if there is one."""
     makes_weights: bool
+    can_run_bare: bool
+    """Calling it without a trace changes nothing but attributes."""
 
 
-def record(invocation: Invocation, listener: Listener | None = None) -> Recording:
-    return _Session(invocation, listener).record()
+def record(invocation: Invocation, listener: Listener | None = None, stopwatch: Stopwatch | None = None) -> Recording:
+    return _Session(invocation, listener, stopwatch).record()
+
+
+def time_bare_call(invocation: Invocation, stopwatch: Stopwatch) -> None:
+    """Time a call as the user would make it. Only for one whose recording says that it can run bare."""
+    _Session(invocation, None, None).time_bare_call(stopwatch)
 
 
 class _Session:
-    def __init__(self, invocation: Invocation, listener: Listener | None) -> None:
+    def __init__(self, invocation: Invocation, listener: Listener | None, stopwatch: Stopwatch | None) -> None:
         self._invocation = invocation
         self._listener = listener
         self._stack = CallStack(lambda running: self._modules.scope_of(running))
         self._snapshots = Snapshots()
         self._recorder = Recorder(self._stack, self._snapshots, OwnGenerators(invocation.random_state), listener)
-        self._recorder.with_autograd = invocation.autograd
+        self._recorder.with_autograd, self._recorder.stopwatch = invocation.autograd, stopwatch
         self._graph_modules = GraphModules(self._stack, self._recorder)
         self._modules: Modules = Modules(self._recorder, self._graph_modules.prepare)
 
     def record(self) -> Recording:
         recorder, program = self._recorder, self._recorder.program
         with self._isolated():
+            if compiler_loaded():
+                self._snapshots.keep("compiler", stop_compiling)
             roots = self._add_roots()
             self._call(self._with_own_inputs(list(roots.values())))
             makes_weights = adopt_new_weights(program, recorder.table, self._modules.new_weights())
@@ -69,15 +79,21 @@ class _Session:
             constants = recorder.hidden.read_in_scripts & recorder.table.found_constants.keys() & program.stored.keys()
             restore_roles(program, constants)
         self._add_notes()
-        return Recording(program, roots.get(""), makes_weights)
+        is_harmless = not (recorder.has_side_effects or self._invocation.autograd)
+        return Recording(program, roots.get(""), makes_weights, is_harmless and not hidden)
+
+    def time_bare_call(self, stopwatch: Stopwatch) -> None:
+        with self._isolated(), redirect_stdout(sys.stderr) if self._invocation.quiet else nullcontext():
+            self._add_roots()
+            fed = self._with_own_inputs([])
+            with torch.no_grad(), stopwatch.timing(None):
+                fed.function(*fed.args, **fed.kwargs)
 
     @contextmanager
     def _isolated(self) -> Iterator[None]:
         others = OtherThreads()
-        with random_state_kept(others), self._graph_modules.in_this_thread():
+        with random_state_kept(others):
             try:
-                if compiler_loaded():
-                    self._snapshots.keep("compiler", stop_compiling)
                 yield
             finally:
                 flags = self._modules.training_flags()
@@ -122,6 +138,7 @@ class _Session:
             with ExitStack() as stack:
                 stack.enter_context(redirect_stdout(sys.stderr) if invocation.quiet else nullcontext())
                 stack.enter_context(torch.enable_grad() if invocation.autograd else autograd_skipped())
+                stack.enter_context(self._graph_modules.in_this_thread())
                 stack.enter_context(PythonCalls(recorder))
                 stack.enter_context(recorder)
                 result = self._stack.call(invocation.function, invocation.args, invocation.kwargs)

@@ -4,6 +4,7 @@ The user's tensors are never written to. The first write to one copies its memor
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,14 +15,24 @@ from graphconv_torch import internals
 from graphconv_torch.internals import OpMode, Schema, has_schema, schema_of
 from graphconv_torch.ops import type_only_argument
 from graphconv_torch.program import Call, DataRead, Program, scope_of, slots_in
-from graphconv_torch.read.live.call_stack import CallStack, Site
-from graphconv_torch.read.live.hidden_work import HiddenWork
-from graphconv_torch.read.live.isolation.snapshots import Snapshots
-from graphconv_torch.read.live.meta_values import MetaValues
-from graphconv_torch.read.live.packed import holds_weights, unpacked
-from graphconv_torch.read.live.tensor_table import TensorTable
 from graphconv_torch.run.generators import OwnGenerators
-from graphconv_torch.tensors import flat_tensors, has_plain_memory, has_values, leaf_parts, parts_of, plain, to_array
+from graphconv_torch.run.recording.call_stack import CallStack, Site
+from graphconv_torch.run.recording.hidden_work import HiddenWork
+from graphconv_torch.run.recording.meta_values import MetaValues
+from graphconv_torch.run.recording.packed import holds_weights, unpacked
+from graphconv_torch.run.recording.snapshots import Snapshots
+from graphconv_torch.run.recording.tensor_table import TensorTable
+from graphconv_torch.run.timing import Stopwatch
+from graphconv_torch.tensors import (
+    flat_tensors,
+    has_plain_memory,
+    has_values,
+    leaf_parts,
+    parts_of,
+    plain,
+    stored,
+    to_array,
+)
 
 Listener: TypeAlias = Callable[[Call, Sequence[torch.Tensor]], None]
 """Gets each call that is recorded, with its results."""
@@ -29,6 +40,7 @@ Listener: TypeAlias = Callable[[Call, Sequence[torch.Tensor]], None]
 SCOPE_MARKER = "graphconv.enter"
 """The op by which a script says which submodule it is in."""
 
+_NOT_TIMED = nullcontext()
 _AS_THEY_ARE = frozenset({int, float, bool, str, type(None)})
 _RETURN_LISTS = ("where", "nonzero_numpy")
 _READ_VALUES = frozenset({"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"})
@@ -56,6 +68,9 @@ class Recorder(OpMode):
         self.failure: tuple[Scope | None, Exception] | None = None
         """Where and how the latest op failed. TorchScript passes on neither."""
         self.with_autograd = False
+        self.stops_gradients = False
+        """The traced code itself has turned gradients off."""
+        self.stopwatch: Stopwatch | None = None
         self._stack = stack
         self._generators = generators or OwnGenerators()
         self._listener = listener
@@ -64,6 +79,12 @@ class Recorder(OpMode):
         self._forward_scopes: dict[int, Scope | None] = {}
         self._latest_from_inputs: Call | None = None
         self._has_copies = False
+        self._changes_tensors = False
+
+    @property
+    def has_side_effects(self) -> bool:
+        """Whether the call would have written to the user's tensors, or drawn random numbers."""
+        return self._has_copies or self._generators.has_drawn or self._changes_tensors
 
     def add_input(self, name: str, tensor: torch.Tensor, given: torch.Tensor | None = None) -> None:
         """`given` is the user's tensor, of which `tensor` is a copy, perhaps on the meta device."""
@@ -72,6 +93,12 @@ class Recorder(OpMode):
         self.program.inputs[slot] = name
         if given is not None and tensor.is_meta and not given.is_meta:
             self._meta_values.values[slot] = given.clone()
+
+    def add_meta_literal(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        slot = self.table.entry(tensor).slot
+        if slot in self.program.stored:
+            self.program.stored[slot] = stored(Role.CONSTANT, "", values)
+            self._meta_values.values[slot] = values.clone()
 
     def add_packed(self, scope: Scope, packed: torch.ScriptObject, attribute: str = "") -> dict[str, Any]:
         """Return the arguments that a quantised module's packed weights stand for."""
@@ -106,6 +133,12 @@ class Recorder(OpMode):
             self._has_copies = True
             self.snapshots.keep_version(tensor)
 
+    def keep_tensor(self, tensor: torch.Tensor) -> None:
+        """Have one of the user's tensors restored after the call, which is about to assign to it or reshape it."""
+        self._changes_tensors = True
+        self.snapshots.keep_tensor(tensor)
+        self.snapshots.keep_version(tensor)
+
     def locate(self) -> Site:
         """Find out where the current op was called. A backward op lies in `backward`, under its forward op's scope."""
         self.site = self._stack.site() if self._stack else Site()
@@ -131,7 +164,7 @@ class Recorder(OpMode):
             return self._open_wrappers(func, wrappers, args, kwargs)
         if self.locate().is_bookkeeping and not self._casts_data(schema, args):
             return func(*args, **kwargs)
-        with internals.function_modes_off():
+        with internals.as_outside_a_mode():
             return self._run_and_record(func, schema, args, kwargs)
 
     def _open_wrappers(self, func: Any, wrappers: Sequence[torch.Tensor], args: Sequence[Any], kwargs: Any) -> Any:
@@ -153,10 +186,12 @@ class Recorder(OpMode):
         if schema.op.startswith("quantized") and not schema.op.endswith("_cell_dynamic"):
             recorded = self._with_packed_opened(given, recorded)
         call = Call(schema.op, schema.overload, recorded, [], self.site.scope, location=self.site.location)
+        call.stops_gradients = self.stops_gradients
         written = flat_tensors([given.get(name) for name in schema.written]) if schema.written else []
         self._prepare_writes(schema, given, written)
         try:
-            result = self._run(func, schema, args, kwargs)
+            with self.stopwatch.timing(call) if self.stopwatch else _NOT_TIMED:
+                result = self._run(func, schema, args, kwargs)
         except Exception as error:
             result = self._result_on_meta(error, call, given)
         self.failure = None
@@ -193,8 +228,7 @@ class Recorder(OpMode):
         for tensor in written:
             self.protect(tensor)
         if schema.changes_layout and self.table.entry(given["self"]).memory.borrowed:
-            self.snapshots.keep_tensor(given["self"])
-            self.snapshots.keep_version(given["self"])
+            self.keep_tensor(given["self"])
 
     def _run(self, func: Any, schema: Schema, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Run the op on the trace's copies, but hand back the user's own tensors where it returns its arguments."""

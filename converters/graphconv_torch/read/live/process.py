@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphconv_torch.read.live.isolation.snapshots import Restore
+from graphconv_torch.run.recording.snapshots import Restore
 
 _WAITING_MODULES = frozenset(
     {"threading", "selectors", "queue", "socket", "concurrent.futures.thread", "multiprocessing.connection"}

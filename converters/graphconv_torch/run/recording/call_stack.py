@@ -112,3 +112,23 @@ def _first_argument(frame: FrameType) -> Any:
     if type(variables) is dict and sys.getrefcount(variables) <= 3:
         variables.clear()
     return argument
+
+
+class GradModeChange(NamedTuple):
+    block: int
+    """The id of the context manager, such as a `torch.no_grad()`."""
+    is_exit: bool
+
+
+def grad_mode_change() -> GradModeChange | None:
+    """Which block is setting the gradient mode right now."""
+    change = None
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _origin(frame.f_globals.get("__name__")) is not _Code.USERS:
+        is_manager = frame.f_globals.get("__name__") == "torch.autograd.grad_mode"
+        if is_manager:
+            change = GradModeChange(id(_first_argument(frame)), frame.f_code.co_name == "__exit__")
+        elif change:
+            break
+        frame = frame.f_back
+    return change

@@ -11,8 +11,9 @@ from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from graphconv_torch.internals import modes_off
-from graphconv_torch.read.live.recorder import Recorder
-from graphconv_torch.tensors import parts_of
+from graphconv_torch.run.recording.call_stack import grad_mode_change
+from graphconv_torch.run.recording.recorder import Recorder
+from graphconv_torch.tensors import flat_tensors, parts_of
 
 _SHARE_MEMORY = frozenset({"numpy", "__array__", "__dlpack__"})
 _ASSIGNABLE = frozenset({"data", "grad", "requires_grad"})
@@ -26,10 +27,13 @@ class PythonCalls(TorchFunctionMode):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self._recorder = recorder
+        self._grad_modes: dict[int, bool] = {}
         self._handlers: dict[str, Callable[..., Any]] = {
             **dict.fromkeys((*_SHARE_MEMORY, "tolist"), self._read),
             **dict.fromkeys(("backward", "grad"), self._differentiate),
             **dict.fromkeys(("__set__", "requires_grad_"), self._assign),
+            **dict.fromkeys(("tensor", "as_tensor"), self._make_literal),
+            "_set_grad_enabled": self._set_grad_mode,
         }
 
     def __torch_function__(
@@ -54,6 +58,23 @@ class PythonCalls(TorchFunctionMode):
                 recorder.hidden.hand_out(tensor)
             return func(recorder.values_of(tensor), *args, **kwargs)
 
+    def _make_literal(self, func: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A literal on the meta device has no values, so the same one is made on the CPU."""
+        tensor = func(*args, **kwargs)
+        with modes_off():
+            if tensor.is_meta and args and not flat_tensors(args):
+                self._recorder.add_meta_literal(tensor, torch.as_tensor(args[0], dtype=tensor.dtype, device="cpu"))
+        return tensor
+
+    def _set_grad_mode(self, func: Any, enabled: bool) -> Any:
+        """Gradients are off throughout a trace, so only the blocks that the code enters tell what it intends."""
+        if change := grad_mode_change():
+            self._grad_modes.pop(change.block, None)
+            if not change.is_exit:
+                self._grad_modes[change.block] = enabled
+            self._recorder.stops_gradients = not next(reversed(self._grad_modes.values()), True)
+        return func(enabled)
+
     def _differentiate(self, func: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not self._recorder.with_autograd:
             raise NeedsAutograd
@@ -70,7 +91,7 @@ class PythonCalls(TorchFunctionMode):
             return func(tensor, *args, **kwargs)
         with modes_off():
             if table.may_be_borrowed(tensor):
-                self._recorder.snapshots.keep_tensor(tensor)
+                self._recorder.keep_tensor(tensor)
             result = func(tensor, *args, **kwargs)
             if attribute == "data" and table.known(tensor) and not parts_of(tensor):
                 table.bind_alias(tensor, table.entry(args[0]))

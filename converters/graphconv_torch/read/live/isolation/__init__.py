@@ -1,1 +1,0 @@
-"""Keeps a traced call from changing the user's module, its tensors and the process."""
