@@ -1,0 +1,145 @@
+"""Hugging Face folders and hub names."""
+
+import json
+
+import numpy as np
+import pytest
+
+import graphconv
+from graphconv import GraphconvError
+from tests.support import require
+from tests.torch_converter.checks import assert_close, native_outputs, report, step_outputs, torch, totals
+
+transformers = require("transformers")
+SMALL = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+
+
+def without_rotary_angles(macs, wanted, angles):
+    """Some releases compute the angles by a matrix product."""
+    return macs - wanted in (0, angles)
+
+
+def test_llama_7b_from_its_config_alone(tmp_path):
+    transformers.LlamaConfig().save_pretrained(tmp_path)
+    per_token = 32 * (4 * 4096**2 + 3 * 4096 * 11008) + 4096 * 32000
+    params, macs = totals(graphconv.load(tmp_path, shapes=(1, 512)))
+    assert params == 6_738_415_616
+    assert without_rotary_angles(macs, 512 * per_token + 32 * 2 * 512**2 * 4096, 64 * 512)
+    step = graphconv.load(tmp_path, cache=1000)
+    assert without_rotary_angles(totals(step)[1], per_token + 32 * 2 * 1001 * 4096, 64)
+    cache = [node.outputs[0] for node in step.inputs if node.name.startswith("past_key_values")]
+    assert sum(value.size for value in cache) == 32 * 2 * 1000 * 4096
+    with pytest.raises(GraphconvError, match=r"no values|meta"):
+        graphconv.run(step)
+
+
+CONFIGS = {
+    "LlamaForCausalLM": lambda: transformers.LlamaConfig(vocab_size=50, num_key_value_heads=2, **SMALL),
+    "BertForMaskedLM": lambda: transformers.BertConfig(vocab_size=50, **SMALL),
+    "ViTForImageClassification": lambda: transformers.ViTConfig(image_size=32, **SMALL),
+    "T5ForConditionalGeneration": lambda: transformers.T5Config(
+        vocab_size=50, d_model=16, d_kv=4, d_ff=32, num_layers=1, num_heads=4
+    ),
+}
+
+
+def saved(name, folder):
+    model = getattr(transformers, name)(CONFIGS[name]()).eval()
+    model.save_pretrained(folder)
+    return model
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_folder_runs_with_its_weights(name, tmp_path):
+    model, graph = saved(name, tmp_path), graphconv.load(tmp_path)
+    arrays = graph.source.example()
+    inputs = {node.name: torch.from_numpy(array) for node, array in zip(graph.inputs, arrays, strict=True)}
+    assert totals(graph) == totals(graphconv.trace(model, **inputs))
+    assert_close([native_outputs(graph)[0], step_outputs(graph, arrays)[0]], [model(**inputs).logits] * 2)
+
+
+def test_a_decoding_step_gives_the_last_row_of_the_whole_pass(tmp_path):
+    model, ids = saved("LlamaForCausalLM", tmp_path), torch.tensor([[3, 1, 4, 1, 5]])
+    cache = model(ids[:, :4], use_cache=True).past_key_values
+    arrays = [ids[:, 4:], *(x for layer in cache.layers for x in (layer.keys, layer.values))]
+    assert_close(native_outputs(graphconv.load(tmp_path, cache=4), arrays)[:1], [model(ids).logits[:, 4:]])
+
+
+def test_a_decoding_step_leaves_the_encoder_out(tmp_path):
+    saved("T5ForConditionalGeneration", tmp_path)
+    projections, attention = 6 * 16 * 16 + 2 * 16 * 32, 2 * 16 * (8 + 20)
+    assert totals(graphconv.load(tmp_path, shapes=(1, 20), cache=7))[1] == projections + attention + 16 * 50
+
+
+def test_a_mask_that_was_not_traced_is_not_ignored(tmp_path):
+    model = saved("BertForMaskedLM", tmp_path)
+    graph = graphconv.load(tmp_path, shapes={"input_ids": (1, 4), "attention_mask": (1, 4)})
+    inputs = [np.array([[3, 1, 4, 1]]), np.array([[1, 1, 0, 0]])]
+    wanted = model(*map(torch.from_numpy, inputs)).logits
+    assert_close(native_outputs(graph.source.trace_again(inputs)), [wanted])
+
+
+def test_the_class_can_be_named(tmp_path):
+    saved("BertForMaskedLM", tmp_path)
+    graph = graphconv.load(tmp_path / "config.json", network="BertModel")
+    assert graph.classes[()] == "BertModel"
+    with pytest.raises(GraphconvError, match=r"lack pooler\.dense"):
+        graphconv.run(graph)
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "message"),
+    [
+        ({"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}, {}, "its own code; pass --trust"),
+        ({"model_type": "mine"}, {}, "knows no model of type mine"),
+        ({"model_type": "vit", **SMALL}, {"cache": 4}, "leave --cache out"),
+        ({"model_type": "vit", **SMALL}, {"network": "pipeline"}, "no model class pipeline"),
+        ({"model_type": "vit", **SMALL}, {"shapes": (1, 3, 5, 5)}, "check --shape"),
+    ],
+)
+def test_what_cannot_be_built_says_why(tmp_path, config, options, message):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(GraphconvError, match=message):
+        graphconv.load(tmp_path, **options)
+
+
+OWN_CODE = """
+import torch, transformers
+
+class Config(transformers.PretrainedConfig):
+    model_type = "mine"
+
+class Model(transformers.PreTrainedModel):
+    config_class = Config
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.embed = torch.nn.Embedding(config.vocab_size, 3)
+
+    def forward(self, input_ids):
+        return self.embed(input_ids)
+"""
+
+
+def test_a_model_with_its_own_code(tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    classes = {"AutoConfig": "mine.Config", "AutoModel": "mine.Model"}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "mine", "vocab_size": 7, "auto_map": classes}))
+    (tmp_path / "mine.py").write_text(OWN_CODE)
+    assert totals(graphconv.load(tmp_path, trust=True)) == (21, 0)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("openai-community/gpt2", 124_439_808),
+        ("google-t5/t5-small", 60_506_624),
+        ("google/vit-base-patch16-224", 86_567_656),
+        ("openai/whisper-tiny", 37_760_640),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", 134_515_008),
+    ],
+)
+def test_a_model_by_its_name_on_the_hub(name, params):
+    figures = report(graphconv.load(f"hf://{name}"))
+    assert (figures["totals"]["params"], figures["uncounted"]) == (params, [])
