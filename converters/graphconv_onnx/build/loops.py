@@ -73,7 +73,8 @@ class _Loop(ABC):
         counts = {len(run.bodies["body"]) for run in walk.runs_of(self.op)}
         trips = counts.pop() if len(counts) == 1 else self.trips(outputs[0])
         if walk.is_trial:  # the trial has told all, and another pass would double the work with each level of loops
-            program, results = Program(tuple(Value(*each) for each in (*_COUNTERS, *types)), [], tuple(outputs)), []
+            program = Program(tuple(Value(*each) for each in (*_COUNTERS, *types)), [], tuple(outputs))
+            results: list[Value] = []
         else:
             program, results = self._add_region(walk, types, trips, runs)
 

@@ -25,7 +25,7 @@ def _split(path: str, separator: str) -> Scope:
 
 
 def _path(name: str) -> Scope:
-    """The segments of a name that is spelt with slashes, or else with dots."""
+    """The segments of a name that is written with slashes, or else with dots."""
     return _split(name, "/" if "/" in name else ".") or (name,)
 
 

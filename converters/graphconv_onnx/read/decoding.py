@@ -6,7 +6,7 @@ so one of the wrong type is skipped like an unknown one.
 
 import mmap
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,15 @@ import numpy as np
 from graphconv.convert import (
     MAX_NESTING,
     MAX_NODES,
-    MAX_RANK,
-    UNKNOWN,
-    Dim,
     GraphconvError,
-    Shape,
-    TensorType,
     check_limit,
-    symbol,
 )
-from graphconv.convert.readers.wire import BYTES, FIXED32, VARINT, Buffer, fields, packed_ints, signed
+from graphconv.convert.readers.wire import BYTES, FIXED32, VARINT, fields, signed
 from graphconv_onnx.read.model import Body, EmptyList, Encoded, Function, Info, Model, Op, Reference
 from graphconv_onnx.read.storage import File, SideFiles
-from graphconv_onnx.read.tensors import DATA_FIELDS, DTYPES, Tensor
+from graphconv_onnx.read.tensors import DTYPES, Tensor
+from graphconv_onnx.read.values import KEPT_BYTES, ValueDecoder, checked_dims
 
-_KEPT_BYTES = 512
-"""A tensor message up to this size is kept, which saves opening the file for each shape constant."""
 _MAPPED_BYTES = 2**24
 """How much of the file may stay mapped behind the reader."""
 _MODULES_KEY = b"\n\x1apkg.torch.onnx.name_scopes"
@@ -62,7 +55,7 @@ def read_proto(proto: Any) -> Model:
             getattr(light.graph, name).extend(entries)
     model = _Decoder(light.SerializeToString(), SideFiles(None)).model()
     for stored in proto.graph.initializer:
-        tensor = Tensor(stored.name, _checked(stored.name, stored.dims), DTYPES.get(stored.data_type))
+        tensor = Tensor(stored.name, checked_dims(stored.name, stored.dims), DTYPES.get(stored.data_type))
         if stored.data_location:
             tensor.location = next((entry.value for entry in stored.external_data if entry.key == "location"), "")
         else:
@@ -73,13 +66,6 @@ def read_proto(proto: Any) -> Model:
 
 def read_function(message: bytes) -> Function:
     return _Decoder(message, SideFiles(None)).function(0, len(message), {})[1]
-
-
-def _checked(name: str, dims: Any) -> tuple[int, ...]:
-    check_limit(len(dims), MAX_RANK, f"the rank of {name}")
-    if min(dims, default=0) < 0:
-        raise GraphconvError(f"the tensor {name} has the shape {list(dims)}; export the model again")
-    return tuple(dims)
 
 
 @lru_cache(maxsize=1024)
@@ -100,17 +86,13 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-class _Decoder:
-    def __init__(self, data: Buffer, side_files: SideFiles, file: File | None = None) -> None:
-        self._data = data
-        self._side_files = side_files
-        self._file = file
+class _Decoder(ValueDecoder):
+    def __init__(self, data: bytes | mmap.mmap, side_files: SideFiles, file: File | None = None) -> None:
+        super().__init__(data, side_files, file)
         self._depth = 0
         self._nodes = 0
         self._released = 0
-        # Most types and attributes of a net are the same few, again and again.
-        self._types: dict[bytes, TensorType | None] = {}
-        self._attributes: dict[bytes, tuple[str, Any]] = {}
+        self._attributes: dict[bytes, tuple[str, Any]] = {}  # the same few recur throughout a net
 
     def model(self) -> Model:
         model = Model(Body(), 0, {}, {})
@@ -153,20 +135,6 @@ class _Decoder:
             elif number in (1, 10, 13):
                 texts[number] = self._text(start, stop)
         return (_domain(texts.get(10, "")), texts.get(1, ""), texts.get(13, "")), function
-
-    def _parts(self, at: int, end: int) -> list[tuple[int, int, int]]:
-        """The strings and messages of a small message."""
-        return [(n, start, stop) for n, wire_type, start, stop in fields(self._data, at, end) if wire_type == BYTES]
-
-    def _text(self, at: int, end: int) -> str:
-        return self._data[at:end].decode(errors="backslashreplace")
-
-    def _ints(self, wire_type: int, value: int, end: int) -> list[int]:
-        return [signed(value)] if wire_type == VARINT else packed_ints(self._data, value, end)
-
-    def _entry(self, at: int, end: int) -> tuple[str, str]:
-        texts = {number: self._text(start, stop) for number, start, stop in self._parts(at, end)}
-        return texts.get(1, ""), texts.get(2, "")
 
     def _opset(self, at: int, end: int, opsets: dict[str, int]) -> None:
         versions = [value for number, _, value, _ in fields(self._data, at, end) if number == 2]
@@ -238,7 +206,7 @@ class _Decoder:
             op.classes = self._entry(at, end)[1]
 
     def _attribute(self, at: int, end: int, attrs: dict[str, Any]) -> None:
-        message = self._data[at:end] if end - at <= _KEPT_BYTES else b""
+        message = self._data[at:end] if end - at <= KEPT_BYTES else b""
         name, value = self._attributes.get(message) or self._new_attribute(at, end)
         if message and not isinstance(value, Body):
             self._attributes[message] = name, value
@@ -270,78 +238,6 @@ class _Decoder:
         if single is None:
             single = tuple(several) or _absent_value(kind)
         return name, Encoded(self._data[at:end]) if single is None else single
-
-    def _info(self, at: int, end: int) -> Info:
-        name, encoded = "", b""
-        for number, start, stop in self._parts(at, end):
-            if number == 1:
-                name = self._text(start, stop)
-            elif number == 2:
-                encoded = self._data[start:stop]
-                if encoded not in self._types:
-                    self._types[encoded] = self._type(start, stop)
-        found = self._types.get(encoded)
-        return Info(name, encoded=encoded or None) if found is None else Info(name, found)
-
-    def _type(self, at: int, end: int) -> TensorType | None:
-        """None for the type of a sequence, a map or an optional value."""
-        for kind, start, stop in self._parts(at, end):
-            if kind != 1:
-                continue
-            shape, dtype = None, None
-            for number, wire_type, value, last in fields(self._data, start, stop):
-                if (number, wire_type) == (1, VARINT):
-                    dtype = DTYPES.get(value)
-                elif (number, wire_type) == (2, BYTES):
-                    shape = self._shape(value, last)
-            return TensorType(shape, dtype)
-        return None
-
-    def _shape(self, at: int, end: int) -> Shape:
-        dims: list[Dim] = []
-        for _, start, stop in self._parts(at, end):
-            dims.append(UNKNOWN)
-            for number, wire_type, value, last in fields(self._data, start, stop):
-                if (number, wire_type) == (1, VARINT) and signed(value) >= 0:
-                    dims[-1] = value
-                elif (number, wire_type) == (2, BYTES) and (name := self._text(value, last)) not in ("?", "-1", "None"):
-                    dims[-1] = symbol(name)
-        return tuple(dims)
-
-    def _tensor(self, at: int, end: int) -> Tensor:
-        tensor = Tensor("", (), None)
-        dims: list[int] = []
-        entries: dict[str, str] = {}
-        has_data = is_external = False
-        for number, wire_type, value, stop in fields(self._data, at, end):
-            if number in DATA_FIELDS:
-                has_data = True
-            elif number == 1:
-                dims += self._ints(wire_type, value, stop)
-            elif (number, wire_type) == (2, VARINT):
-                tensor.dtype = DTYPES.get(value)
-            elif (number, wire_type) == (8, BYTES):
-                tensor.name = self._text(value, stop)
-            elif (number, wire_type) == (13, BYTES):
-                entries.update([self._entry(value, stop)])
-            elif (number, wire_type) == (14, VARINT):
-                is_external = value == 1
-        tensor.dims = _checked(tensor.name, dims)
-        if is_external:
-            tensor.location = entries.get("location", "")
-            tensor.external = self._side_files.locate(entries, tensor.nbytes)
-        elif has_data and self._file and end - at > _KEPT_BYTES:
-            tensor.message = partial(self._file.read, at, end)
-        elif has_data or not tensor.size:
-            tensor.message = partial(bytes, self._data[at:end])
-        return tensor
-
-    def _sparse(self, at: int, end: int) -> Tensor:
-        parts = {number: self._tensor(start, stop) for number, start, stop in self._parts(at, end) if number in (1, 2)}
-        if len(parts) < 2:
-            raise GraphconvError("a sparse tensor lacks its values or its indices; export the model again")
-        dims = [dim for number, *rest in fields(self._data, at, end) if number == 3 for dim in self._ints(*rest)]
-        return Tensor(parts[1].name, _checked(parts[1].name, dims), parts[1].dtype, sparse=(parts[1], parts[2]))
 
 
 _SINGLE: dict[int, Callable[[_Decoder, int, int], Any]] = {

@@ -59,10 +59,10 @@ class SideFiles:
         if self._model is None or "\0" in location:
             return None
         target = Path(os.path.realpath(self._model.parent / location))
-        spelt = PureWindowsPath(location)  # it knows both separators, and drives
+        as_written = PureWindowsPath(location)  # it knows both separators, and drives
         # A download cache keeps the real files side by side, and links to them from a folder per revision.
         inside = target.is_relative_to(self._model.parent.resolve()) or target.parent == self._model.resolve().parent
-        if spelt.anchor or ".." in spelt.parts or not inside:
+        if as_written.anchor or ".." in as_written.parts or not inside:
             raise GraphconvError(
                 f"the external data {location!r} lies outside the model's folder; keep the weights beside the model"
             )

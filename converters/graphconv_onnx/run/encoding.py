@@ -76,7 +76,7 @@ def graph_proto(ops: Iterable[Op], inputs: Iterable[Info], outputs: Iterable[Inf
 
 def _attribute(name: str, value: Any) -> AttributeProto:
     if isinstance(value, EmptyList):
-        return helper.make_attribute(name, [], attr_type=value.attribute_type)  # type: ignore[arg-type]
+        return helper.make_attribute(name, [], attr_type=value.attribute_type)
     if isinstance(value, Encoded):
         proto = AttributeProto.FromString(value.message)
         proto.name = name

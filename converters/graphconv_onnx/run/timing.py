@@ -37,7 +37,7 @@ def profile(net: Net, values: Mapping[str, Value], graph: Graph, inputs: Sequenc
     group_times: defaultdict[Op, float] = defaultdict(float)
     for kernel, anchor in anchors.items():
         group_times[anchor] += times[kernel.name]
-    seconds = {}
+    seconds: dict[Node, float] = {}
     for anchor, members in _groups(net, made, set(anchors.values())).items():
         nodes = [node for op in members if (node := _node_of(op, values))]
         seconds |= _shared(group_times[anchor], nodes)

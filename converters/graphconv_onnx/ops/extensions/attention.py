@@ -152,7 +152,7 @@ def _with_rotation(op: Call, tensors: list[Value], offset: Dim | Value) -> list[
     if places is None and isinstance(offset, Value):
         places = emit("add", emit.unsqueeze(offset, [1]), positions(emit, new))
     elif places is None:
-        places = emit.unsqueeze(emit("range", start=offset, stop=new + offset, step=1, dtype="int64"), [0])  # type: ignore[operator]
+        places = emit.unsqueeze(emit("add", positions(emit, new), offset), [0])
     cos, sin = emit("gather", cos, places), emit("gather", sin, places)
     return [rotated(emit, x, cos, sin, is_interleaved) for x in tensors]
 

@@ -108,8 +108,8 @@ def _expand(op: Call) -> Value:
 
 
 def _expanded_size(old: Dim, wanted: Dim) -> Dim:
-    is_settled = wanted == 1 or (not isinstance(old, Symbol) and old != 1)
-    return old if is_settled else wanted
+    keeps_its_size = wanted == 1 or (not isinstance(old, Symbol) and old != 1)
+    return old if keeps_its_size else wanted
 
 
 @rule("Tile")

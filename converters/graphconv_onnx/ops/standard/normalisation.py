@@ -76,6 +76,7 @@ def _lp_normalization(op: Call) -> Value:
 def _mean_variance_normalization(op: Call) -> Value:
     """Before opset 9 it was an experimental op, with two flags in the place of the axes."""
     emit, x = op.emit, op[0]
+    axes: tuple[int, ...] | None
     if op.opset < 9:
         axes, epsilon = (0, 1, 2, 3) if op.get("across_channels") else (0, 2, 3), 0.0
     else:

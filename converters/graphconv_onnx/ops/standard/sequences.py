@@ -53,7 +53,7 @@ def _members(op: Call) -> list[Value]:
 
 def _position(op: Call, port: int, count: int, default: int) -> int:
     """One of `count` places, counted from the front."""
-    position = (op.integers("position", port) or [default])[0]
+    position: int = (op.integers("position", port) or [default])[0]
     if position < 0:
         position += len(_types(op))
     op.require(0 <= position < count, "its position lies outside its sequence")
