@@ -193,6 +193,16 @@ def test_a_run_counts_each_trip_of_a_growing_state():
     np.testing.assert_allclose(by_steps(unrolled, [X])[1], graphconv.run(unrolled, X)["sums"][0], rtol=1e-4)
 
 
+def test_a_run_follows_a_list_that_grows_in_a_loop():
+    append = [node("MatMul", "x w", "t"), node("SequenceInsert", "rows t", "more")]
+    body = graph(append, COUNTERS, "go more")
+    body.input.append(helper.make_tensor_sequence_value_info("rows", onnx.TensorProto.FLOAT, None))
+    nodes = [node("SequenceEmpty", "", "none"), node("Loop", "five true none", "all", body=body)]
+    nodes += [node("ConcatFromSequence", "all", "joined", axis=0), node("MatMul", "joined w", "y")]
+    result = as_run(model(nodes, {"x": X}, stored=LIMITS), X)
+    assert (result["totals"]["macs"], result["uncounted"]) == (10 * PRODUCT, [])
+
+
 def test_a_run_decides_a_size():
     nodes = [node("Compress", "x keep", "t", axis=0), node("MatMul", "t w", "y")]
     keep = np.array([True, False, True])

@@ -36,19 +36,24 @@ def as_array(x):
 
 
 @cache
-def cases():
-    """Each case whose inputs and outputs are tensors, with those."""
+def all_cases():
     from onnx.backend.test.case.node import collect_testcases
 
-    found = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for case in collect_testcases(None):
-            inputs, outputs = ([as_array(x) for x in side] for side in case.data_sets[0])
-            if NARROW_TYPE.search(case.name) and older_than("onnx", 1, 19):
-                continue
-            if all(isinstance(x, np.ndarray | np.generic) for x in inputs + outputs):
-                found.append((case, inputs, outputs))
+        return collect_testcases(None)
+
+
+@cache
+def cases():
+    """Each case whose inputs and outputs are tensors, with those."""
+    found = []
+    for case in all_cases():
+        if NARROW_TYPE.search(case.name) and older_than("onnx", 1, 19):
+            continue
+        inputs, outputs = ([as_array(x) for x in side] for side in case.data_sets[0])
+        if all(isinstance(x, np.ndarray | np.generic) for x in inputs + outputs):
+            found.append((case, inputs, outputs))
     return found
 
 
@@ -121,6 +126,14 @@ def test_shapes_and_values_agree_with_the_specification(share):
     assert len(cases()) > 1000
     for case in cases()[share::SHARES]:
         check(*case)
+
+
+def test_the_cases_on_sequences_and_optional_values_are_drawn():
+    on_tensors = {case.name for case, _, _ in cases()}
+    for case in all_cases():
+        if case.name not in on_tensors:
+            drawn = {node.op for node in graphconv.load(case.model).nodes}
+            assert drawn >= {node.op_type for node in case.model.graph.node}, case.name
 
 
 def test_most_cases_are_exact():

@@ -51,6 +51,12 @@ def test_an_input_of_a_type_that_numpy_lacks_runs(name):
     assert graphconv.run(graphconv.load(net), np.float32([1.5, -1]))["y"][0].tolist() == [1.5, 0]
 
 
+def test_an_omitted_output_is_not_fetched():
+    stored = {"w": floats(1, 3, 4), "r": floats(1, 3, 3)}
+    loaded = graphconv.load(model([node("RNN", "x w r", "_ y", hidden_size=3)], {"x": [5, 2, 4]}, stored=stored))
+    assert graphconv.run(loaded)["y"][0].shape == (1, 2, 3)
+
+
 def test_two_runs_of_a_random_op_agree():
     loaded = graphconv.load(
         model([node("RandomNormalLike", "x", "y"), node("RandomNormalLike", "x", "z")], {"x": [9]}, "y z")

@@ -53,7 +53,7 @@ class _Translator:
         """With a `run`, the graph has that run's sizes, branches and trip counts."""
         net, builder = self.net, GraphBuilder("onnx")
         binding = bind_inputs(net.graph.inputs, options)
-        context = Context(net.opsets, blocked=nchwc.blocked_values(net.ops))
+        context = Context(net.opsets, net.is_read, blocked=nchwc.blocked_values(net.ops))
         values = dict(zip(binding.names, builder.inputs(binding), strict=True))
         values |= self.stored.add_to(builder, context)
         walk = Walk(builder, net, binding, context, _add_with_bodies, values, options.keep_open)
@@ -73,7 +73,7 @@ class _Translator:
         graph.source.files = self.side_files
         if not (_is_beyond_onnxruntime(net, values) and all(node.runs for node in graph.nodes)):
             # onnxruntime has packed bytes where the graph has their elements.
-            fetched = {name: value for name, value in values.items() if value not in context.unpacked}
+            fetched = {name: value for name, value in values.items() if name and value not in context.unpacked}
             graph.source.run = Runtime(net, fetched, walk.taken)
             graph.source.profile = partial(profile, net, fetched)
             graph.source.read_as_run = partial(self._as_run, options, graph)

@@ -76,11 +76,21 @@ class Walk:
         results = self.builder.op(
             op.type, inputs, lowering, outputs=expected, attrs=attrs, scope=op.scope, name=op.label
         )
+        if results and self.context.sequences:
+            self._pass_on_sequences(results)
         for name, value, (shape, _) in zip(op.outputs, results, expected, strict=True):
             self.values[name] = value
             value.name = name
             if shape and value.shape and any(map(conflict, shape, value.shape)):
                 self.binding.overridden = True  # a stored type has proved wrong, as after an edit of the inputs' shapes
+
+    def _pass_on_sequences(self, results: Sequence[Value]) -> None:
+        """A sequence keeps its members through an Identity, and into and out of a body that is no region."""
+        sequences, node = self.context.sequences, results[0].producer
+        assert node is not None
+        for step in node.steps:
+            if step.kind == "identity" and (source := step.inputs[0]) and source in sequences:
+                sequences[step.outputs[0]] = sequences[source]
 
     def runs_of(self, op: Op) -> list[OpRun]:
         return [run[op] for run in self.runs if op in run]

@@ -9,6 +9,7 @@ from graphconv.convert import (
     UNKNOWN,
     Dim,
     Emitter,
+    Exactness,
     NativeAttributes,
     OpTable,
     Results,
@@ -37,6 +38,8 @@ class Context:
     """What the ops of one net share."""
 
     opsets: Mapping[str, int]
+    is_read: Callable[[str], bool]
+    """Whether the net makes any use of the value of this name."""
     block_size: int = WIDE_BLOCK
     """What NCHWc ops pad the channels to a multiple of."""
     blocked: set[str] = field(default_factory=set)
@@ -196,6 +199,10 @@ class Call:
         """Whether the file names this output."""
         return port < len(self.outputs) and bool(self.outputs[port])
 
+    def is_used(self, port: int) -> bool:
+        """Whether the net reads this output. Exporters also name some that it does not."""
+        return self.wants(port) and self.context.is_read(self.outputs[port])
+
     def side_output(self, port: int, shape: Shape | None, dtype: str | None) -> Value | None:
         """A by-product, such as a mask or a statistic, that the kinds do not give."""
         return self.emit.side_output(TensorType(shape, dtype)) if self.wants(port) else None
@@ -224,6 +231,16 @@ def _known_elements(value: Value) -> list[Any]:
     return [item for part in parts for item in ([UNKNOWN] * number(part.size) if part.const is None else items(part))]
 
 
+def _hidden(call: Call, results: Results) -> Results:
+    """Put results whose values are not the op's behind an opaque step, so that nothing is folded from them."""
+    if any(step.kind == "opaque" for step in call.emit.steps):
+        return results
+    ports = [results] if isinstance(results, Value) else results
+    made = [value for value in ports if value is not None and value not in call.emit.side_outputs]
+    hidden = dict(zip(made, call.emit.opaque(call.type, made, [value.type for value in made]), strict=True))
+    return [value and hidden.get(value, value) for value in ports]
+
+
 CallRule: TypeAlias = Callable[[Call], Results]
 _CallRule = TypeVar("_CallRule", bound=CallRule)
 
@@ -245,7 +262,7 @@ def rule(*keys: str, runs: bool = True) -> Callable[[_CallRule], _CallRule]:
             for port, value in enumerate(inputs):
                 if value is not None and port not in call.ports_read:
                     call.cost_only(f"an input {port}")
-            return results
+            return _hidden(call, results) if emit.exactness is Exactness.COST_ONLY else results
 
         OPS.rule(*keys, runs=runs)(lower)
         return function

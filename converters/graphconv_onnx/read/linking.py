@@ -7,6 +7,7 @@ each body is in data-flow order.
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,16 @@ class Net:
     ops: list[Op] = field(default_factory=list)
     """Of all bodies, in data-flow order, each body after its op."""
     hints: dict[str, TensorType] = field(default_factory=dict)
+
+    def is_read(self, name: str) -> bool:
+        """Whether an op reads the value, or a body returns it."""
+        return name in self._read_names
+
+    @cached_property
+    def _read_names(self) -> set[str]:
+        bodies = [self.graph, *(body for op in self.ops for body in op.bodies.values())]
+        returned = {info.name for body in bodies for info in body.outputs}
+        return returned | {name for op in self.ops for name in op.inputs if name}
 
 
 class _Frame(NamedTuple):

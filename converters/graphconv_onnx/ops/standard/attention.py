@@ -69,12 +69,22 @@ def visible_keys(emit: Emitter, queries: Dim, keys: Dim, visibility: Visibility)
 
 
 def attend(
-    op: Call, q: Value, k: Value, v: Value, mask: Value | None, visibility: Visibility, sink: Value | None = None
+    op: Call,
+    q: Value,
+    k: Value,
+    v: Value,
+    mask: Value | None,
+    visibility: Visibility,
+    sink: Value | None = None,
+    stages: list[Value] | None = None,
 ) -> Value:
-    """All are [batch, heads, length, size]. A `sink` is a score per head that takes its share of each softmax."""
+    """All are [batch, heads, length, size]. A `sink` is a score per head that takes its share of each softmax.
+
+    A list given as `stages` receives the scores after the product, the soft cap, the mask and the softmax.
+    """
     emit, scale, softcap = op.emit, op.get_number("scale", 0.0) or None, op.get("softcap", 0.0)
     op.require(q.rank == k.rank == v.rank == 4, "its queries, keys or values have the wrong rank")
-    is_plain = not softcap and sink is None
+    is_plain = not softcap and sink is None and stages is None
     if is_plain and visibility == Visibility(ahead=0):
         return emit("attention", q, k, v, mask, scale=scale, causal=True)
     mask = both_masks(emit, mask, visible_keys(emit, q.dims[2], k.dims[2], visibility), q)
@@ -83,11 +93,12 @@ def attend(
     k, v = (_shared_heads(emit, x, q.dims[1]) for x in (k, v))
     scores = emit("matmul", q, emit.move_axis(k, 2, 3))
     scores = emit("mul", scores, scale or 1 / math.sqrt(number(q.dims[3]) or 1))
-    if softcap:
-        scores = emit("mul", emit("tanh", emit("div", scores, softcap)), softcap)
-    if mask is not None:
-        scores = emit("add", scores, additive(emit, mask, q))
-    return emit("matmul", _probabilities(emit, scores, sink), v)
+    capped = emit("mul", emit("tanh", emit("div", scores, softcap)), softcap) if softcap else scores
+    masked = capped if mask is None else emit("add", capped, additive(emit, mask, q))
+    probabilities = _probabilities(emit, masked, sink)
+    if stages is not None:
+        stages += [scores, capped, masked, probabilities]
+    return emit("matmul", probabilities, v)
 
 
 def _shared_heads(emit: Emitter, x: Value, heads: Dim) -> Value:
@@ -116,7 +127,7 @@ def _reach(op: Call, name: str) -> int | None:
 def _attention(op: Call) -> Results:
     emit, mask, past, lengths = op.emit, op.optional(3), op.optional(4), op.optional(6)
     q, k, v = (op.ranked(port, 3, 4) for port in range(3))
-    op.ignore("q_num_heads", "kv_num_heads", "qk_matmul_output_mode", "softmax_precision")
+    op.ignore("q_num_heads", "kv_num_heads", "softmax_precision")
     if q.rank == 3:
         q = split_heads(emit, q, op.count("q_num_heads"))
     k, v = (split_heads(emit, x, op.count("kv_num_heads")) if x.rank == 3 else x for x in (k, v))
@@ -130,8 +141,11 @@ def _attention(op: Call) -> Results:
     elif lengths is not None:
         offset = emit("sub", lengths, emit.select(emit("shape", q), 0, 2))
     behind, ahead = _reach(op, "left_window_size"), _reach(op, "right_window_size")
-    result = attend(op, q, k, v, mask, Visibility(offset, behind, 0 if op.get("is_causal") else ahead, lengths))
-    scores = op.side_output(3, (*q.dims[:3], k.dims[2]), q.dtype)
+    visibility = Visibility(offset, behind, 0 if op.get("is_causal") else ahead, lengths)
+    stages: list[Value] | None = [] if op.is_used(3) else None
+    result = attend(op, q, k, v, mask, visibility, stages=stages)
+    stage = op.choice("qk_matmul_output_mode", 0, 1, 2, 3)
+    scores = stages[stage] if stages else op.side_output(3, (*q.dims[:3], k.dims[2]), q.dtype)
     return merge_heads(emit, result) if op[0].rank == 3 else result, k, v, scores
 
 

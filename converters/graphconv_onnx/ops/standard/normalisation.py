@@ -21,15 +21,29 @@ def _batch_norm(op: Call) -> Results:
         result = emit.reshape(emit("batch_norm", rows, *map(emit.flatten, vectors), **attrs), x.dims)
     else:
         result = emit("batch_norm", _with_channels(op), *vectors, **attrs)
+    if op.has("training_mode") and (op.is_used(1) or op.is_used(2)):
+        return result, _running(op, op[3], "mean"), _running(op, op[4], "var")
     return result, *(op.side_output(port, op[3].shape, op[3].dtype) for port in range(1, len(op.outputs)))
+
+
+def _running(op: Call, old: Value, mode: str) -> Value:
+    """A running statistic after this batch."""
+    emit, x, momentum = op.emit, op[0], op.get_number("momentum", 0.9)
+    current = emit.cast(emit("reduce", x, mode=mode, axes=(0, *range(2, x.rank))), old.dtype)
+    return emit("add", emit("mul", old, momentum), emit("mul", current, 1 - momentum))
 
 
 def layer_norm(
     op: Call, kind: str, x: Value, scale: Value, bias: Value | None, epsilon: float = 1e-5
 ) -> list[Value | None]:
-    """The result, then its optional statistics."""
-    axis = axis_of(op.get("axis", -1), x.rank)
-    result = op.emit(kind, x, scale, bias, axes=tuple(range(axis, x.rank)), epsilon=op.get("epsilon", epsilon))
+    """The result, then its optional mean and the reciprocal of its standard deviation."""
+    emit, axis, epsilon = op.emit, axis_of(op.get("axis", -1), x.rank), op.get("epsilon", epsilon)
+    axes = tuple(range(axis, x.rank))
+    result = emit(kind, x, scale, bias, axes=axes, epsilon=epsilon)
+    if op.type == "LayerNormalization" and (op.is_used(1) or op.is_used(2)):
+        wide = emit.cast(x, "float32")
+        mean, variance = (emit("reduce", wide, mode=mode, axes=axes, keepdims=True) for mode in ("mean", "var"))
+        return [result, mean, emit("rsqrt", emit("add", variance, epsilon))]
     reduced = x.dims[:axis] + (1,) * (x.rank - axis)
     return [result, *(op.side_output(port, reduced, "float32") for port in (1, 2))]
 

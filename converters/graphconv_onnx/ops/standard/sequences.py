@@ -88,6 +88,12 @@ def _split(op: Call) -> Value:
 
 @rule("SequenceInsert")
 def _insert(op: Call) -> Value:
+    types = op.context.sequences.get(op[0], [])
+    if op.optional(2) is None and set(types) == {op[1].type} and len(types) < FOLD_LIMIT:  # a stack grows at its end
+        result = op.emit("concat", op[0], op.emit.unsqueeze(op[1], [0]), axis=0)
+        op.context.sequences[result] = [*types, op[1].type]
+        return result
+
     def members() -> list[Value]:
         found = _members(op)
         found.insert(_position(op, 2, len(found) + 1, len(found)), op[1])
