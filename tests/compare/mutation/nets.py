@@ -11,11 +11,17 @@ import onnxruntime
 import torch
 from torch import nn
 
+from tests.compare.mutation import others
 from tests.compare.mutation.blocks import WIDTH, BlockModule
 from tests.compare.mutation.elementwise import ACTIVATIONS, BOUNDARIES, BRANCHES, INTEGERS
 from tests.compare.mutation.layers import EMBEDDING, ON_FEATURES, ON_IMAGES, ON_SEQUENCES
 
-FORMS = ("opset 14", "opset 17", "opset 17, optimised", "opset 20")
+LAYERS = {
+    "vectors": ON_FEATURES + others.ON_FEATURES,
+    "images": ON_IMAGES + others.ON_IMAGES,
+    "sequences": ON_FEATURES + others.ON_FEATURES + 2 * ON_SEQUENCES + others.ON_SEQUENCES,
+}
+FORMS = ("opset 14", "opset 17", "opset 17, optimised", "opset 20", "opset 17, open batch")
 FLOAT_BOUNDARIES = (0, 0.5, -0.5, 1, -1, 1.5, 2.5, -2.5, 3, -3, 6)
 INTEGER_BOUNDARIES = (*range(-9, 32), 57, 60, 200, -200, 50_000, -50_000)
 
@@ -44,13 +50,13 @@ class Design:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         torch.manual_seed(seed)
-        self.family = rng.choice(("vectors", "images", "sequences"))
+        self.family = rng.choice(list(LAYERS))
         self.form = rng.choice(FORMS)
-        layers = {"vectors": ON_FEATURES, "images": ON_IMAGES, "sequences": ON_FEATURES + 2 * ON_SEQUENCES}[self.family]
+        layers = LAYERS[self.family]
         if self.family == "sequences":
             self.blocks = [rng.choice(INTEGERS), EMBEDDING]
         else:  # Only the first block can be given its boundaries from outside.
-            self.blocks = [rng.choice(BOUNDARIES + 2 * BRANCHES)]
+            self.blocks = [rng.choice(BOUNDARIES + others.BOUNDARIES + 2 * BRANCHES)]
         for _ in range(rng.randint(2, 4)):
             self.blocks.append(rng.choice(layers))
             if rng.random() < 0.6:
@@ -97,10 +103,13 @@ class Design:
 
     def exported(self, net, path):
         """Write `net` as an ONNX file in the seed's form."""
-        content = io.BytesIO()
+        content, names = io.BytesIO(), ["x", "mask"][: len(self.example)]
+        options = {"dynamo": False, "opset_version": int(self.form[6:8]), "input_names": names}
+        if self.form.endswith("open batch"):
+            options["dynamic_axes"] = {name: {0: "batch"} for name in names}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            torch.onnx.export(net, self.example, content, dynamo=False, opset_version=int(self.form[6:8]))
+            torch.onnx.export(net, self.example, content, **options)
         if self.form.endswith("optimised"):
             session(content.getvalue(), "ORT_ENABLE_EXTENDED", path)
         else:

@@ -55,7 +55,8 @@ def trial(seed, folder):
 
     def judged(path, truth, story):
         try:
-            result = graphconv.diff(graphconv.trace(original, *design.example), path)
+            sides = [graphconv.trace(original, *design.example), path]
+            result = graphconv.diff(*(sides if seed % 2 else reversed(sides)))
         except Exception as error:
             return Outcome(seed, truth, "crash", False, False, f"{story}\n    {error!r}")
         is_located = bool(result.differences) and names_block(result.differences[0], fault.place)
@@ -90,7 +91,7 @@ def main(first, count):
                 is_right = (
                     each.is_located if each.truth == "faulty" else (each.truth, each.verdict) == ("faithful", "same")
                 )
-                if not is_right:
+                if not is_right and (each.truth, each.verdict) != ("unseen fault", "different"):
                     print(f"seed {seed}, {each.truth}, {each.verdict}: {each.story}", flush=True)
     for name, number in sorted(figures(outcomes).items()):
         print(f"{number:6}  {name}")
