@@ -27,10 +27,17 @@ def numpy_outputs(graph, arrays):
 def assert_close(ours, theirs, tolerance=2e-5):
     """Within `tolerance` of the largest magnitude, and with the same shapes and kinds of number."""
     assert len(ours) == len(theirs)
-    for mine, native in zip(ours, map(np.asarray, theirs), strict=True):
-        assert (mine.shape, mine.dtype.kind) == (native.shape, native.dtype.kind)
-        largest = np.abs(native[np.isfinite(native)].astype(complex)).max(initial=1)
-        np.testing.assert_allclose(mine.astype(complex), native.astype(complex), rtol=0, atol=tolerance * largest)
+    pairs = enumerate(zip(ours, map(np.asarray, theirs), strict=True))
+    assert [
+        (place, mine.shape, native.shape) for place, (mine, native) in pairs if _differ(mine, native, tolerance)
+    ] == []
+
+
+def _differ(mine, native, tolerance):
+    if (mine.shape, mine.dtype.kind) != (native.shape, native.dtype.kind):
+        return True
+    largest = np.abs(native[np.isfinite(native)].astype(complex)).max(initial=1)
+    return not np.allclose(mine.astype(complex), native.astype(complex), 0, tolerance * largest, equal_nan=True)
 
 
 def assert_agrees(graph, arrays, native, tolerance=2e-5):

@@ -1,6 +1,7 @@
 """Third-party files, against the figures and the outputs of their own runtimes."""
 
 import json
+import runpy
 
 import numpy as np
 import pytest
@@ -36,16 +37,21 @@ def test_shapes_and_counts(name):
     assert expected["params"] in (None, found["params"] + found["buffers"])
 
 
+def assert_native(name, outputs):
+    expected = native_run(name)[1]
+    if name == "kws_int8.tflite":
+        assert outputs[0].dtype == np.int8
+        assert np.abs(outputs[0].astype(int) - expected[0]).max() <= 2
+    else:
+        assert_close(outputs, expected)
+
+
 @pytest.mark.parametrize("name", RUNNING)
 def test_outputs(name):
-    graph, (inputs, expected) = load(name), native_run(name)
+    graph, (inputs, _) = load(name), native_run(name)
     values = graphconv.run(graph, inputs)
-    for outputs in (numpy_outputs(graph, inputs), [values[node.name][0] for node in graph.outputs]):
-        if name == "kws_int8.tflite":
-            assert outputs[0].dtype == np.int8
-            assert np.abs(outputs[0].astype(int) - expected[0]).max() <= 2
-        else:
-            assert_close(outputs, expected)
+    assert_native(name, [values[node.name][0] for node in graph.outputs])
+    assert_native(name, numpy_outputs(graph, inputs))
 
 
 def test_an_input_of_unknown_rank_asks_for_a_shape():
@@ -58,3 +64,26 @@ def test_a_tflite_op_is_in_the_scope_of_its_own_layer():
     graph = load("kws_int8.tflite")
     layers = [node.scope[-1] for node in graph.nodes if node.op == "CONV_2D"]
     assert layers == ["conv2d", "conv2d_1", "conv2d_2", "conv2d_3", "conv2d_4"]
+
+
+@pytest.mark.parametrize("name", RUNNING)
+@pytest.mark.needs("onnx", "onnxruntime")
+def test_the_onnx_export_gives_the_native_outputs(name, tmp_path):
+    import onnxruntime
+
+    assert graphconv.export(load(name), tmp_path / "net.onnx").verdict == "same"
+    session, (inputs, _) = onnxruntime.InferenceSession(tmp_path / "net.onnx"), native_run(name)
+    assert_native(name, session.run(None, {session.get_inputs()[0].name: inputs[0]}))
+
+
+@pytest.mark.parametrize("name", RUNNING)
+@pytest.mark.needs("torch", "safetensors")
+def test_the_pytorch_export_gives_the_native_outputs(name, tmp_path):
+    import torch
+    from safetensors.torch import load_file
+
+    assert graphconv.export(load(name), tmp_path / "net.py").verdict == "same"
+    net = runpy.run_path(str(tmp_path / "net.py"))["Net"]().eval()
+    net.load_state_dict(load_file(tmp_path / "net.safetensors"))
+    outputs = net(*map(torch.from_numpy, native_run(name)[0]))
+    assert_native(name, [y.detach().numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])])

@@ -47,6 +47,9 @@ class Masks:
             self._makers[output] = self._makers[inputs[0]]
         elif layer.kind in _MERGING and makers and (self._version < 3 or len(makers) == len(inputs)):
             self._merge(layer, makers, output, add)
+        if layer.kind == "MultiHeadAttention" and self._version >= 3:
+            for value in inputs:  # it takes the masks off its inputs, so a residual connection after it has none
+                self._makers.pop(value, None)
 
     def _merge(
         self, layer: Layer, makers: Sequence[Callable[[], Value]], output: Value, add: Callable[..., None]

@@ -66,6 +66,7 @@ class Pool:
             op.inputs, op.captures = self._resolved(op.inputs), self._resolved(op.captures)
         net = self.net
         net.outputs = [(name, self.resolve(key)) for name, key in net.outputs]
+        self._drop_unread_results()
         places = {op: place for place, op in enumerate(self.ops)}
         main = Body(list(net.inputs), [key for _, key in net.outputs])
         self._fill(main, ChainMap(dict.fromkeys(net.stored)), places)
@@ -91,6 +92,17 @@ class Pool:
             [keys[place] for place in changing]
             for keys in (loop.inputs, loop.outputs, condition.inputs, body.inputs, body.outputs)
         )
+
+    def _drop_unread_results(self) -> None:
+        """A branch may also give what only a gradient would read."""
+        read = {key for _, key in self.net.outputs}
+        for op in self.ops:
+            read.update(op.reads, *(self._resolved(body.outputs) for body in op.bodies))
+        for op in self.ops:
+            if op.type in IF and all(len(body.outputs) == len(op.outputs) for body in op.bodies):
+                kept = [place for place, key in enumerate(op.outputs) if key in read]
+                for holder in (op, *op.bodies):
+                    holder.outputs = [holder.outputs[place] for place in kept]
 
     def _fill(self, body: Body, outer: ChainMap[str, None], places: MutableMapping[Op, int]) -> None:
         check_limit(len(outer.maps), MAX_NESTING, "the depth of a loop or branch")

@@ -193,6 +193,13 @@ def _diagonal_matrix(emit: Emitter, diagonal: Value) -> Value:
     return emit("where", _diagonal_mask(emit, length, length), emit.unsqueeze(diagonal, [-1]), 0)
 
 
+@OPS.rule("MatrixDiagV2", "MatrixDiagV3")
+def _main_diagonal_matrix(emit: Emitter, diagonal: Value, *settings: Value, align: str = "") -> Value:
+    if [scalar(each) for each in settings] != [0, -1, -1, 0]:
+        raise UnknownError("its rule covers only the main diagonal of a square matrix of zeros")
+    return _diagonal_matrix(emit, diagonal)
+
+
 @OPS.rule("MatrixSetDiag")
 def _set_diagonal(emit: Emitter, x: Value, diagonal: Value) -> Value:
     rows, columns = sized(x.dims[-2:], 2, "matrix")

@@ -19,6 +19,7 @@ _HOUSEKEEPING = re.compile(
 """Ops that train, save, log or check a net, and are no part of it."""
 _HOUSEKEEPING_SCOPE = re.compile(r"(gradients|gradient_tape|save)(_\d+)?")
 _MADE_UP_LABEL = re.compile(r"(Identity|IdentityN|read|ReadVariableOp|pred_id|switch_[tf]|input|output|)(_\d+)?")
+_PIVOT = re.compile(r"(^|/)(switch_[tf]|pred_id|pivot_[tf]/_\d+)$")
 _UNUSED_BY_DESIGN = re.compile(r"unused_control_flow_input(_\d+)?")
 
 
@@ -61,9 +62,9 @@ def simplify(linker: Linker) -> None:
 
 
 def _drop_identity(pool: Pool, op: Op, is_output: bool) -> None:
-    """One that its author named stays. A TF1 variable that was frozen is a constant behind one named `read`."""
+    """One that its author named stays. A TF1 variable that was frozen is a constant behind one that reads it."""
     stored = pool.net.stored.get(pool.resolve(op.inputs[0]))
-    if stored and op.label == "read":
+    if stored and op.label.startswith(("read", "ReadVariableOp")):
         stored.origin = Origin.STATE
     if stored or is_output or _MADE_UP_LABEL.fullmatch(op.label):
         pool.alias(op.outputs[0], op.inputs[0])
@@ -113,7 +114,7 @@ def _ends(nodes: Sequence[Any], housekeeping: set[str], ports: Mapping[str, int]
 
 def _is_pivot(node: Any) -> bool:
     """A TF1 branch names both sides of its condition, whether an op waits for them or not."""
-    return node.op == "Identity" and node.name.rpartition("/")[2] in ("switch_t", "switch_f", "pred_id")
+    return node.op == "Identity" and bool(_PIVOT.search(node.name))
 
 
 def _fed_ops(pool: Pool, placeholders: Mapping[str, str]) -> set[Op]:

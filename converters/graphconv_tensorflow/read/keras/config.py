@@ -136,9 +136,10 @@ def _functional(model: Layer, config: Mapping[str, Any], _entry: Mapping[str, An
 
 
 def _is_op(layer: Layer, module: Any) -> bool:
+    """An `.h5` file drops the module. There only a layer says whether it is trainable, though not each dropout."""
     if module is not None:
         return str(module).startswith(("keras.src.ops", "keras.ops"))
-    return "trainable" not in layer.config and not layer.is_custom
+    return "trainable" not in layer.config and not layer.is_custom and "Dropout" not in layer.kind
 
 
 def _count_calls_from_zero(model: Layer, is_keras_3: bool) -> None:

@@ -1,0 +1,34 @@
+"""Converts, freezes and runs nets with TensorFlow and LiteRT."""
+
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+
+def run_litert(path, arrays):
+    interpreter = Interpreter(str(path))
+    for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
+        interpreter.resize_tensor_input(details["index"], array.shape)
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
+def to_tflite(source, path, **settings):
+    """`source` is a concrete function or a Keras model, and `settings` are attributes of the converter."""
+    if hasattr(source, "captured_inputs"):
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([source])
+    else:
+        converter = tf.lite.TFLiteConverter.from_keras_model(source)
+    for name, value in settings.items():
+        setattr(converter.target_spec if name.startswith("supported") else converter, name, value)
+    path.write_bytes(converter.convert())
+    return path
+
+
+def freeze(function, path):
+    """Loops and branches become TF1's ops."""
+    path.write_bytes(convert_variables_to_constants_v2(function).graph.as_graph_def().SerializeToString())
+    return path

@@ -1,0 +1,130 @@
+"""The usual mistakes in a port from Keras to PyTorch. `compare` must name each, and call the right port `same`."""
+
+import numpy as np
+import pytest
+
+import graphconv
+from tests.support import require
+from tests.tensorflow_converter.keras_cases import randomise
+
+keras, tf_keras, torch = require("keras"), require("tf_keras"), require("torch")
+nn, functional = torch.nn, torch.nn.functional
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+IMAGE, SEQUENCE = (8, 8, 3), (5, 3)
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def filled(module, *arrays):
+    with torch.no_grad():
+        for tensor, array in zip(module.state_dict().values(), arrays, strict=False):
+            tensor.copy_(torch.from_numpy(np.ascontiguousarray(array)))
+    return module
+
+
+def conv(layer, **options):
+    kernel, bias = layer.get_weights()
+    return filled(nn.Conv2d(*kernel.shape[2:], kernel.shape[:2], **options), kernel.transpose(3, 2, 0, 1), bias)
+
+
+def model_of(shape, *layers, module=keras):
+    return randomise(module.Sequential([module.Input(shape), *layers]))
+
+
+def same_padding(is_right):
+    model = model_of(IMAGE, keras.layers.Conv2D(4, 3, 2, "same"))
+    if is_right:
+        return model, [nn.ZeroPad2d((0, 1, 0, 1)), conv(model.layers[0], stride=2)]
+    return model, [conv(model.layers[0], stride=2, padding=1)]
+
+
+def epsilon(is_right):
+    model = model_of(IMAGE, keras.layers.Conv2D(4, 1), keras.layers.BatchNormalization())
+    norm = nn.BatchNorm2d(4, eps=1e-3) if is_right else nn.BatchNorm2d(4)
+    return model, [conv(model.layers[0]), filled(norm, *model.layers[1].get_weights())]
+
+
+def flattening(is_right):
+    model = model_of(IMAGE, keras.layers.Conv2D(4, 3, 2), keras.layers.Flatten(), keras.layers.Dense(5))
+    kernel, bias = model.layers[2].get_weights()
+    order = [Function(lambda x: x.permute(0, 2, 3, 1))] if is_right else []
+    return model, [conv(model.layers[0], stride=2), *order, nn.Flatten(), filled(nn.Linear(36, 5), kernel.T, bias)]
+
+
+def gru(layer, reorder):
+    def gates(array):
+        z, r, n = np.split(array, 3)
+        return np.concatenate([r, z, n] if reorder else [z, r, n])
+
+    kernel, recurrent, bias = layer.get_weights()
+    biases = bias if bias.ndim == 2 else (bias, 0 * bias)
+    module = filled(nn.GRU(3, 4, batch_first=True), *map(gates, (kernel.T, recurrent.T, *biases)))
+    return [module, Function(lambda outputs: outputs[0])]
+
+
+def gate_order(is_right):
+    model = model_of(SEQUENCE, keras.layers.GRU(4, return_sequences=True))
+    return model, gru(model.layers[0], reorder=is_right)
+
+
+def reset_after(is_right):
+    model = model_of(SEQUENCE, keras.layers.GRU(4, return_sequences=True, reset_after=is_right))
+    return model, gru(model.layers[0], reorder=True)
+
+
+def half_pixel(is_right):
+    model = model_of(IMAGE, keras.layers.Conv2D(4, 1), keras.layers.UpSampling2D(2, interpolation="bilinear"))
+    return model, [conv(model.layers[0]), nn.Upsample(scale_factor=2, mode="bilinear", align_corners=not is_right)]
+
+
+def leaky_slope(is_right):
+    model = model_of(IMAGE, keras.layers.Conv2D(4, 1), keras.layers.LeakyReLU())
+    return model, [conv(model.layers[0]), nn.LeakyReLU(0.3) if is_right else nn.LeakyReLU()]
+
+
+def hard_sigmoid_slope(is_right):
+    """PyTorch's slope is that of Keras 3."""
+    module = keras if is_right else tf_keras
+    model = model_of(IMAGE, module.layers.Conv2D(4, 1, activation="hard_sigmoid"), module=module)
+    return model, [conv(model.layers[0]), nn.Hardsigmoid()]
+
+
+WORDS = {
+    same_padding: ["padding", "'same'", "at the end"],
+    epsilon: ["epsilon", "0.001", "default"],
+    flattening: ["flattens", "channels last"],
+    gate_order: ["gates", "order"],
+    reset_after: ["reset_after=True", "reset_after=False"],
+    half_pixel: ["half-pixel", "align_corners"],
+    leaky_slope: ["slope", "0.3", "0.01"],
+    hard_sigmoid_slope: ["hard sigmoid", "slope", "0.2"],
+}
+
+
+def compared(case, is_right):
+    model, layers = case(is_right)
+    shape = model.inputs[0].shape[1:]
+    x = torch.randn(2, *(shape if len(shape) == 2 else (shape[2], *shape[:2])), generator=torch.manual_seed(0))
+    return graphconv.diff(model, graphconv.trace(nn.Sequential(*layers).eval(), x))
+
+
+@pytest.mark.parametrize("case", WORDS, ids=lambda case: case.__name__)
+def test_the_mistake_is_named(case):
+    comparison = compared(case, is_right=False)
+    messages = [difference.message for difference in comparison.differences]
+    assert comparison.verdict == "different"
+    assert any(all(word in message for word in WORDS[case]) for message in messages), messages
+
+
+@pytest.mark.parametrize("case", WORDS, ids=lambda case: case.__name__)
+def test_the_right_port_is_the_same(case):
+    comparison = compared(case, is_right=True)
+    assert comparison.verdict == "same", (comparison.differences, comparison.undecided)
