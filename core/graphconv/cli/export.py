@@ -26,13 +26,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from graphconv.display.progress import progress
     from graphconv.export.exporting import planned_files, write_export
+    from graphconv.export.preparation import caveats
 
     spared = input_files([args.model], args)
     planned_files(args.out, args.opset, force=args.force, spared=spared)
     with progress("Exporting"):
         graph, inputs = load_one(args.model, args)
         written = write_export(graph, args.out, args.opset, force=args.force, spared=spared)
-    notice(f"Wrote {' and '.join(map(str, written))}.")
+    for sentence in (f"Wrote {' and '.join(map(str, written))}.", *caveats(graph)):
+        notice(sentence)
     if args.no_check:
         return 0
     from graphconv.export.checking import check_export

@@ -3,6 +3,7 @@
 | module | job |
 |---|---|
 | `exporting` | `graphconv.export`: prepares the program, writes the files and checks them |
+| `preparation` | runs the exact passes, and brings back what only matters in training |
 | `lowering` | rewrites a program until a target has a writer for each step, or lists the nodes that it cannot write |
 | `decompositions` | kinds in terms of simpler kinds, for whichever target lacks them |
 | `to_onnx`, `to_torch` | the two targets, each with a table of writers over the kinds |

@@ -8,12 +8,13 @@ from typing import Any
 from graphconv.compare import Comparison, diff
 from graphconv.convert import InputSpec, LoadOptions
 from graphconv.errors import GraphconvError
-from graphconv.ir import Graph, Symbol, substitute, variables
+from graphconv.ir import Graph, substitute, variables
 from graphconv.loading import load_with
 
 _RUNTIMES = {".onnx": ("onnx", ["onnxruntime"]), ".py": ("torch", ["torch", "safetensors"])}
 """For each kind of file, the extra and the packages that run it."""
-_ASSUMED_SIZE = 64
+_ASSUMED_SIZES = (64, 512)
+"""What to try for an open dimension."""
 
 
 def check_export(graph: Graph, written: Sequence[Path], inputs: Any = None) -> Comparison:
@@ -26,10 +27,7 @@ def check_export(graph: Graph, written: Sequence[Path], inputs: Any = None) -> C
     try:
         if extra == "onnx":
             return diff(graph, str(path), inputs=inputs)
-        graph = _with_all_sizes(graph)
-        specs = tuple(InputSpec(None, node.outputs[0].dims, node.outputs[0].dtype) for node in graph.inputs)
-        options = LoadOptions(specs, written[1], train=graph.mode == "train")
-        return diff(graph, load_with(f"{path}:Net", options), inputs=inputs)
+        return diff(*_read_back(graph, path, written[1]), inputs=inputs)
     except GraphconvError as error:
         return unchecked(graph, f"{path.name} could not be checked: {error}")
 
@@ -38,11 +36,27 @@ def unchecked(graph: Graph, reason: str) -> Comparison:
     return Comparison.undecided_because((graph, graph), reason)
 
 
-def _with_all_sizes(graph: Graph) -> Graph:
-    """A PyTorch module is read by running it, so each open dimension needs a size."""
+def _read_back(graph: Graph, source: Path, weights: Path) -> tuple[Graph, Graph]:
+    """The source and the written module. A module is read by running it, so each open dimension needs a size."""
     values = [node.outputs[0] for node in graph.inputs]
-    sizes: dict[Symbol, int] = {size: _ASSUMED_SIZE for x in values for dim in x.dims for size in variables(dim)}
-    if not sizes:
-        return graph
-    specs = (InputSpec(None, tuple(substitute(dim, sizes) for dim in value.dims), value.dtype) for value in values)
-    return load_with(graph, LoadOptions(tuple(specs)))
+    open_sizes = {size for value in values for dim in value.dims for size in variables(dim)}
+    errors = []
+    for assumed in _ASSUMED_SIZES if open_sizes else _ASSUMED_SIZES[:1]:
+        sizes = dict.fromkeys(open_sizes, assumed)
+        specs = tuple(InputSpec(None, tuple(substitute(dim, sizes) for dim in x.dims), x.dtype) for x in values)
+        try:
+            port = load_with(
+                f"{source}:Net", LoadOptions(_with_arrays(specs, graph), weights, train=graph.mode == "train")
+            )
+            return load_with(graph, LoadOptions(specs)), port
+        except GraphconvError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _with_arrays(specs: tuple[InputSpec, ...], graph: Graph) -> tuple[InputSpec, ...]:
+    """With the inputs that the source was traced on, where there are any, since made-up ones may be out of range."""
+    arrays = graph.source.example() if graph.source.example else ()
+    if [array.shape for array in arrays] != [spec.shape for spec in specs]:
+        return specs
+    return tuple(spec._replace(array=array) for spec, array in zip(specs, arrays, strict=True))

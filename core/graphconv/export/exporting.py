@@ -1,6 +1,7 @@
 """`graphconv.export`: writes a net as ONNX or as PyTorch source, and checks what it wrote."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,12 +10,11 @@ from graphconv.collector import collector_paused
 from graphconv.convert import LoadOptions
 from graphconv.convert.options import array_specs, merge_specs, shape_specs
 from graphconv.errors import GraphconvError, import_extra
-from graphconv.export.values import require_weights
+from graphconv.export.preparation import caveats, prepared
 from graphconv.files import Content, PathLike, Replace, check_outputs, local_path, write_files
-from graphconv.ir import Graph, Node, Program, flatten
+from graphconv.ir import Graph, Node
 from graphconv.ir.names import clean_segment
 from graphconv.loading import load_with, with_open_dims
-from graphconv.passes import readable
 
 if TYPE_CHECKING:
     from graphconv.compare import Comparison
@@ -45,6 +45,8 @@ def export(
     weights_file = Path(weights).expanduser() if weights else None
     graph = load_with(model, LoadOptions(specs, weights_file, network, trust, cache=cache))
     written = write_export(graph, out, opset, force=force)
+    for sentence in caveats(graph):
+        warnings.warn(sentence, stacklevel=2)
     if not check:
         return None
     from graphconv.export.checking import check_export  # compare is slow to import
@@ -76,24 +78,22 @@ def write_export(
     path = planned_files(out, opset, force=force, spared=spared)[0]
     opened = with_open_dims(graph)
     with collector_paused():
-        program = readable(flatten(opened)).program
-        require_weights(program)
-        files = _onnx(opened, program, path, opset) if path.suffix.lower() == ".onnx" else _torch(opened, program, path)
+        files = _onnx(opened, path, opset) if path.suffix.lower() == ".onnx" else _torch(opened, path)
     write_files(files, inputs=spared, replace=Replace.ANYTHING if force else Replace.NOTHING)
     return list(files)
 
 
-def _onnx(graph: Graph, program: Program, path: Path, opset: int | None) -> dict[Path, Content]:
+def _onnx(graph: Graph, path: Path, opset: int | None) -> dict[Path, Content]:
     from graphconv.export.to_onnx.model import onnx_files
 
     names = list(map(_native_name, graph.inputs)), list(map(_native_name, graph.outputs))
-    return onnx_files(program, path, Path(graph.title).stem, names, opset)
+    return onnx_files(prepared(graph, to_train=False), path, Path(graph.title).stem, names, opset)
 
 
-def _torch(graph: Graph, program: Program, path: Path) -> dict[Path, Content]:
+def _torch(graph: Graph, path: Path) -> dict[Path, Content]:
     from graphconv.export.to_torch.file import torch_files
 
-    return torch_files(program, path, graph.title, graph.classes)
+    return torch_files(prepared(graph, to_train=True), path, graph.title, graph.classes)
 
 
 def _native_name(node: Node) -> str:

@@ -20,6 +20,7 @@ class Argument:
     """Where the first instance uses it."""
     name: str = ""
     default: Any = NO_DEFAULT
+    is_multiplied: bool = False
     is_kept: bool = False
     """`forward` needs it, so it becomes an attribute."""
 
@@ -59,6 +60,7 @@ def signature_of(instances: Sequence[Module], constructor: Callable[[Content], N
         if match is not None:
             found[setting] = match
             match[0].is_kept |= key[0] is None
+            match[0].is_multiplied |= match[1] > 1
             if match[1] == 1:
                 match[0].settings.append(setting)
     switches = {
@@ -137,7 +139,9 @@ def _width_name(argument: Argument, widths: list[Argument]) -> str:
     uses = {setting.name.partition("_")[0] for setting in argument.settings}
     if argument is widths[0] and "in" in uses and "out" not in uses:
         return f"in_{unit}"
+    if argument.is_multiplied and len(widths) > 1:
+        return f"hidden_{unit}"
     if argument is widths[-1] and "out" in uses and (len(widths) > 1 or "in" not in uses):
         return f"out_{unit}"
-    is_inner = len(widths) > 1 or argument.settings[0].name.startswith(("out", "hidden"))
-    return f"hidden_{unit}" if is_inner and argument is not widths[0] else unit
+    is_inner = argument is not widths[0] or argument.settings[0].name.startswith(("out", "hidden"))
+    return f"hidden_{unit}" if is_inner else unit

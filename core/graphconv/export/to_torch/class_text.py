@@ -1,5 +1,6 @@
 """Writes the text of each class."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -14,15 +15,15 @@ from graphconv.export.to_torch.code import (
     Speller,
     call,
     render,
-    shortest,
     text,
 )
 from graphconv.export.to_torch.forward import forward_lines
+from graphconv.export.to_torch.lines import all_lines, variables_in
 from graphconv.export.to_torch.members import Container, Content, Module, Tensor
 from graphconv.export.to_torch.outlines import runs
 from graphconv.export.to_torch.wrapping import wrapped
 from graphconv.export.to_torch.writers.table import Helper, Layer, dtype_unless
-from graphconv.ir import Value
+from graphconv.ir import Role, Value
 from graphconv.ir.dtypes import is_float
 
 _HELPER_NAMES = ("quantize", "quantize_half_away", "dequantize")
@@ -31,7 +32,7 @@ _HELPER_NAMES = ("quantize", "quantize_half_away", "dequantize")
 class ClassWriter:
     """Give it each class after those that it uses."""
 
-    def __init__(self, class_of: Mapping[Module, Class], hints: Mapping[Value, str]) -> None:
+    def __init__(self, class_of: Mapping[Module, Class], hints: dict[Value, str]) -> None:
         self.helpers: dict[str, str] = {}
         """The source of each function that the classes call."""
         self._class_of = class_of
@@ -57,7 +58,20 @@ class ClassWriter:
         if body:
             lines += wrapped(f"def __init__({', '.join(['self', *_parameters(signature, spell)])}):", 1)
             lines += [*wrapped("super().__init__()", 2), *body, *ending, ""]
-        return "\n".join([*lines, *forward_lines(module, spell, self._hints, _HELPER_NAMES)])
+        hints: Mapping[Value, str] = self._hints
+        if found.name != "Net":  # a class may serve other tensors than the net's input, by which it would be named
+            hints = ChainMap(self._argument_hints(module), self._hints)
+        return "\n".join([*lines, *forward_lines(module, spell, hints, _HELPER_NAMES)])
+
+    def _argument_hints(self, module: Module) -> dict[Value, str]:
+        """The first argument is plain `x` if it holds floats, and a later one that is only added is the residual."""
+        tensors = [each for each in module.arguments if isinstance(each, Value)]
+        hints = {value: "" for value in tensors[:1] if is_float(value.dtype) and value.role is Role.INPUT}
+        for value in tensors[1:]:
+            codes = [line.code for line in all_lines(module.lines) if value in variables_in(line.code)]
+            if value not in self._hints and codes and all(getattr(x, "template", "") == "{} + {}" for x in codes):
+                hints[value] = "residual"
+        return hints
 
     def sequential_net(self, root: Content, ending: Sequence[str]) -> str:
         constructor = replace(self._constructor(root), function=text("super().__init__"))
@@ -80,9 +94,8 @@ class ClassWriter:
     def _member_statement(self, name: str, content: Content, spell: Speller) -> str:
         code = self._constructor(content)
         if isinstance(content, Tensor) and not content.is_parameter:
-            return render(
-                call("self.register_buffer", name, code, persistent=False if content.is_inline else None), spell
-            ).text
+            persistent = False if content.formula else None
+            return render(call("self.register_buffer", name, code, persistent=persistent), spell).text
         statement = f"self.{name} = {render(code, spell).text}"
         if isinstance(content, Container) and len(runs(content)) == 1 and "ModuleList([*(" in statement:
             return statement.replace("ModuleList([*(", "ModuleList(", 1).removesuffix("])")
@@ -100,7 +113,7 @@ class ClassWriter:
         if isinstance(content, Tensor):
             return _tensor_constructor(content)
         if isinstance(content, Container):
-            items = [Repeat(self._constructor(run[0]), Setting(len(run), "depth")) for run in runs(content)]
+            items = [Repeat(self._constructor(run[0]), Setting(len(run), "repeats")) for run in runs(content)]
             return call("nn.Sequential", *items) if content.kind == "Sequential" else call("nn.ModuleList", items)
         found = self._class_of[content]
         args, keywords = self._signatures[found].settings_for(content)
@@ -119,11 +132,8 @@ def _parameters(signature: Signature, spell: Speller) -> Iterator[str]:
 
 def _tensor_constructor(tensor: Tensor) -> Node:
     value = tensor.value
-    if tensor.is_inline:
-        elements = value.array().tolist()
-        default = "float32" if is_float(value.dtype) else "bool" if value.dtype == "bool" else "int64"
-        given = Setting(elements if value.dtype == "float64" else shortest(elements), "values")
-        return call("torch.tensor", given, dtype=dtype_unless(value.dtype, default))
+    if tensor.formula:
+        return tensor.formula.code
     sizes = [Setting(dim, "features" if axis == value.rank - 1 else "size") for axis, dim in enumerate(value.dims)]
     zeros = call("torch.zeros", *(sizes or [()]), dtype=dtype_unless(value.dtype))
     return call("nn.Parameter", zeros) if tensor.is_parameter else zeros

@@ -9,12 +9,15 @@ from graphconv.export.to_torch.identifiers import RESERVED_VARIABLES, Names, cla
 from graphconv.export.to_torch.lines import all_lines, plain_call
 from graphconv.export.to_torch.members import Attribute, Content, Module, children
 from graphconv.export.to_torch.outlines import forward_outline, member_outline
+from graphconv.export.to_torch.writers.table import Layer
 from graphconv.ir import Scope
 
 _GENERIC_CLASSES = ("Sequential", "Module", "ModuleList", "ModuleDict", "Functional", "Model")
 _STAGE = re.compile(r"(layer|stage|feature|body|net|model|main|h)s?_?\d+|features|body|net|model|main|h")
 """The name of a list that says nothing about its members."""
 _FEWEST_COMMON_MEMBERS = 2
+_MOST_LAYERS_IN_A_NAME = 3
+"""A chain of so few layers is named after them, as in `ConvBnRelu`."""
 
 
 @dataclass(eq=False)
@@ -120,6 +123,12 @@ def _name_choices(found: Class, authored: Mapping[Scope, str]) -> Iterator[str]:
     if given and given not in _GENERIC_CLASSES:
         yield given
         return
+    module = found.instances[0]
+    layers = [content for content in module.members.values() if isinstance(content, Layer)]
+    has_no_common_name = is_index(scope[-1]) or len({each.scope[-1] for each in found.instances}) > 1
+    is_a_chain = 0 < len(layers) == len(module.members) == len(module.lines) <= _MOST_LAYERS_IN_A_NAME
+    if has_no_common_name and is_a_chain:
+        yield "_".join(layer.stem for layer in layers) if len(layers) > 1 else f"{layers[0].stem}_layer"
     words = [segment for segment in scope if not is_index(segment)] or ["block"]
     word = words[-1]
     if is_index(scope[-1]):
@@ -128,6 +137,7 @@ def _name_choices(found: Class, authored: Mapping[Scope, str]) -> Iterator[str]:
         word = word.rstrip("0123456789_") or word
     if word != "self":
         yield word
-    if len(words) > 1:
+    if len(words) > 1 and word != "block":
         yield f"self_{words[-2]}" if word == "self" else f"{singular(words[-2])}_{word}"
-    yield f"{word}_block"
+    if word != "block":
+        yield f"{word}_block"

@@ -8,6 +8,7 @@ from pathlib import Path
 from graphconv.export.lowering import lower
 from graphconv.export.to_torch.class_text import ClassWriter
 from graphconv.export.to_torch.classes import find_classes
+from graphconv.export.to_torch.forward import ATTENTION_INPUTS
 from graphconv.export.to_torch.identifiers import identifier, is_index
 from graphconv.export.to_torch.idioms import with_idioms
 from graphconv.export.to_torch.members import slots
@@ -19,10 +20,12 @@ from graphconv.export.weights import write_safetensors
 from graphconv.files import Content
 from graphconv.ir import Program, Role, Scope, Value, all_steps
 
-_HEAD = '''"""{}, exported by graphconv. To load its weights:
+_HEAD = '''"""A PyTorch port of {}, written by graphconv.
 
-net = Net()
-net.load_state_dict(safetensors.torch.load_file("{}"))
+Its weights are in {}:
+
+    net = Net()
+    net.load_state_dict(safetensors.torch.load_file(path))
 """
 '''
 _IMPORTS = {
@@ -30,8 +33,8 @@ _IMPORTS = {
     r"\bF\.": "import torch.nn.functional as F",
     r"\bnn\.": "from torch import nn",
 }
+_CONTROL_NAMES = {"if": "condition", "loop": "i"}
 _MADE_UP_INPUT = re.compile(r"(arg|args|input|in|data|x|\w+_in)?[_.]?\d*(:0)?")
-_ATTENTION_INPUTS = ("query", "key", "value", "mask")
 
 
 def torch_files(
@@ -50,7 +53,7 @@ def torch_files(
     code = "\n\n\n".join([*writer.helpers.values(), *blocks])
 
     weights_path = path.with_suffix(".safetensors")
-    head = _HEAD.format(_harmless(title) or "A net", _harmless(weights_path.name))
+    head = _HEAD.format(_harmless(title) or "a net", _harmless(weights_path.name))
     imports = "\n".join(line for use, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){use}", code))
     weights = {".".join(key): _as_saved(slot) for key, slot in state.items()}
     return {path: f"{head}\n{imports}\n\n\n{code}\n", weights_path: partial(write_safetensors, weights)}
@@ -58,7 +61,7 @@ def torch_files(
 
 def _harmless(name: str) -> str:
     """A file's name for the docstring, with nothing that could end it or declare an encoding."""
-    return re.sub(r"[^\w .+-]", "_", name)[-36:]
+    return re.sub(r"[^\w .+-]", "_", name)
 
 
 def _as_saved(slot: Slot) -> Value:
@@ -70,7 +73,11 @@ def _hints(program: Program) -> dict[Value, str]:
     hints = {}
     for step in all_steps(program):
         if step.kind == "attention":
-            hints.update(zip(step.reads, _ATTENTION_INPUTS, strict=False))
+            hints.update(zip(step.reads, ATTENTION_INPUTS, strict=False))
+        elif step.kind in ("conv", "conv_transpose", "linear"):
+            hints.update(zip(step.reads[1:], ("weight", "bias"), strict=False))
+        elif step.kind in ("if", "loop"):
+            hints[step.reads[0] if step.kind == "if" else step.regions[0].inputs[0]] = _CONTROL_NAMES[step.kind]
     for value in program.inputs:
         if len(program.inputs) > 1 or not _MADE_UP_INPUT.fullmatch(value.name):
             hints[value] = identifier(value.name)

@@ -10,8 +10,10 @@ from graphconv.export.to_torch.identifiers import RESERVED_VARIABLES, Names, ide
 from graphconv.export.to_torch.lines import all_lines, body_of, read_counts, variables_in
 from graphconv.export.to_torch.members import Module, Variable
 from graphconv.export.to_torch.wrapping import INDENT, LINE_LENGTH, wrapped
+from graphconv.export.to_torch.writers.table import Local
 from graphconv.ir import Symbol, Value
 
+ATTENTION_INPUTS = ("query", "key", "value", "mask")
 _MOST_NESTED_CALLS = 3
 _ROOM_FOR_TARGET = len("hidden = ")
 _PLAIN_NAMES = ("x", "h", "y", "z")
@@ -39,6 +41,7 @@ def _text_of(lines: Sequence[Line], spell: Speller, depth: int) -> Iterator[str]
         code = render(line.code, spell).text
         targets = line.targets if isinstance(line.targets, tuple) else (line.targets,)
         left = "" if line.targets is None else ", ".join(render(each, spell).text for each in targets)
+        left = left.replace("(_, _)", "_")
         if left == code or (left and not left.strip("_, ()") and not line.body):
             continue
         is_empty = False
@@ -55,7 +58,8 @@ def _calls_in(node: Node) -> int:
     """The calls of layers and functions. A method, as in `x.flatten(1)`, adds little to read."""
     if isinstance(node, Call):
         is_method = isinstance(node.function, Text) and bool(node.function.parts)
-        return (0 if is_method else 1) + _calls_in([node.function, *node.args])
+        is_a_join = node.function in (text("torch.cat"), text("torch.stack"))
+        return (0 if is_method or is_a_join else 1) + _calls_in([node.function, *node.args])
     if isinstance(node, Text):
         return _calls_in(node.parts)
     return sum(map(_calls_in, node)) if type(node) in (tuple, list) else 0
@@ -68,7 +72,13 @@ class _Nester:
         self._reads = reads
         self._hints = hints
         self._writes = Counter(each for line in all_lines(module.lines) for each in variables_in(line.targets))
-        self._spell: Speller = lambda leaf: Spelled("xyz") if isinstance(leaf, Value | Symbol) else spell(leaf)
+        self._spell_others = spell
+
+    def _spell(self, leaf: Node) -> Spelled | None:
+        """Variables have no names yet, but their lengths are known well enough."""
+        if isinstance(leaf, Value | Symbol):
+            return Spelled(_own_name(leaf, self._hints) or "h2")
+        return self._spell_others(leaf)
 
     def nested(self, lines: Sequence[Line], depth: int) -> list[Line]:
         kept: dict[Line, None] = {}
@@ -86,7 +96,17 @@ class _Nester:
             is_single = isinstance(line.targets, Value) and self._writes[line.targets] == 1 and not line.body
             if is_single and self._reads[line.targets] == 1:
                 waiting[line.targets] = line
-        return list(kept)
+        return self._with_attention_in_order(list(kept))
+
+    def _with_attention_in_order(self, lines: list[Line]) -> list[Line]:
+        """Files list the queries, keys and values in any order."""
+        for start in range(len(lines) - 2):
+            three = lines[start : start + 3]
+            by_name = {self._hints.get(line.targets): line for line in three if isinstance(line.targets, Value)}
+            are_independent = not any(a.targets in variables_in(b.code) for a in three for b in by_name.values())
+            if by_name.keys() == set(ATTENTION_INPUTS[:3]) and are_independent:
+                lines[start : start + 3] = [by_name[name] for name in ATTENTION_INPUTS[:3]]
+        return lines
 
     @staticmethod
     def _is_copy(line: Line, earlier: Line) -> bool:
@@ -102,9 +122,15 @@ class _Nester:
         )
         if is_passed_on or isinstance(earlier.code, Value):
             return True
-        if earlier.targets in self._hints or line.body:
+        if self._hints.get(earlier.targets) or line.body:
             return False
-        if earlier.stands_alone and _calls_in(code) > _calls_in(earlier.code) and _calls_in(earlier.code) > 1:
+        is_pooled = line.stands_alone and _calls_in(line.code) == 1
+        if (
+            not is_pooled
+            and earlier.stands_alone
+            and _calls_in(code) > _calls_in(earlier.code)
+            and _calls_in(earlier.code) > 1
+        ):
             return False
         room = LINE_LENGTH - len(INDENT * depth) - _ROOM_FOR_TARGET
         return _calls_in(code) <= _MOST_NESTED_CALLS and len(render(code, self._spell).text) <= room
@@ -167,8 +193,7 @@ def _variable_names(
 def _own_name(variable: Variable, hints: Mapping[Value, str]) -> str:
     if isinstance(variable, Symbol):
         return identifier(str(variable).lower(), "size")
-    is_made_by_a_writer = variable.producer is None and variable.name
-    return hints.get(variable) or (identifier(variable.name) if is_made_by_a_writer else "")
+    return variable.name if isinstance(variable, Local) else hints.get(variable, "")
 
 
 def _numbered(name: str) -> Iterator[str]:

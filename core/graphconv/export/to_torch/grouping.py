@@ -37,7 +37,7 @@ def weights_of(step: Step) -> list[Value]:
 
 
 class Grouping:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, root_scope: Scope = ()) -> None:
         self.scopes: dict[Step, Scope] = {}
         self.kinds_in: dict[Scope, set[str]] = {}
         """The kinds of the steps that lie directly in each scope. One with scopes within it also has the kind ''."""
@@ -53,7 +53,7 @@ class Grouping:
             self.kinds_in.setdefault(scope, set()).add(step.kind)
             for depth in range(len(scope)):
                 self.kinds_in.setdefault(scope[:depth], set()).add("")
-        self.root = self._group((), program.steps)
+        self.root = self._group(root_scope, program.steps)
 
     def reads(self, item: Item) -> list[Value]:
         """The values that an item needs, among them those that give it a size."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from graphconv.export.to_torch.code import Call, Line, Node, leaves, transform
 from graphconv.export.to_torch.identifiers import singular
 from graphconv.export.to_torch.members import Attribute, Container, Module, Variable
+from graphconv.export.to_torch.writers.table import Local
 from graphconv.ir import Symbol, Value
 
 
@@ -74,5 +75,5 @@ def _as_loop(lines: list[Line], count: int, reads: Counter[Variable]) -> list[Li
         if list(given) != args:
             return None
     args[carried_at] = carried = lines[-1].targets
-    member = Value(None, None, name=singular(name) if len(name) > 2 else "block")
+    member = Local(None, None, name=singular(name) if len(name) > 2 else "block")
     return [Line(carried, start), Line(member, Attribute(name), [Line(carried, Call(member, tuple(args), ()))])]

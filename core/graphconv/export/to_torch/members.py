@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from graphconv.export.to_torch.code import Line, Node
+from graphconv.export.to_torch.constants import Formula, formula_for
 from graphconv.export.to_torch.identifiers import Names, attribute_name, is_index
 from graphconv.export.to_torch.writers.table import Layer, Slot, layer
 from graphconv.ir import Role, Scope, Symbol, Value
 from graphconv.ir.dtypes import is_complex, is_float
-from graphconv.ops import number
 
 Variable: TypeAlias = Value | Symbol
 """A tensor, or an open size."""
 
-_MOST_INLINE_ELEMENTS = 8
 _MOST_GAPS = 4
 """How many `nn.Identity` may stand in a row for members of a list that the source has lost."""
 
@@ -29,10 +29,10 @@ class Tensor:
     def is_parameter(self) -> bool:
         return self.value.role is Role.PARAMETER and (is_float(self.value.dtype) or is_complex(self.value.dtype))
 
-    @property
-    def is_inline(self) -> bool:
-        """A small constant is written into the source, and is no part of the state dict."""
-        return not self.value.is_weight and 0 < number(self.value.size) <= _MOST_INLINE_ELEMENTS
+    @cached_property
+    def formula(self) -> Formula | None:
+        """A constant that has one is written into the source, and is no part of the state dict."""
+        return formula_for(self.value)
 
 
 @dataclass(eq=False)
@@ -93,7 +93,7 @@ def slots(content: Content, path: Scope = ()) -> Iterator[tuple[Scope, Slot]]:
     """Each entry of the state dict, with its key in segments."""
     if isinstance(content, Layer):
         yield from (((*path, name), slot) for name, slot in content.slots.items())
-    elif isinstance(content, Tensor) and not content.is_inline:
+    elif isinstance(content, Tensor) and not content.formula:
         yield path, Slot(content.value, content.value.dims, content.is_parameter)
     for name, child in children(content):
         yield from slots(child, (*path, name))

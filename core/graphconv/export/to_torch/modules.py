@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from graphconv.export.table import UnwritableError
 from graphconv.export.to_torch.code import Call, Line, Node, binary, call, leaves, text, transform
-from graphconv.export.to_torch.grouping import Group, Grouping, Item, scope_of, weights_of
+from graphconv.export.to_torch.grouping import Group, Grouping, Item, weights_of
 from graphconv.export.to_torch.identifiers import is_index
 from graphconv.export.to_torch.lines import (
     all_lines,
@@ -33,7 +34,7 @@ from graphconv.export.to_torch.outlines import full_outline
 from graphconv.export.to_torch.writers import layer_form, lines_of
 from graphconv.export.to_torch.writers.table import DEVICE, Layer, dtype_unless
 from graphconv.export.values import holds_sizes, is_stored, stored_name
-from graphconv.ir import Dim, Program, Scope, Step, Symbol, Value
+from graphconv.ir import Dim, Program, Role, Scope, Step, Symbol, Value
 from graphconv.ir.symbols import outermost_operation
 
 _FEWEST_STEPS_OF_A_CLASS = 4
@@ -128,7 +129,7 @@ class _Forward:
         self._scope: Scope = ()
         """The scope whose name the layer of the current step gets."""
         self._members: dict[Any, Member] = {}
-        self._arguments = [value for value in group.reads if _is_variable(value)]
+        self._arguments = sorted(filter(_is_variable, group.reads), key=lambda value: value.role is Role.INPUT)
         self._size_lines: dict[Symbol, Line] = {}
         self._holders: list[dict[Dim, tuple[Value, int]]] = [{}]
         """In the function and in each open block, the first tensor that has an open size, and at which axis."""
@@ -184,13 +185,20 @@ class _Forward:
         code = transform(line.code, lambda leaf: self._resolved(leaf, step))
         body: list[Line | Step] = []
         self._holders.append({})
-        for each in line.body:
-            body += (
-                self._lines_of_step(each, scope_of(each)) if isinstance(each, Step) else [self._finished(each, step)]
-            )
+        for is_step, run in groupby(line.body, key=lambda each: isinstance(each, Step)):
+            parts: list[Any] = list(run)
+            body += self._lines_of_region(parts, step) if is_step else [self._finished(each, step) for each in parts]
         self._holders.pop()
         self._note_sizes([each for each in variables_in(line.targets) if isinstance(each, Value)])
         return replace(line, code=code, body=body)
+
+    def _lines_of_region(self, steps: list[Step], holder: Step) -> list[Line]:
+        """The scopes within a branch or a loop become modules too."""
+        region = next(each for each in holder.regions if each.steps[:1] == steps[:1])
+        outer, self._builder = self._builder, _Builder(Grouping(region, self._group.scope))
+        lines = [line for item in self._builder.grouping.root.items for line in self._lines_of_item(item)]
+        self._builder = outer
+        return lines
 
     def _path(self, scope: Scope) -> Scope:
         own = self._group.scope
@@ -209,7 +217,10 @@ class _Forward:
         if holds_sizes(leaf):
             made = call("torch.tensor", leaf.array().tolist(), dtype=dtype_unless(leaf.dtype, "int64"), device=DEVICE)
             return transform(made, lambda inner: self._resolved(inner, step))
-        return self._members.setdefault(leaf, Member(Tensor(leaf), (), self._tensor_name(leaf, step)))
+        if leaf not in self._members:
+            tensor = Tensor(leaf)
+            self._members[leaf] = Member(tensor, (), self._tensor_name(tensor, step))
+        return self._members[leaf]
 
     def _device_without_input(self) -> Node:
         tensors = [member for member in self._members.values() if isinstance(member.content, Tensor)]
@@ -230,11 +241,14 @@ class _Forward:
         are_authored = all(is_index(word) or _AUTHORED_NAME.fullmatch(word) for word in words)
         return words if words and are_authored and not _MADE_UP_NAME.fullmatch(words[-1]) else []
 
-    def _tensor_name(self, value: Value, step: Step | None) -> str:
+    def _tensor_name(self, tensor: Tensor, step: Step | None) -> str:
+        value = tensor.value
         if value.is_weight and (words := self._words(value)):
             return "_".join(words)
         if step is not None and step.kind in ("quantize", "dequantize"):
             return ("weight", "scale", "zero_point")[step.inputs.index(value)]
+        if tensor.formula:
+            return tensor.formula.name
         return "weight" if value.is_weight else "constant"
 
     def _note_sizes(self, values: Sequence[Value]) -> None:

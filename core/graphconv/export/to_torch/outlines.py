@@ -45,7 +45,8 @@ def member_outline(content: Content, of_module: Callable[[Module], Hashable]) ->
     if isinstance(content, Layer):
         return render(content.constructor, _placeholder).text
     if isinstance(content, Tensor):
-        return content.is_parameter, content.is_inline, content.value.dtype, content.value.rank
+        formula = content.formula and render(content.formula.code, _placeholder).text
+        return content.is_parameter, formula, content.value.dtype, content.value.rank
     if isinstance(content, Container):
         return content.kind, tuple(member_outline(run[0], of_module) for run in runs(content))
     return of_module(content)
@@ -59,10 +60,9 @@ def runs(container: Container) -> list[list[Content]]:
 def exact_outline(content: Content) -> Hashable:
     """All but the weights: two members that share this are built by the same call."""
     if isinstance(content, Layer):
-        return render(content.constructor, lambda leaf: Spelled(repr(leaf.value))).text
+        return _with_numbers(content.constructor)
     if isinstance(content, Tensor):
-        elements = repr(content.value.array().tolist()) if content.is_inline else None
-        return content.is_parameter, content.value.type, elements
+        return content.is_parameter, content.value.type, content.formula and _with_numbers(content.formula.code)
     members = tuple((name, exact_outline(child)) for name, child in children(content))
     if isinstance(content, Container):
         return content.kind, members
@@ -73,3 +73,7 @@ def full_outline(content: Content) -> Hashable:
     """Two members that share this are one module, called twice."""
     stored = tuple(slot.value for _, slot in slots(content) if not isinstance(slot.value, Filler))
     return exact_outline(content), stored
+
+
+def _with_numbers(code: Node) -> str:
+    return render(code, lambda setting: Spelled(repr(setting.value))).text

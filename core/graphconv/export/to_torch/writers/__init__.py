@@ -16,6 +16,7 @@ __all__ = ["NO_WRITER", "WRITERS", "layer_form", "lines_of"]
 NO_WRITER = {"opaque", "roi_pool"}
 """The kinds that PyTorch cannot express without another package."""
 
+_POOLS = ("max_pool", "avg_pool")
 _BARELY_SUPPORTED = ("uint16", "uint32", "uint64")
 
 
@@ -28,7 +29,7 @@ def lines_of(step: Step) -> list[Line]:
     result = WRITERS[step.kind](step, *step.inputs, **_attributes(step))
     if isinstance(result, list):
         return result
-    return [Line(step.outputs[0], result, stands_alone=_has_trait(step, Trait.ACTIVATION))]
+    return [Line(step.outputs[0], result, stands_alone=_has_trait(step, Trait.ACTIVATION) or step.kind in _POOLS)]
 
 
 def layer_form(step: Step) -> Layer | None:

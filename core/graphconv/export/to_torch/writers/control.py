@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from graphconv.export.to_torch.code import Line, Node, call, method, text
-from graphconv.export.to_torch.writers.table import DEVICE, WRITERS, as_number, torch_dtype
+from graphconv.export.to_torch.writers.table import DEVICE, WRITERS, Local, as_number, torch_dtype
 from graphconv.export.values import single_number
 from graphconv.ir import Dim, Program, Step, Value, at_least, known
 
@@ -31,11 +31,16 @@ def _loop(
     goes_on, next_state, collected = body.outputs[0], body.outputs[1 : 1 + len(state)], body.outputs[1 + len(state) :]
     read = {value for inner in body.steps for value in inner.reads} | set(body.outputs[1:])
     may_stop = (condition is not None and not single_number(condition)) or _may_stop(body) or going in read
-    counter, lists = Value((), "int64", name="i"), [Value(None, None, name="outputs") for _ in collected]
+    counter: Value
+    counter, lists = Local((), "int64", name="i"), [Local(None, None, name="outputs") for _ in collected]
 
     before = [*_assignment(state, first), *(Line(each, [], stands_alone=True) for each in lists)]
     inside: list[Line | Step] = []
-    if iteration in read:
+    readers = [inner for inner in body.steps if iteration in inner.reads]
+    is_only_an_index = all(inner.kind == "gather" and inner.inputs[0] is not iteration for inner in readers)
+    if is_only_an_index and iteration not in body.outputs:
+        counter = iteration
+    else:
         inside.append(Line(iteration, call("torch.tensor", counter)))
     inside += body.steps
     inside += [Line(None, method(each, "append", value)) for each, value in zip(lists, collected, strict=True)]

@@ -72,6 +72,12 @@ def fit_a_layer(*weights: Value | None) -> bool:
     return are_stored and any(value.role is Role.PARAMETER for value in given)
 
 
+class Local(Value):
+    """A Python variable that is no tensor of the program, such as a loop's list. Its name is an identifier."""
+
+    __slots__ = ()
+
+
 class Filler(Value):
     """A weight that PyTorch's layer has and the source's lacks."""
 
