@@ -185,11 +185,10 @@ def _with_inputs(graphs: Sequence[Graph], inputs: Any) -> tuple[list[Graph], dic
 def _are_one_file(a: Graph, b: Graph) -> bool:
     """Whether both graphs were read from the same bytes."""
     ours, theirs = a.source.files, b.source.files
-    if a.source.trace_again or b.source.trace_again or not ours or len(ours) != len(theirs):
+    if a.source.trace_again or b.source.trace_again or not ours or len(ours) != len(theirs) or len(a.nodes) != len(b.nodes):
         return False
     pairs = zip(ours, theirs, strict=True)
-    has_opaque_ops = any(node.inexact for node in a.nodes)
-    return has_opaque_ops and all(x.is_file() and y.is_file() and filecmp.cmp(x, y, shallow=False) for x, y in pairs)
+    return all(x.is_file() and y.is_file() and filecmp.cmp(x, y, shallow=False) for x, y in pairs)
 
 
 def _replaceable(path: PathLike) -> Replace:

@@ -46,38 +46,46 @@ def at_other_sizes(first: Examination) -> list[Graph] | Finding | None:
 
     None if there is nothing to change, and a finding if one file cannot take the sizes that it says it does.
     """
-    pairs = [(op, first.context.partner.get(op)) for op in first.nets[0].inputs]
-    orders = [None if other is None else _axis_order(op, other) for op, other in pairs]
-    if None in orders or len(pairs) != len(first.nets[1].inputs) or not all(map(_may_be_open, first.graphs)):
+    ours, theirs = first.nets
+    partners = [first.context.partner.get(op) for op in ours.inputs]
+    orders = [other and _axis_order(op, other) for op, other in zip(ours.inputs, partners, strict=True)]
+    if None in orders or len(orders) != len(theirs.inputs) or not all(map(_may_be_open, first.graphs)):
         return None
-    if not any(1 in op.shape or len(set(op.shape)) < len(op.shape) for op, _ in pairs):
+    if first.request.is_one_net or not any(1 in op.shape or len(set(op.shape)) < len(op.shape) for op in ours.inputs):
         return None
-    declared = [_declared_shapes(graph) for graph in first.graphs]
-    places = [first.nets[1].inputs.index(other) for _, other in pairs if other]
-    sizes = _Sizes()
-    shapes: list[list[Any]] = [[], [()] * len(pairs)]
-    for i, ((op, _), order, j) in enumerate(zip(pairs, orders, places, strict=True)):
-        assert order is not None
-        shape = []
-        for axis, size in enumerate(op.shape):
-            ours, theirs = declared[0] and declared[0][i][axis], declared[1] and declared[1][j][order.index(axis)]
-            dims = [dim for dim in (ours, theirs) if dim is not None]
-            if not dims and axis == 0 and size == 1 and len(op.shape) > 1:  # two live modules share a batch
-                dims = ["batch"]
-            is_open = bool(dims) and not any(isinstance(dim, int) for dim in dims)
-            shape.append(sizes.of(("batch" if axis == 0 else str(dims[0]), size)) if is_open else size)
-        shapes[0].append(tuple(shape))
-        shapes[1][j] = tuple(shape[axis] for axis in order)
-    return None if shapes[0] == [op.shape for op, _ in pairs] else _read_at(first, shapes)
+    places = {op: place for place, op in enumerate(theirs.inputs)}
+    declared_a, declared_b = map(_declared_shapes, first.graphs)
+    result = None
+    for ties_by_size in (False, True):  # a file may give one size two names, or none
+        sizes = _Sizes()
+        shapes: tuple[list[Any], list[Any]] = [], [()] * len(orders)
+        for i, (op, other, order) in enumerate(zip(ours.inputs, partners, orders, strict=True)):
+            j = places[other or op]
+            shape = []
+            for axis, size in enumerate(op.shape):
+                dims = [declared_a[i][axis]] if declared_a else []
+                dims += [declared_b[j][(order or ()).index(axis)]] if declared_b else []
+                is_live_batch = not dims and axis == 0 and size == 1 and len(op.shape) > 1
+                is_open = is_live_batch or (bool(dims) and not any(isinstance(dim, int) for dim in dims))
+                name = "" if ties_by_size or is_live_batch else dims and dims[0]
+                shape.append(sizes.of((name, size)) if is_open else size)
+            shapes[0].append(tuple(shape))
+            shapes[1][j] = tuple(shape[axis] for axis in order or ())
+        if shapes[0] == [op.shape for op in ours.inputs] or not (declared_a or declared_b or ties_by_size):
+            continue
+        result = _read_at(first, shapes)
+        if isinstance(result, list):
+            break
+    return result
 
 
 class _Sizes:
     """Gives each open dimension a size above 1 that no other has."""
 
     def __init__(self) -> None:
-        self._given: dict[tuple[str, int], int] = {}
+        self._given: dict[tuple[object, int], int] = {}
 
-    def of(self, dimension: tuple[str, int]) -> int:
+    def of(self, dimension: tuple[object, int]) -> int:
         if dimension not in self._given:
             size = dimension[1]
             choices = count(size, _STEP) if size >= _STEP else count(max(size, 2))
@@ -121,6 +129,9 @@ def _read_at(first: Examination, shapes: Sequence[Sequence[Any]]) -> list[Graph]
                     TensorType(shape, x.outputs[0].dtype) for shape, x in zip(shapes[side], graph.inputs, strict=True)
                 ]
                 graphs.append(source.read_again(types))
+                known_before = {node.name for node in graph.nodes if not node.inexact}
+                if misfit := next((x for x in graphs[-1].nodes if x.inexact and x.name in known_before), None):
+                    failures[side] = f"{misfit.name}: {misfit.inexact}"
             else:
                 return None
         except GraphconvError as error:

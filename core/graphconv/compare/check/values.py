@@ -66,12 +66,17 @@ class ValueCheck:
         self._first_jump: dict[Check, Check] = {}
         self._after_fault: set[Check] = set()
         self._cursors: list[Cursor] = []
+        self._clips: dict[Check, tuple[float | None, float | None]] = {}
+        """The pairs whose quantised side also does the work of the other side's next ReLU."""
 
     def run(self, checks: Sequence[Check]) -> None:
         """`checks` are those that count for the verdict."""
         nets = self._context.nets
         own = [check for check in checks if check.a.op in nets[0].readers]
         own.sort(key=lambda check: check.a.op.index)
+        for check in own:
+            if [finding.cause for finding in check.findings] == [Cause.ROUNDING]:
+                self._clips[check.needs[0]] = check.ops[0].attrs["min"], check.ops[0].attrs["max"]
         last_use = {op: turn for turn, check in enumerate(own) for op in _read_by(check)}
         dropped: defaultdict[int, list[Op]] = defaultdict(list)
         for op, turn in last_use.items():
@@ -95,7 +100,10 @@ class ValueCheck:
         if a is None or b is None or a.size != b.size:
             return None
         b = check.b.seen(b)
-        return layout.apply(check.a.seen(a), b.shape), b
+        return self._clipped(check, layout.apply(check.a.seen(a), b.shape)), self._clipped(check, b)
+
+    def _clipped(self, check: Check, array: Array) -> Array:
+        return np.clip(array, *self._clips[check]) if check in self._clips else array
 
     def _measure(self, check: Check) -> None:
         drift = max((self._drift.get(need, 0.0) for need in check.needs), default=0.0)
@@ -191,7 +199,7 @@ class ValueCheck:
                 Evaluator(found.ops, wide=False).run({op: leaf_array(op) for op in found.leaves})[edge.op]
             )
             result = result if side else check.relation.layout.apply(result, arrays[1].shape)
-            return distance(result, arrays[source])
+            return distance(self._clipped(check, result), arrays[source])
         except (GraphconvError, ValueError, KeyError):
             return None
 

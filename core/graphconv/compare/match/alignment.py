@@ -40,13 +40,15 @@ class Alignment:
         self._twins = unique_pairs(a.net.ops, b.net.ops, lambda op: self._side(op).fingerprint[op])
         """The layers that have the same weights."""
         self._has_twin = {op for pair in self._twins for op in pair}
+        self._named = unique_pairs(a.net.ops, b.net.ops, self._name_and_family)
+        self._has_namesake = {op for x, y in self._named if a.own[x] == b.own[y] for op in (x, y)}
+        """The ops that the other net has under the same name and with the same settings."""
 
     def start(self, certain: Iterable[tuple[Op, Op]], possible: Iterable[tuple[Op, Op]]) -> None:
         joined = [pair for pair in (*certain, *self._anchors()) if self._link(*pair)]
         for pair in joined:
             self._offer_neighbours(*pair)
-        named = unique_pairs(self._a.net.ops, self._b.net.ops, self._name_and_family)
-        for pair in (*possible, *self._twins, *named):
+        for pair in (*possible, *self._twins, *self._named):
             self._offer(*pair)
         self.spread()
 
@@ -141,6 +143,8 @@ class Alignment:
         before, strangers_before = self._agreement(*([edge.op for edge in op.edges[:_WIDE]] for op in (a, b)))
         after, strangers_after = self._agreement(*(self._readers(op)[:_WIDE] for op in (a, b)))
         if not (alike or named or twins or before or after):
+            return None
+        if not (alike or twins) and (a in self._has_namesake or b in self._has_namesake) and a.size != b.size:
             return None
         strangers = strangers_before + strangers_after
         score = (
