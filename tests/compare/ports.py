@@ -235,7 +235,7 @@ RECOGNISED = {
     "softmax": (
         TOKENS,
         around_tokens(lambda x: x.softmax(-1)),
-        around_tokens(lambda x: x.exp() / x.exp().sum(-1, True)),
+        around_tokens(lambda x: (lambda e: e / e.sum(-1, True))((x - x.amax(-1, True)).exp())),
     ),
     "layer norm": (
         TOKENS,
@@ -295,7 +295,7 @@ RECOGNISED = {
 # No rule knows these, so probes must show it.
 BRIDGED = {
     "tanh by sigmoid": (IMAGE, around(torch.tanh), around(lambda x: 2 * (2 * x).sigmoid() - 1)),
-    "softplus": (IMAGE, around(F.softplus), around(lambda x: (1 + x.exp()).log())),
+    "softplus": (IMAGE, around(F.softplus), around(lambda x: x.relu() + (-x.abs()).exp().log1p())),
     "abs of what is not negative": (IMAGE, around(lambda x: x.sigmoid()), around(lambda x: x.sigmoid().abs())),
     "nearest by repeating": (
         IMAGE,
@@ -390,6 +390,13 @@ MISTAKES = {
         lambda x: (last(first(x)), first(x)),
         "wiring",
         "the outputs come in another order",
+    ),
+    "softmax that overflows": (
+        TOKENS,
+        around_tokens(lambda x: x.softmax(-1)),
+        around_tokens(lambda x: x.exp() / x.exp().sum(-1, True)),
+        "operator",
+        "overflow above 88",
     ),
     "bias on one side": (
         IMAGE,

@@ -35,9 +35,9 @@ def permuted(middle):
     return lambda x: last(middle(first(x)))
 
 
-def compared(inputs, a, b, **options):
-    inputs = inputs if isinstance(inputs, tuple) else (inputs,)
-    return graphconv.diff(graphconv.trace(Net(a), *inputs), graphconv.trace(Net(b), *inputs), **options)
+def compared(example, a, b, **options):
+    example = example if isinstance(example, tuple) else (example,)
+    return graphconv.diff(graphconv.trace(Net(a), *example), graphconv.trace(Net(b), *example), **options)
 
 
 def unchanged(x):
@@ -57,11 +57,15 @@ HIDDEN = {
     "a far clamp": (X, between(lambda x: x.clamp(max=1e4)), between(unchanged)),
     "a clamp at 1e30": (X, between(lambda x: x.clamp(min=-1e30)), between(unchanged)),
     "a tiny clamp": (X, between(lambda x: x.sigmoid().clamp(min=1e-9).log()), between(lambda x: x.sigmoid().log())),
-    "a tiny epsilon": (X, between(lambda x: x / (x.norm(dim=1, keepdim=True) + 1e-12)), between(lambda x: x / x.norm(dim=1, keepdim=True))),
+    "a tiny epsilon": (
+        X,
+        between(lambda x: x / (x.norm(dim=1, keepdim=True) + 1e-12)),
+        between(lambda x: x / x.norm(dim=1, keepdim=True)),
+    ),
     "zero replaced": (X, between(lambda x: torch.where(x == 0, -1, x)), between(unchanged)),
     "a guarded division": (X, lambda x: torch.where(x == 0, 0, 1 / x), lambda x: 1 / x),
     "nan_to_num": (X, between(torch.nan_to_num), between(unchanged)),
-    "x != x": (X, between(lambda x: torch.where(x != x, 0, x)), between(unchanged)),  # noqa: PLR0124
+    "x != x": (X, between(lambda x: torch.where(x != x, 0, x)), between(unchanged)),
     "a bfloat16 round trip": (X, between(lambda x: x.bfloat16().float()), between(unchanged)),
     "a narrower sum": (IDS, lambda i: i + i, lambda i: (i.char() + i.char()).long()),
     "a narrower product": (IDS, lambda i: i * i, lambda i: (i.int() * i.int()).long()),
@@ -70,10 +74,33 @@ HIDDEN = {
     "a clamp among permuted channels": (X, between(lambda x: x.relu()), permuted(lambda x: x.clamp(0, 5e3))),
     "a tie among permuted channels": (X, between(lambda x: x * (x > 1)), permuted(lambda x: x * (x >= 1))),
     "a slope among permuted channels": (X, between(nn.LeakyReLU(0.01)), permuted(nn.LeakyReLU(0.0101))),
-    "a fault behind a tiny scale": (X, lambda x: x + 1e-9 * LAST(FIRST(x).relu()).sum(), lambda x: x + 1e-9 * LAST(FIRST(x)).sum()),
+    "a fault behind a tiny scale": (
+        X,
+        lambda x: x + 1e-9 * LAST(FIRST(x).relu()).sum(),
+        lambda x: x + 1e-9 * LAST(FIRST(x)).sum(),
+    ),
     "a branch on one side": (IMAGE, lambda x: x / 255 if x.max() > 1 else x * 1, lambda x: x * 1),
-    "another threshold of a branch": (IMAGE, lambda x: x / 9 if x.max() > 2 else x + 1, lambda x: x / 9 if x.max() > 3 else x + 1),
-    "the other branch": (IMAGE, lambda x: x.sin() if x.min() < 0 else x + 1, lambda x: x.cos() if x.min() < 0 else x + 1),
+    "another threshold of a branch": (
+        IMAGE,
+        lambda x: x / 9 if x.max() > 2 else x + 1,
+        lambda x: x / 9 if x.max() > 3 else x + 1,
+    ),
+    "a near threshold": (
+        X,
+        between(lambda x: x * 2 if x.max() > 100 else x),
+        between(lambda x: x * 2 if x.max() > 101 else x),
+    ),
+    "a number read in Python": (X, between(lambda x: x / max(x.max().item(), 1e3)), between(lambda x: x / 1e3)),
+    "a where with another threshold": (
+        X,
+        between(lambda x: x * 2 if x.max() > 100 else x),
+        between(lambda x: torch.where(x.max() > 101, x * 2, x)),
+    ),
+    "the other branch": (
+        IMAGE,
+        lambda x: x.sin() if x.min() < 0 else x + 1,
+        lambda x: x.cos() if x.min() < 0 else x + 1,
+    ),
     "a branch on NaN": (X, lambda x: x.nan_to_num() if x.isnan().any() else x + 0, lambda x: x + 0),
     "a mean over a batch of one": (X[:1], between(lambda x: x - x.mean()), between(lambda x: x - x.mean(1, True))),
     "inputs in another order": ((X, X + 1), lambda a, b: FIRST(a) + b, lambda a, b: FIRST(b) + a),
@@ -171,10 +198,14 @@ def test_a_mask_on_the_queries_is_told_so():
 def test_one_epsilon_in_many_layers_is_told_once_with_its_line_of_source():
     def net(eps):
         torch.manual_seed(0)
-        return graphconv.trace(Net(nn.Sequential(*(x for _ in range(5) for x in (nn.Linear(8, 8), nn.LayerNorm(8, eps))))), X)
+        return graphconv.trace(
+            Net(nn.Sequential(*(x for _ in range(5) for x in (nn.Linear(8, 8), nn.LayerNorm(8, eps))))), X
+        )
 
     (difference,) = graphconv.diff(net(1e-5), net(1e-6)).differences
-    assert difference.message.startswith("function/1: epsilon is 1e-05 in A and 1e-06 in B (here and in 4 later layers)")
+    assert difference.message.startswith(
+        "function/1: epsilon is 1e-05 in A and 1e-06 in B (here and in 4 later layers)"
+    )
     assert "[A: ports.py:" in difference.message
     assert len(difference.a) == 5
 

@@ -14,7 +14,9 @@ import numpy as np
 from graphconv.collector import collector_paused
 from graphconv.compare.allow import Allowance
 from graphconv.compare.beyond import branches, sizes
+from graphconv.compare.beyond.conditions import depends_on_data
 from graphconv.compare.beyond.counterexample import find_counterexample
+from graphconv.compare.beyond.unread import unread_weights
 from graphconv.compare.check.context import WeightPair
 from graphconv.compare.check.evidence import Cause, Finding
 from graphconv.compare.comparison import Comparison
@@ -102,14 +104,15 @@ def _compare(
     graphs, notes = sizes.with_all_sizes(graphs)
     allowance = Allowance(patterns, graphs)
     examinations = [_examine(graphs, request, given)]
-    first, paths = examinations[0], None
-    if any(map(branches.depends_on_data, first.graphs)):
+    first, paths, conditions = examinations[0], None, []
+    if any(map(depends_on_data, first.graphs)):
         paths = branches.Paths(first)
         examinations += [] if request.options.static or not first.inputs else paths.others()
         branches.doubt_path_effects(examinations)
         first.general += paths.one_sided()
+        conditions = [each for examination in examinations for each in branches.conditions_of(examination)]
     if not request.options.ignore_weights:
-        first.general += branches.unread_weights(examinations, request.options)
+        first.general += unread_weights(examinations, request.options)
     if not any(_case(each, allowance).decision.differences for each in examinations):
         resized = sizes.at_other_sizes(first)
         if isinstance(resized, Finding):
@@ -117,7 +120,7 @@ def _compare(
         elif resized:
             examinations.append(_examine(resized, request, {}, "at other sizes"))
 
-    cases = [_case(each, allowance) for each in examinations]
+    cases = [_case(each, allowance) for each in (*examinations, *conditions)]
     verdict = verdict_of([case.decision for case in cases])
     notes += (f"no difference matches the allowed pattern {pattern}" for pattern in allowance.unused)
     result = Comparison(first.graphs, verdict=verdict, **report(cases, paths, notes))
@@ -130,7 +133,7 @@ def _compare(
 
 def _examine(graphs: Sequence[Graph], request: Request, given: Mapping[Node, Array], when: str = "") -> Examination:
     examination, inputs, failure = Examination(graphs, request, when), [], None
-    if examination.can_run or any(map(branches.depends_on_data, graphs)):
+    if examination.can_run or any(map(depends_on_data, graphs)):
         try:
             inputs = inputs_for_both(examination.nets, examination.context.partner, given)
             examination = branches.on_its_path(examination, inputs)
@@ -185,7 +188,13 @@ def _with_inputs(graphs: Sequence[Graph], inputs: Any) -> tuple[list[Graph], dic
 def _are_one_file(a: Graph, b: Graph) -> bool:
     """Whether both graphs were read from the same bytes."""
     ours, theirs = a.source.files, b.source.files
-    if a.source.trace_again or b.source.trace_again or not ours or len(ours) != len(theirs) or len(a.nodes) != len(b.nodes):
+    if (
+        a.source.trace_again
+        or b.source.trace_again
+        or not ours
+        or len(ours) != len(theirs)
+        or len(a.nodes) != len(b.nodes)
+    ):
         return False
     pairs = zip(ours, theirs, strict=True)
     return all(x.is_file() and y.is_file() and filecmp.cmp(x, y, shallow=False) for x, y in pairs)

@@ -41,6 +41,7 @@ class Examination:
         self.nets = self.prepared.nets
         self.matching = self._match()
         self.context = Context(self.nets, self.matching.partner, request.options, is_one_net=request.is_one_net)
+        self.context.overflowing = self.prepared.overflowing
         self.inputs: Sequence[Sequence[Array]] = ()
         self.roots: list[Check] = []
         """The checks of the outputs, on which all others hang."""

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from graphconv.compare.beyond.branches import traced_on
+from graphconv.compare.beyond.conditions import traced_on
 from graphconv.compare.check.evidence import Cause, Finding
 from graphconv.compare.check.values import distance
 from graphconv.compare.examination import Examination

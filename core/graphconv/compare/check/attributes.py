@@ -58,7 +58,10 @@ def check_attributes(a: Op, b: Op, context: Context, is_adrift: bool) -> list[Fi
             "rounding",
         )
         found.append(finding(Cause.ATTRIBUTE, Offset.NOTHING if is_firm else Offset.ANY, key=key, values=values))
-    if _overflow_apart(a, b):
+    if a.kind in ("softmax", "log_softmax", "softplus"):
+        overflows = [not context.overflowing.isdisjoint(op.nodes) for op in (a, b)]
+        found += [finding(Cause.OVERFLOW, Offset.NOTHING, side=overflows.index(True))] if sum(overflows) == 1 else []
+    if _computed_in_two_types(a, b):
         found.append(finding(Cause.DTYPE, is_shown=is_integer(a.dtype) and is_integer(b.dtype)))
     return sorted(found, key=lambda each: each.facts.get("key", ""))
 
@@ -70,7 +73,7 @@ def _is_implied(a: Op, b: Op, key: str) -> bool:
     return key == "shape" and a.kind in ("reshape_to", "expand_to", "count_to")
 
 
-def _overflow_apart(a: Op, b: Op) -> bool:
+def _computed_in_two_types(a: Op, b: Op) -> bool:
     """Whether arithmetic on integers of one type is done in two types."""
     if a.dtype == b.dtype or not (is_integer(a.dtype) or is_integer(b.dtype)) or a.kind in ("arg_reduce", "top_k"):
         return False

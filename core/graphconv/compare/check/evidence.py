@@ -28,6 +28,7 @@ class Cause(Enum):
     KIND = auto()
     ATTRIBUTE = auto()
     DTYPE = auto()
+    OVERFLOW = auto()
     GAP = auto()
     """The inputs of two paired ops come from ops that are no pair."""
     OPERAND = auto()

@@ -187,7 +187,10 @@ class Offsets:
         if self._values_part_within(failed[0], last):
             for finding in findings:
                 finding.is_shown |= finding.cause not in (Cause.NO_WEIGHTS, Cause.NO_RULE)
-        elif any(trail.is_doubtful for trail in trails) or _may_be_one_spelling(failed, self._context):
+        elif any(trail.is_doubtful for trail in trails):
+            for finding in findings:
+                finding.is_shown &= finding.offset is not Offset.ANY
+        elif _may_be_one_spelling(failed, self._context):
             for finding in findings:
                 finding.is_shown &= finding.offset is not Offset.ANY or finding.cause in (
                     Cause.SHAPE,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from graphconv.compare.check.context import Context
-from graphconv.compare.check.evidence import Check, Evidence
+from graphconv.compare.check.evidence import Check
 from graphconv.compare.numeric.boundaries import numbers_in
 from graphconv.compare.numeric.evaluation import is_runnable
 from graphconv.compare.numeric.probes import Domain, Leaf, boundary_numbers
@@ -70,13 +70,12 @@ class Sampler:
         return found
 
     def _plain_steps_before(self, leaves: Sequence[Op]) -> set[Op]:
-        """The proved ops that end in `leaves`. Past a layer or a normalisation, probes would no longer be wide."""
-        found, ring = set[Op](), list(leaves)
+        """The equal ops that end in `leaves`. Past a layer or a normalisation, probes would no longer be wide."""
+        found, ring = set[Op](), [self._checks[op] for op in leaves]
         for _ in range(_FARTHEST):
-            proved = (op for op in ring if op in self._checks and self._checks[op].evidence is Evidence.PROVED)
-            ring = [op for op in proved if op.edges and not op.is_weighted and family(op) != "norm"][:_WIDEST]
-            found.update(each for op in ring for each in self._checks[op].ops)
-            ring = [edge.op for op in ring for edge in op.edges]
+            ring = [check for check in ring if check.holds and all(map(_is_plain, check.ops))][:_WIDEST]
+            found.update(op for check in ring for op in check.ops)
+            ring = [need for check in ring for need in check.needs]
         return found
 
     def _rest_on_what_holds(self, wider: Sequence[Region], regions: Sequence[Region]) -> bool:
@@ -188,6 +187,10 @@ class Sampler:
 
     def needs(self, regions: Sequence[Region]) -> list[Check]:
         return list(dict.fromkeys(self._checks[op] for each in regions for op in each.leaves if op in self._checks))
+
+
+def _is_plain(op: Op) -> bool:
+    return bool(op.edges) and not op.is_weighted and family(op) != "norm"
 
 
 def _work(ops: Sequence[Op]) -> int:

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from graphconv.compare.check.evidence import Finding
-from graphconv.compare.explain.words import a_or_an, describe, listed, shown
+from graphconv.compare.explain.words import a_or_an, describe, listed, shown, told_apart
 from graphconv.compare.numeric.sampling import agrees_with
 from graphconv.compare.view.names import Names, part_of
 from graphconv.compare.view.ops import Edge, Op, Region, is_elementwise
@@ -45,8 +45,7 @@ class GapWords:
         if [op.kind for op in gap.ops] == ["dropout"]:
             text = f"{has} applies dropout here and {lacks} does not: {has} is in training mode"
         elif any(edge.op.kind == "mask" for edge in root.edges):
-            finding_root = f"{has} masks the attention scores and {lacks} does not"
-            return kind, finding_root, True
+            return kind, f"{has} masks the attention scores and {lacks} does not", True
         else:
             text = f"{has} has {self.summary(side, gap.ops)} here and {lacks} does not"
         if through not in gap.leaves:
@@ -83,7 +82,8 @@ def probe_words(finding: Finding) -> str:
     probe = finding.counterexample
     if probe is None or probe.at is None or probe.results is None:
         return ""
-    return f" (at {shown(probe.at)}, A gives {shown(probe.results[0])} and B gives {shown(probe.results[1])})"
+    ours, theirs = told_apart(*probe.results)
+    return f" (at {shown(probe.at)}, A gives {ours} and B gives {theirs})"
 
 
 def _is_skip(root: Op, through: Op, gap: Region) -> bool:

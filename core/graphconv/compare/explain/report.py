@@ -28,6 +28,8 @@ _RESPELLINGS = (
     Cause.STAGE,
     Cause.OPERAND,
     Cause.DTYPE,
+    Cause.SHAPE,
+    Cause.WEIGHT_SHAPE,
 )
 
 

@@ -1,5 +1,6 @@
 """Sentences that say what a verdict covers, and notes for whoever calls the two nets."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -39,8 +40,6 @@ def scope(examinations: Sequence[Examination], paths: Paths | None) -> Iterator[
         yield "Queries whose keys are all masked were compared only where the input had some."
     if any(has_trait(op.kind, Trait.RANDOM) for op in ops):
         yield "Random ops were compared by their settings, and not by the numbers that they draw."
-    if first.prepared.has_overflows:
-        yield "One net spells out an exponential that can overflow. Inputs on which it does are not covered."
     if paths:
         yield from _branches(paths)
 
@@ -66,16 +65,18 @@ def _precision(first: Examination) -> Iterator[str]:
 
 
 def _branches(paths: Paths) -> Iterator[str]:
-    untaken = [branch for _, branch in paths.untaken]
-    for side in (0, 1):
-        own = [branch for (owner, _), branch in paths.branches.items() if owner == side]
-        for is_untaken, ending in (
-            (False, "Both ways were compared."),
-            (True, "Only the way that the example took was compared."),
-        ):
-            chosen = (x for x in own if any(x is each for each in untaken) == is_untaken)
-            if places := [source_line(x.location) or x.value.source_name for x in chosen]:
-                yield f"{'AB'[side]} branches on the data at {listed(places)}. {ending}"
+    places: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+    for key, branch in paths.branches.items():
+        if branch.seen.dtype != bool:
+            sentence = (
+                "{} reads numbers from the data at {}. What its code does with them was compared on a few inputs."
+            )
+        elif paths.is_settled(key):
+            sentence = "{} branches on the data at {}. Both ways were compared."
+        else:
+            sentence = "{} branches on the data at {}. Only the way that the example took was compared."
+        places[key[0], sentence].append(source_line(branch.location) or branch.value.source_name)
+    yield from (sentence.format("AB"[side], listed(own)) for (side, sentence), own in places.items())
     if not paths.branches:
         yield "The data decides the size of some tensors, so the code was traced on several inputs."
 

@@ -25,6 +25,7 @@ from graphconv.compare.view.constants import Constant, weight_name
 from graphconv.compare.view.names import Names, part_of
 from graphconv.compare.view.ops import LAYERS, Edge, Input, Nodes, Op
 from graphconv.ir import Node
+from graphconv.passes.layout import KEPT
 
 WEIGHT_OPTIONS = "give the right ones with --weights, or compare the architectures alone with --ignore-weights"
 _ONE_SIDED = ("missing", "extra")
@@ -130,6 +131,13 @@ class Explainer:
         a, b = _ops(finding)
         return self.told(finding, "attribute", f"A computes this {bare(a)} in {a.dtype} and B in {b.dtype}")
 
+    def _overflow(self, finding: Finding) -> Statement:
+        side = finding.facts["side"]
+        text = f"{'AB'[side]} spells the {bare(_ops(finding)[side])} out with a bare exponential"
+        return self.told(
+            finding, "operator", f"{text}, which will overflow above 88; {'BA'[side]}'s does not", lead=side
+        )
+
     def _gap(self, finding: Finding) -> Statement:
         kind, text, titled = self.gaps.words(finding)
         statement = self.told(finding, kind, text + (self._rare_case(finding) if titled else ""), titled)
@@ -143,9 +151,9 @@ class Explainer:
         text = f"A uses {ours} and B uses {theirs}, which nearly agree but not on all inputs"
         return self.told(finding, "operator", text + probe_words(finding))
 
-    def _mask(self, finding: Finding) -> Statement:
+    def _mask(self, finding: Finding, masks: tuple[Op, Op] | None = None) -> Statement:
         text = "the attention masks do not leave out the same places"
-        axes = [_mask_axis(op.edges[0]) for op in _ops(finding)]
+        axes = [_mask_axis(op.edges[0]) for op in masks or _ops(finding)]
         if None not in axes and axes[0] != axes[1]:
             text += f": A masks the {axes[0]} and B the {axes[1]}"
         statement = self.told(finding, "operator", text)
@@ -160,7 +168,7 @@ class Explainer:
         inputs = finding.facts["inputs"]
         if None not in inputs:
             ours, theirs = (self._input_words(side, each) for side, each in enumerate(inputs))
-            what = input_name(_ops(finding)[0], finding.facts["slot"]).replace("constant", "input")
+            what = input_name(_ops(finding)[0], finding.facts["slot"], "input")
             return self.told(finding, "wiring", f"as its {what}, A has {ours} and B has {theirs}")
         side = 0 if inputs[1] is None else 1
         op, has, lacks = _ops(finding)[side], "AB"[side], "BA"[side]
@@ -182,6 +190,9 @@ class Explainer:
 
     def _arrangement(self, finding: Finding) -> Statement:
         """Where a rearrangement has set the nets apart, it is named, and not the later op that shows its effect."""
+        for link in finding.facts["links"]:
+            if link.a.op.kind == link.b.op.kind == "mask" and link.relation.layout != KEPT:
+                return self._mask(finding, (link.a.op, link.b.op))
         statement = self.told(finding, *attributes.misarranged(finding))
         causes = [
             names.located(nodes) for names, nodes in zip(self.names, finding.facts["since"], strict=True) if nodes
@@ -291,12 +302,15 @@ class Explainer:
 
     def _branch(self, finding: Finding) -> Statement:
         side = finding.facts["side"]
-        why = (
-            "--static tries no other input"
-            if self.examination.request.options.static
-            else "no input was found that takes the other way"
-        )
-        text = f"{'AB'[side]} branches on the data here and {'BA'[side]} does not, and {why}: give one with --input"
+        has, lacks = "AB"[side], "BA"[side]
+        if finding.facts["has_counterpart"]:
+            text = "both nets branch on the data, but their branches cannot be paired one to one"
+        elif finding.facts["branch"].seen.dtype != bool:
+            text = f"{has} reads numbers from the data here and {lacks} does not; a trace cannot see their use"
+        elif self.examination.request.options.static:
+            text = f"{has} branches on the data here and {lacks} does not, and --static tries no other input"
+        else:
+            text = f"{has} branches on the data here and {lacks} does not, and no input was found for the other way"
         return self.told(finding, _ONE_SIDED[side], text)
 
     def _sizes(self, finding: Finding) -> Statement:

@@ -41,6 +41,16 @@ _KINDS = {
     "isnan": "test for NaN",
     "isinf": "test for infinity",
     "if": "branch",
+    "abs": "absolute value",
+    "sign": "sign function",
+    "pow": "power",
+    "exp": "exponential",
+    "log": "logarithm",
+    "where": "choice by a condition",
+    "floor": "rounding down",
+    "ceil": "rounding up",
+    "trunc": "rounding towards zero",
+    "round": "rounding to the nearest even",
 }
 _SIGNS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
 _INPUTS = {
@@ -82,7 +92,7 @@ def listed(items: Iterable[str], last: str = "and") -> str:
 
 
 def a_or_an(words: str) -> str:
-    if words.startswith(("the ", "a ", "exact ", "quick ", "scaling", "clipping", "padding", "dropout")):
+    if words.startswith(("the ", "a ", "exact ", "quick ", "scaling", "clipping", "padding", "dropout", "rounding")):
         return words
     return f"{'an' if words.startswith((*'aeio', 'ELU', 'RMS')) else 'a'} {words}"
 
@@ -150,9 +160,9 @@ def bare(op: Op) -> str:
     return describe(op).removeprefix("the ")
 
 
-def input_name(op: Op, slot: int) -> str:
+def input_name(op: Op, slot: int, otherwise: str = "") -> str:
     named = _INPUTS.get(op.kind, ())
-    return named[slot] if slot < len(named) else "weight" if op.is_weighted else "constant"
+    return named[slot] if slot < len(named) else otherwise or ("weight" if op.is_weighted else "constant")
 
 
 def arrangement(edge: Edge) -> str:

@@ -14,6 +14,7 @@ from graphconv.ops.seeded import seeded_inputs
 
 _MOST_NUMBERS = 6
 _SEEDS = 4
+_FAR_FACTORS = (1e6, 1e3, 1e-6)
 
 
 def inputs_for_both(nets: Sequence[Net], partner: Mapping[Op, Op], given: Mapping[Node, Array]) -> list[list[Array]]:
@@ -46,6 +47,8 @@ class Variation(NamedTuple):
     arrays: list[Array]
     is_extreme: bool = False
     """It holds zeros alone, huge numbers, infinities or NaN, on which a loop might never end."""
+    is_far: bool = False
+    """Its numbers are so large or small that the nets' own results say little."""
 
 
 def is_binary(array: Array) -> bool:
@@ -70,6 +73,15 @@ def variations(
             yield Variation(
                 "other random inputs", [x if keep else y for x, y, keep in zip(arrays, fresh, keeps, strict=True)]
             )
+
+
+def far_variations(net: Net, arrays: Sequence[Array], places: Collection[int]) -> Iterator[Variation]:
+    for place in places:
+        factors = _FAR_FACTORS if arrays[place].dtype.kind == "f" else ()
+        for factor in factors:
+            with np.errstate(all="ignore"):
+                changed = [*arrays[:place], (arrays[place] * factor).astype(arrays[place].dtype), *arrays[place + 1 :]]
+            yield Variation(f"{net.inputs[place].nodes[0].name} times {factor:g}", changed, is_far=True)
 
 
 def _ordinary(x: Array, bounds: Sequence[float]) -> Iterator[tuple[str, Array]]:

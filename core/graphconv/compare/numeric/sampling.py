@@ -191,7 +191,7 @@ class Sampling:
             theirs = layouts[0].inverse.apply(b, a.shape)
             places = np.flatnonzero(self._misses(a, theirs, allowed, probe))
             if places.size:
-                place = places[np.argmax(np.nan_to_num(np.abs(a - theirs) / (1 + np.abs(a)), nan=1).flat[places])]
+                place = places[np.argmin(np.abs(np.abs(probe.arrays[0].flat[places]) - 1))]
                 at, *results = (array.flat[place].item() for array in (probe.arrays[0].real, a, theirs))
                 example = example._replace(at=float(at), results=(results[0], results[1]))
         return Outcome(None, bool(is_gross), example, is_slight=not share)

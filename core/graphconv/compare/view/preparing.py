@@ -8,9 +8,11 @@ from graphconv import passes
 from graphconv.compare.view.building import net_of
 from graphconv.compare.view.constants import spacing
 from graphconv.compare.view.ops import Net, Nodes, has_trait
-from graphconv.ir import Array, Graph, Program, Value, all_steps, flatten
+from graphconv.ir import Array, Graph, Node, Program, Value, all_steps, flatten
 from graphconv.ir.dtypes import is_float
 from graphconv.ops import Trait
+
+_OVERFLOWING = ("name_overflowing_activation", "name_overflowing_softmax")
 
 
 class Prepared(NamedTuple):
@@ -20,8 +22,8 @@ class Prepared(NamedTuple):
     """The side that alone is quantised. It is compared as the float net that it was made from."""
     roundings: list[Nodes]
     """The nodes of each place at which that side rounds an activation."""
-    has_overflows: bool
-    """Whether one side spells out a softmax or an activation so that it can overflow, and the other does not."""
+    overflowing: set[Node]
+    """The nodes, of both nets, that spell out a softmax or a softplus so that its exponential can overflow."""
 
     @property
     def coarser_side(self) -> int | None:
@@ -40,16 +42,16 @@ def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepa
     roundings: list[passes.Rounding] = []
     if quantised is not None:
         programs[quantised], roundings = passes.without_rounding(programs[quantised])
-    nets, overflows = [], []
+    nets, overflowing = [], set[Node]()
     for graph, program in zip(graphs, programs, strict=True):
         result = passes.canonical(program, fixed, also=passes.UNGUARDED)
         nets.append(net_of(graph, result.program, result.native, max(precisions, key=spacing)))
-        overflows.append(sum("overflowing" in applied.name for applied in result.inexact))
+        overflowing.update(node for applied in result.inexact if applied.name in _OVERFLOWING for node in applied.nodes)
     for each in roundings:
         if quantised is not None and each.low is not None and each.high is not None:
             nets[quantised].rounded.update(dict.fromkeys(each.source_nodes, (each.low, each.high)))
     places = [each.nodes for each in roundings]
-    return Prepared((nets[0], nets[1]), precisions, quantised, places, overflows[0] != overflows[1])
+    return Prepared((nets[0], nets[1]), precisions, quantised, places, overflowing)
 
 
 def _precision(program: Program) -> str:
