@@ -123,6 +123,16 @@ def compare_live():
     timed("`compare`, ResNet-50 live against `.onnx`", seconds["ours"], "loading and running both", seconds["peer"])
 
 
+def profiled_times():
+    for net, title in (("resnet", "ResNet-50"), ("bert", "BERT-base")):
+        for runtime, path in (("PyTorch", None), ("onnxruntime", model("modern:make_onnx", f"{net}.onnx", net))):
+            seconds = job("modern:profile", net, path)
+            times = f"{seconds['ours']:.3f} s", "a plain run", f"{seconds['peer']:.3f} s"
+            row(
+                f"`--profile` of {title} in {runtime}, summed", *times, f"{seconds['ours'] / seconds['peer']:.2f}× that"
+            )
+
+
 def resnet_mge():
     path = model("legacy:make_resnet_mge", "resnet.mge")
     peer_command = [sys.executable, "-m", "megengine.tools.network_visualize", path, "--all"]
@@ -213,6 +223,7 @@ GROUPS = {
         live_modules,
         llama,
         compare_live,
+        profiled_times,
         many_nodes,
         compare_memory,
         growth_torch,

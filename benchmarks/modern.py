@@ -1,6 +1,9 @@
 """The jobs that need PyTorch or ONNX. Each runs in a process of its own."""
 
 import math
+import statistics
+import timeit
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -104,6 +107,21 @@ def compare(path):
         session.run(None, {session.get_inputs()[0].name: x.numpy()})
 
     return best_calls(ours=ours, peer=peer)
+
+
+def profile(name, path=None):
+    """The sum of the nodes' profiled times, and the time of a plain run that graphconv has no part in."""
+    net, x = _net(name)
+    if path is None:
+        graph, plain_run = graphconv.trace(net, x), torch.no_grad()(lambda: net(x))
+    else:
+        graph, session = graphconv.load(path), onnxruntime.InferenceSession(path)
+        plain_run = partial(session.run, None, {session.get_inputs()[0].name: x.numpy()})
+    sums, plain = [], []
+    for _ in range(3):
+        sums.append(graphconv.measure(graph, x.numpy(), profile=True).to_dict()["totals"]["seconds"])
+        plain.append(statistics.median(timeit.repeat(plain_run, number=1, repeat=7)))
+    return {"ours": min(sums), "peer": min(plain)}
 
 
 def make_torch_chain(path, size):

@@ -114,7 +114,7 @@ function_modes_off = torch._C.DisableTorchFunction
 @contextmanager
 def modes_off() -> Iterator[None]:
     """For graphconv's own work on tensors in the middle of a traced call."""
-    with _disable_current_modes(), function_modes_off():  # type: ignore[no-untyped-call]
+    with _disable_current_modes(), function_modes_off():
         yield
 
 
@@ -137,6 +137,11 @@ def set_version(tensor: torch.Tensor, version: int | None) -> None:
         setter((tensor,), (version,))
     except TypeError:  # up to torch 2.6 it takes one tensor
         setter(tensor, version)
+
+
+def generator_address(generator: Any) -> int:
+    """It tells generators apart, where each op's arguments hold a new Python object for the same one."""
+    return int(generator._cdata)
 
 
 def is_last_user_of_memory(tensor: torch.Tensor) -> bool:

@@ -78,7 +78,7 @@ def _attribute_names(tensor: torch.Tensor) -> list[str]:
 
 def leaf_parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
     """Like `parts_of`, but a part that is a wrapper itself is opened too, and its parts go by dotted paths."""
-    leaves = {}
+    leaves: dict[str, torch.Tensor] = {}
     for name, part in parts_of(tensor).items():
         inner = {f"{name}.{key}": leaf for key, leaf in leaf_parts(part).items()}
         leaves |= inner or {name: part}

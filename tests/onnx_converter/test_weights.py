@@ -88,8 +88,9 @@ def stored_array(tensor, path):
 @pytest.mark.parametrize("number", [n for n in range(1, 29) if n != 8 and n in onnx.TensorProto.DataType.values()])
 def test_every_element_type_is_decoded(number, is_raw, tmp_path):
     dtype = helper.tensor_dtype_to_np_dtype(number)
-    if dtype.kind == "c" and not is_raw and older_than("onnx", 1, 19):
-        pytest.skip("this release of onnx cannot write complex numbers in that form")
+    is_narrow_float = onnx.TensorProto.BFLOAT16 <= number <= onnx.TensorProto.FLOAT8E5M2FNUZ
+    if (dtype.kind == "c" or is_narrow_float) and not is_raw and older_than("onnx", 1, 19):
+        pytest.skip("this release of onnx cannot write that form and read it back")
     values = floats(3, 67)
     values = ((values * 3).astype(int) if "int" in dtype.name else values).astype(dtype)
     tensor = onnx.numpy_helper.from_array(values, "w") if is_raw else helper.make_tensor("w", number, [3, 67], values)

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from graphconv.convert import Dim, Emitter, Rule, TensorType, Value, is_complex, is_float, literal, product
+from graphconv.convert import Dim, Emitter, Results, Rule, TensorType, Value, is_complex, is_float, literal, product
 from graphconv_torch.ops.elementwise import scaled, typed
 from graphconv_torch.ops.table import OPS, counted, listed, per_operand, rule
 
@@ -115,14 +115,31 @@ def _safe_softmax(emit: Emitter, x: Value, dim: int, *, result: TensorType) -> V
     return emit("where", masked, 0, emit("softmax", typed(emit, x, result), axis=dim))
 
 
+@rule("aminmax")
+def _aminmax(emit: Emitter, x: Value, *, dim: Any = None, keepdim: bool = False) -> list[Value]:
+    return [reduced(emit, x, mode, dim, keepdim) for mode in ("min", "max")]
+
+
+@rule("count_nonzero")
+def _count_nonzero(emit: Emitter, x: Value, *, dim: Any = None) -> Value:
+    return vector_norm(emit, x, ord=0, dim=dim)
+
+
+@rule("norm frobenius_norm")
+def _norm(emit: Emitter, x: Value, *, p: float | None = None, dim: Any = None, keepdim: bool = False) -> Value:
+    return vector_norm(emit, x, ord=2 if p is None else p, dim=dim, keepdim=keepdim)
+
+
+@rule("topk")
+def _top_k(emit: Emitter, x: Value, *, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Results:
+    return emit.several("top_k", x, k=k, axis=dim, largest=largest)
+
+
 OPS.add({mode: _reduction(mode) for mode in ("sum", "mean", "prod", "any", "all", "logsumexp")})
 OPS.add(
     {
         "amax": _reduction("max"),
         "amin": _reduction("min"),
-        "aminmax": lambda emit, x, *, dim=None, keepdim=False: [
-            reduced(emit, x, mode, dim, keepdim) for mode in ("min", "max")
-        ],
         "max": _extreme("max"),
         "min": _extreme("min"),
         "argmax": _position("max"),
@@ -131,17 +148,10 @@ OPS.add(
         "std": _spread(root=True, with_mean=False),
         "var_mean": _spread(root=False, with_mean=True),
         "std_mean": _spread(root=True, with_mean=True),
-        "count_nonzero": lambda emit, x, *, dim=None: vector_norm(emit, x, ord=0, dim=dim),
-        "norm frobenius_norm": lambda emit, x, *, p=None, dim=None, keepdim=False: vector_norm(
-            emit, x, ord=2 if p is None else p, dim=dim, keepdim=keepdim
-        ),
         "softmax _softmax special_softmax": _softmax("softmax"),
         "log_softmax _log_softmax special_log_softmax": _softmax("log_softmax"),
         "cumsum": _scan("sum"),
         "cumprod": _scan("prod"),
-        "topk": lambda emit, x, *, k, dim=-1, largest=True, sorted=True: emit.several(
-            "top_k", x, k=k, axis=dim, largest=largest
-        ),
         "argsort": lambda emit, x, **how: _sort(emit, x, **how)[1],
     }
 )

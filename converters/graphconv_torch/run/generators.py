@@ -6,7 +6,14 @@ from typing import Any
 
 import torch
 
-from graphconv_torch.internals import OpMode, composite_kernel, has_schema, schema_of, typed_arguments
+from graphconv_torch.internals import (
+    OpMode,
+    composite_kernel,
+    generator_address,
+    has_schema,
+    schema_of,
+    typed_arguments,
+)
 
 
 class OwnGenerators(OpMode):
@@ -47,8 +54,9 @@ class OwnGenerators(OpMode):
 
     def _copy_of(self, original: torch.Generator | None, device: torch.device) -> torch.Generator:
         """The copy starts afresh whenever the original has changed, as it does when the code seeds it."""
+        key: object
         if original is not None:
-            key, state = original._cdata, original.get_state()
+            key, state = generator_address(original), original.get_state()
         elif device.type == "cpu" and self._cpu_state is not None:
             key, state = device, self._cpu_state
         else:

@@ -1,17 +1,20 @@
 """Writes protobuf fields as bytes. Joining remembered bytes is several times faster than filling in messages."""
 
-from graphconv.convert.readers.wire import encode_varint
+from functools import lru_cache
 
-_VARINT, _LENGTH_DELIMITED = 0, 2
+from graphconv.convert.readers.wire import BYTES, VARINT, encode_key, encode_varint
 
 
 def nested(number: int, content: bytes) -> bytes:
-    """A field that holds a message or a string. Its number is below 16."""
-    key = number << 3 | _LENGTH_DELIMITED
-    if len(content) < 128:
-        return bytes((key, len(content))) + content
-    return bytes((key,)) + encode_varint(len(content)) + content
+    """A field that holds a message or a string."""
+    return _header(number, len(content)) + content
 
 
+@lru_cache(maxsize=4096)
+def _header(number: int, length: int) -> bytes:
+    return encode_key(number, BYTES) + encode_varint(length)
+
+
+@lru_cache(maxsize=4096)
 def integer(number: int, value: int) -> bytes:
-    return bytes((number << 3 | _VARINT,)) + encode_varint(value)
+    return encode_key(number, VARINT) + encode_varint(value)

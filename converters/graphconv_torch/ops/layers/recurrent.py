@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Emitter, Rule, TensorType, Value, literal, steps_cost
+from graphconv.convert import Emitter, Results, Rule, TensorType, Value, literal, steps_cost
 from graphconv_torch.ops.table import OPS, counted, listed, operands, per_operand, rule
 
 
@@ -104,15 +104,14 @@ def _gpu_layers(
     cx: Value | None = None,
     results: Sequence[TensorType],
     **how: Any,
-) -> Sequence[Value]:
+) -> Results:
     """`weight_stride0` is the number of weights of one layer in one direction."""
     cell = ("relu", "tanh", "lstm", "gru")[mode]
     sizes = literal(batch_sizes, "int64") if batch_sizes else None
     states = [hx, cx] if cell == "lstm" else [hx]
-    layers: Sequence[Value] = _layers(cell)(
+    return _layers(cell)(
         emit, x, hx=states, params=weight, batch_sizes=sizes, results=results, has_biases=weight_stride0 > 3, **how
     )
-    return layers
 
 
 counted("_thnn_fused_lstm_cell _thnn_fused_gru_cell", per_operand(3))

@@ -25,7 +25,7 @@ def _upsample(mode: str, coordinates: str) -> Rule:
 
 
 def _triangle(distance: Array) -> Array:
-    return np.maximum(1 - distance, 0)
+    return np.where(distance < 1, 1 - distance, 0)
 
 
 def _cubic(distance: Array) -> Array:

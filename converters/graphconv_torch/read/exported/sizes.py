@@ -50,15 +50,22 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "StrictGreaterThan": operator.gt,
     "StrictLessThan": operator.lt,
 }
+_POWERS = range(9)
+
+
+def _power(base: Dim, exponent: int) -> Dim:
+    return product([base] * _POWERS.index(exponent))
+
+
 _ON_SYMBOLS: dict[str, Callable[..., Any]] = {
     **{name: _FUNCTIONS[name] for name in ("Add", "Mul", "FloorDiv", "CleanDiv", "CeilDiv", "Mod", "PythonMod")},
-    **dict.fromkeys(("Pow", "PowByNatural"), lambda base, exponent: product([base] * _POWERS.index(exponent))),
+    "Identity": _FUNCTIONS["Identity"],
+    "Pow": _power,
+    "PowByNatural": _power,
     "Max": lambda *sizes: reduce(maximum, sizes),
     "Min": lambda *sizes: reduce(minimum, sizes),
-    "Identity": lambda x: x,
 }
 """The functions that also work on open dimensions. The program works the others out while it runs."""
-_POWERS = range(9)
 _SYMBOL = re.compile(r"Symbol\('(\w+)'")
 _SPECIALISED = 2
 """An export leaves out sizes 0 and 1 by itself, so a least size of 2 says nothing about the net."""

@@ -220,6 +220,7 @@ def _give_own_weights(layer: torch.nn.Module) -> Callable[[], None]:
     for tensors in own_tensors(layer):
         for name, tensor in tensors.items():
             if tensor is not None and is_lazy(tensor):
-                lazy_class = UninitializedParameter if isinstance(tensor, torch.nn.Parameter) else UninitializedBuffer
+                is_parameter = isinstance(tensor, torch.nn.Parameter)
+                lazy_class: Any = UninitializedParameter if is_parameter else UninitializedBuffer
                 tensors[name] = lazy_class(tensor.requires_grad, tensor.device, tensor.dtype)
     return lambda: None

@@ -23,7 +23,9 @@ def unpacked(packed: Any, attribute: str = "") -> dict[str, Any]:
         settings = {name: getattr(packed, name)() for name in ("stride", "padding", "dilation", "output_padding")}
         return {"weight": weight, "bias": bias, **settings, "groups": packed.groups(), "transposed": packed.transpose()}
     if kind == "EmbeddingPackedParamsBase":
-        return {"weight": torch.ops.quantized.embedding_bag_unpack(packed)}
+        weight = torch.ops.quantized.embedding_bag_unpack(packed)
+        weight.packed = packed  # the scales of the weight lie in the memory of this object, which must outlive it
+        return {"weight": weight}
     if kind == "CellParamsBase":
         halves = dict(zip(("ih", "hh"), map(unpacked, packed.__getstate__()[0][-1]), strict=True))
         return {f"{name}_{side}": half[name] for name in ("weight", "bias") for side, half in halves.items()}

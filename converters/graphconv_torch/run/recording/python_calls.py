@@ -28,13 +28,14 @@ class PythonCalls(TorchFunctionMode):
         super().__init__()
         self._recorder = recorder
         self._grad_modes: dict[int, bool] = {}
-        self._handlers: dict[str, Callable[..., Any]] = {
-            **dict.fromkeys((*_SHARE_MEMORY, "tolist"), self._read),
-            **dict.fromkeys(("backward", "grad"), self._differentiate),
-            **dict.fromkeys(("__set__", "requires_grad_"), self._assign),
-            **dict.fromkeys(("tensor", "as_tensor"), self._make_literal),
-            "_set_grad_enabled": self._set_grad_mode,
+        handlers: dict[tuple[str, ...], Callable[..., Any]] = {
+            (*_SHARE_MEMORY, "tolist"): self._read,
+            ("backward", "grad"): self._differentiate,
+            ("__set__", "requires_grad_"): self._assign,
+            ("tensor", "as_tensor"): self._make_literal,
+            ("_set_grad_enabled",): self._set_grad_mode,
         }
+        self._handlers = {name: handler for names, handler in handlers.items() for name in names}
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None

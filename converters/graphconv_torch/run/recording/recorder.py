@@ -76,6 +76,7 @@ class Recorder(OpMode):
         self._listener = listener
         self._meta_values = MetaValues(self.program)
         self._packed: dict[int, dict[str, Any]] = {}
+        self._kept_alive: list[torch.ScriptObject] = []  # the hash of a script object is its address
         self._forward_scopes: dict[int, Scope | None] = {}
         self._latest_from_inputs: Call | None = None
         self._has_copies = False
@@ -105,6 +106,7 @@ class Recorder(OpMode):
         if not holds_weights(packed):
             return {}
         if hash(packed) not in self._packed:
+            self._kept_alive.append(packed)
             arguments = self._packed[hash(packed)] = unpacked(packed, attribute)
             for name, each in arguments.items():
                 if isinstance(each, torch.Tensor):

@@ -90,7 +90,8 @@ class Snapshots:
 
     def _containers(self, thing: Any, depth: int) -> Iterator[Any]:
         """The mutable containers in `thing`, and the attribute dicts of the plain objects in it."""
-        if _is_plain_object(type(thing)):
+        cls: type = type(thing)
+        if _is_plain_object(cls):
             thing = getattr(thing, "__dict__", None)
         if not isinstance(thing, (*_CONTAINERS, tuple)) or id(thing) in self._visited:
             return

@@ -70,11 +70,12 @@ def fields(data: Buffer, at: int, end: int) -> Iterator[tuple[int, int, int, int
 def encode_varint(value: int) -> bytes:
     """The bytes of a number, for a converter that writes a few fields. A negative one takes ten."""
     value &= 2**64 - 1
-    encoded = bytearray()
+    encoded = []
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)
         value >>= 7
-    return bytes([*encoded, value])
+    encoded.append(value)
+    return bytes(encoded)
 
 
 def encode_key(number: int, wire_type: int) -> bytes:
