@@ -42,6 +42,17 @@ def layer_norm_by_moments(e, x):
     return e("mul", e("sub", x, mean), e("pow", e("add", variance, 1e-3), -0.5))
 
 
+def keras_layer_norm(e, x, lowest=0.0):
+    centred = e("sub", x, e.mean(x, 1))
+    variance = e("sub", e.mean(e("mul", centred, centred), 1), e("pow", e.mean(centred, 1), 2.0))
+    return e("mul", centred, e("mul", e("rsqrt", e("add", e("clip", variance, min=lowest), 1e-3)), e.w(8)))
+
+
+def scaled_before_centring(e, x, sign="sub"):
+    factor = e.w(8)
+    return e("add", e("mul", x, factor), e(sign, e.w(8), e("mul", e.mean(x, 1), factor)))
+
+
 def rms_norm(e, x):
     mean = e("div", e.unsqueeze(e("reduce", e("mul", x, x), mode="sum", axes=(1,)), [1]), 8.0)
     return e("mul", x, e("reciprocal", e("sqrt", e("add", mean, 1e-6))))
@@ -168,6 +179,15 @@ CASES = [
     Case("name_norm", on_x(layer_norm_by_moments, 3, LENGTH), "layer_norm"),
     Case("name_norm", on_x(lambda e, x: layer_norm(e, x, correction=768 / 767), 2, 768), None),
     Case("name_norm", on_x(lambda e, x: layer_norm(e, x, axis=0), 8, 8), "reduce sub rms_norm"),
+    Case("name_norm", on_x(keras_layer_norm, 3, 8), "layer_norm mul"),
+    Case("name_norm", on_x(lambda e, x: keras_layer_norm(e, x, lowest=0.1), 3, 8), None),
+    Case("centre_before_scaling", on_x(scaled_before_centring, 3, 8), "reduce sub mul add"),
+    Case("centre_before_scaling", on_x(lambda e, x: scaled_before_centring(e, x, "add"), 3, 8), None),
+    Case(
+        "name_activation",
+        on_x(lambda e, x: e("mul", e("mul", 0.5, x), e("sub", 1.0, e("erf", e("mul", x, -0.70710677))))),
+        "gelu",
+    ),
     Case("name_norm", on_x(rms_norm, 3, 8), "rms_norm"),
     Case("name_norm", on_x(misplaced_mean, 8, 8), None),
     Case("name_softmax", on_x(softmax, BATCH, 8), "softmax"),

@@ -46,6 +46,11 @@ def first_of_sort(e, start):
     return tuple(e.slice(x, 1, start, 3) for x in e.several("top_k", e.x(2, 6), k=6, axis=1))
 
 
+def wrapped_lookup(e, length):
+    indices = e("sub", e.x(9, dtype="int32"), 1)
+    return e("gather", e.w(4, 2), e("where", e("less", indices, 0), e("add", indices, length), indices))
+
+
 CASES = [
     Case("fold_constants", lambda e: e("mul", e.x(3, 2), e("exp", e.transpose(e.w(2, 3), (1, 0)))), "mul"),
     Case("fold_constants", lambda e: e("add", e.x(3), e("dropout", e.w(3))), None),
@@ -86,6 +91,8 @@ CASES = [
     Case("merge_casts", lambda e: e.cast(e.cast(e.x(3, dtype="int8"), "uint8"), "int32"), None),
     Case("drop_index_cast", lambda e: e("gather", e.w(4, 2), e.cast(e.x(3, dtype="int32"), "int64")), "gather"),
     Case("drop_index_cast", lambda e: e("gather", e.w(4, 2), e.cast(e.x(3, dtype="int64"), "int8")), None),
+    Case("drop_index_wrap", lambda e: wrapped_lookup(e, 4), "sub gather"),
+    Case("drop_index_wrap", lambda e: wrapped_lookup(e, 3), None),
     Case("drop_double_negation", lambda e: e("not", e("equal", e.x(9), 0.5)), "not_equal"),
     Case("drop_double_negation", lambda e: e("not", e("not", e.x(9, dtype="bool"))), ""),
     Case("drop_double_negation", lambda e: e("not", e("less", e.x(9), 0.5)), None),

@@ -74,6 +74,7 @@ _CUBIC = math.sqrt(2 / math.pi) * (X + 0.044715 * X**3)
 _SOFTPLUS_TAIL = log(1 + exp(-call("abs", X)))
 _KNOWN = [
     *_spellings("gelu", 0.5 * X * (1 + erf(X / math.sqrt(2))), approximate="none"),
+    *_spellings("gelu", 0.5 * X * (-erf(-X / math.sqrt(2)) + 1), approximate="none"),
     *_spellings("gelu", 0.5 * X * (1 + tanh(_CUBIC)), X * sigmoid(2 * _CUBIC), approximate="tanh"),
     *_spellings("sigmoid", (1 + exp(-X)) ** -1),
     *_spellings("silu", X * sigmoid(X), X / (1 + exp(-X))),

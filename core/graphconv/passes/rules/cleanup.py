@@ -137,6 +137,22 @@ def drop_index_cast(rw: Rewriter, step: Step, x: Value, indices: Value) -> Repla
     return rw.again(step, x, cast.reads[0])
 
 
+@rewrites("gather")
+def drop_index_wrap(rw: Rewriter, step: Step, x: Value, indices: Value) -> Replacement:
+    """Keras adds the length to a negative index, which a lookup does anyway."""
+    choice = rw.made_by(indices, "where")
+    test = choice and rw.made_by(choice.reads[0], "less")
+    wrapped = choice and rw.made_by(choice.reads[1], "add")
+    if not choice or not test or not wrapped:
+        return None
+    plain, length = choice.reads[2], x.dims[step.attrs["axis"]]
+    is_wrap = any(index is plain and scalar(shift) == length for index, shift in both_orders(wrapped))
+    if not is_wrap or test.reads[0] is not plain or scalar(test.reads[1]) != 0:
+        return None
+    rw.absorb(test, wrapped, choice)
+    return rw.again(step, x, plain)
+
+
 @rewrites("not")
 def drop_double_negation(rw: Rewriter, step: Step, x: Value) -> Replacement:
     """`not not x`, and `not (a == b)`. An order comparison is not turned around, since NaN fails it both ways."""

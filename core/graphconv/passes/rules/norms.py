@@ -1,11 +1,14 @@
 """Recognises normalisations and softmax that are spelled out in reductions and arithmetic."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from graphconv.ir import Step, Value, product
-from graphconv.passes.constants import literal_array
+from graphconv.passes.constants import is_constant, literal_array
 from graphconv.passes.engine import Replacement, Rewriter, rewrites
-from graphconv.passes.matching import Reduction, both_orders, plain_reduction, power, unshifted, with_constant
+from graphconv.passes.matching import Reduction, both_orders, plain_reduction, power, unscaled, unshifted, with_constant
+from graphconv.passes.ranges import clip_bounds
 
 
 class _Spread(NamedTuple):
@@ -29,6 +32,9 @@ def _squared(rw: Rewriter, value: Value) -> Value | None:
 
 
 def _spread(rw: Rewriter, value: Value) -> _Spread | None:
+    clip = rw.made_by(value, "relu", "clip")
+    if clip and clip_bounds(clip) == (0, math.inf):  # Only rounding can make a variance negative.
+        value = clip.reads[0]
     if variance := plain_reduction(rw, value, "var"):
         return _Spread(variance.source, variance.axes, True)
     if difference := rw.made_by(value, "sub"):  # The mean of the squares, less the square of the mean.
@@ -50,7 +56,8 @@ def _standardised(rw: Rewriter, top: Value, inside_root: Value) -> Value | None:
     if spread is None or not spread.axes or epsilon < 0:
         return None
     centred = _minus_own(rw, top, "mean")
-    if centred and centred.axes == spread.axes and spread.source is (centred.source if spread.is_variance else top):
+    is_its_spread = spread.source is top or (centred and spread.is_variance and spread.source is centred.source)
+    if centred and centred.axes == spread.axes and is_its_spread:
         kind, x = "layer_norm", centred.source
     elif spread.source is top and not spread.is_variance:
         kind, x = "rms_norm", top
@@ -60,6 +67,12 @@ def _standardised(rw: Rewriter, top: Value, inside_root: Value) -> Value | None:
     return rw(kind, x, axes=spread.axes, epsilon=epsilon)
 
 
+def _with_scale(rw: Rewriter, value: Value) -> tuple[Value, Value] | None:
+    """The two factors of a product with a constant, which comes second and may broadcast the first."""
+    step = rw.made_by(value, "mul")
+    return next((pair for pair in both_orders(step) if is_constant(pair[1])), None) if step else None
+
+
 @rewrites("div", "mul")
 def name_norm(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacement:
     """`x / sqrt(mean(x ** 2) + epsilon)` is an RMS norm, and a layer norm if the mean is taken off first."""
@@ -67,6 +80,11 @@ def name_norm(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacem
     for top, root in orders:
         inside, exponent = power(rw, root)
         if exponent != wanted:
+            # The learned scale may join the reciprocal: `(x - mean) * (scale / deviation)`.
+            found = _with_scale(rw, root) if step.kind == "mul" else None
+            inside, exponent = power(rw, found[0]) if found else (root, 1.0)
+            if found and exponent == wanted and (result := _standardised(rw, top, inside)):
+                return rw("mul", result, found[1])
             continue
         if result := _standardised(rw, top, inside):
             return result
@@ -75,6 +93,37 @@ def name_norm(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacem
         found = scaled and with_constant(scaled)
         if found and (result := _standardised(rw, found[0], inside)):
             return rw("mul", result, found[1])
+    return None
+
+
+def _shift_by_mean(rw: Rewriter, offset: Value, factor: Value) -> tuple[Value, Value | None] | None:
+    """`mean` and `shift`, if `offset` is `shift - mean * factor`. There may be no shift."""
+    step = rw.made_by(offset, "add", "sub")
+    orders: Sequence[tuple[Value | None, Value]] = [(None, offset)]
+    if step:
+        orders = both_orders(step)[: 1 if step.kind == "sub" else 2]
+    for shift, term in orders:
+        term, sign = unscaled(rw, term)
+        scaled = rw.made_by(term, "mul")
+        for mean, other in both_orders(scaled) if scaled else ():
+            mean, own_sign = unscaled(rw, mean)
+            if other is factor and sign * own_sign == (1 if step and step.kind == "sub" else -1):
+                return mean, shift
+    return None
+
+
+@rewrites("add")
+def centre_before_scaling(rw: Rewriter, step: Step, *_: Value) -> Replacement:
+    """TensorFlow normalises as `x * factor + (shift - mean(x) * factor)`. That is `(x - mean(x)) * factor + shift`."""
+    for term, offset in both_orders(step):
+        scaled = rw.made_by(term, "mul")
+        for x, factor in both_orders(scaled) if scaled else ():
+            found = _shift_by_mean(rw, offset, factor)
+            mean = found and plain_reduction(rw, found[0], "mean")
+            if found and mean and mean.source is x:
+                rw.absorb_back_to(x, factor, *found)
+                y = rw("mul", rw("sub", x, found[0]), factor)
+                return rw("add", y, found[1]) if found[1] else y
     return None
 
 
