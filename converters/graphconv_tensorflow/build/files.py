@@ -24,7 +24,7 @@ def _keras(path: Path, _found: Format, options: LoadOptions) -> Graph:
         from graphconv_tensorflow.build.live import from_object
         from graphconv_tensorflow.read.live import load_with_keras
 
-        graph = from_object(load_with_keras(path, keras.version, options.weights), options.without("weights"))
+        graph = from_object(load_with_keras(path, keras.release, options.weights), options.without("weights"))
         graph.title = ""
     if path.is_dir():
         graph.source.files = tuple(each for each in path.iterdir() if each.is_file())

@@ -6,9 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.convert import Emitter, Lowering, Results, Scope, TensorType, UnknownError, Value, is_float, literal
+from graphconv.convert import (
+    UNKNOWN,
+    Emitter,
+    Lowering,
+    Results,
+    Scope,
+    TensorType,
+    UnknownError,
+    Value,
+    is_float,
+    literal,
+)
 from graphconv_tensorflow.ops import graph
 from graphconv_tensorflow.ops.keras import LAYERS, functions
+from graphconv_tensorflow.read.keras.calls import shape_of
 from graphconv_tensorflow.read.keras.model import Layer, leaves
 
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")
@@ -67,6 +79,12 @@ class LayerCall:
         dtype = str(policy).removeprefix("mixed_")
         return dtype if dtype in ("float16", "bfloat16", "float32", "float64") else None
 
+    @property
+    def promised_type(self) -> TensorType:
+        """The type of a Lambda's output, if its author gave its shape."""
+        shape = shape_of(self.layer.config.get("output_shape")) if self.layer.kind == "Lambda" else None
+        return TensorType() if shape is None else TensorType((UNKNOWN, *shape))
+
     def as_computed(self, emit: Emitter, x: Value) -> Value:
         if is_float(x.dtype):
             return emit.cast(x, self.dtype)
@@ -105,7 +123,7 @@ class LayerCall:
         if layer.is_op:
             return functions.lowering(layer.kind, _without_trailing_nones(self.args), {**layer.config, **self.kwargs})
         if layer.kind in _TENSORFLOW_FUNCTIONS:
-            return functions.lowering(self.op, self.args, self.kwargs)
+            return functions.tensorflow_lowering(self.op, self.args, self.kwargs)
         if layer.kind == "TensorFlowOpLayer":
             return self._graph_op
         if layer.is_custom or layer.kind not in LAYERS:
@@ -121,7 +139,7 @@ class LayerCall:
                 for name, value in weights.items()
             }
             # A layer that is frozen keeps to its stored statistics.
-            training = self.training and (layer.config.get("trainable", True) or "Normalization" not in layer.kind)
+            training = self.training and (layer.is_trainable or "Normalization" not in layer.kind)
             rule = LAYERS.lowering(
                 layer.kind, inputs, self.settings, weights=cast, masks=masks, training=training, version=version
             )

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,14 @@ from graphconv_tensorflow.read.model import Net
 def from_object(thing: Any, options: LoadOptions) -> Graph:
     """A Keras model, a `tf.function`, a concrete function, a loaded SavedModel, a `tf.Graph` or a GraphDef."""
     options.refuse("weights", "train", "class_args", why="a live object is taken as it is")
-    signatures = dict(getattr(thing, "signatures", None) or {}) if live.keras_version(thing) is None else {}
+    signatures = dict(getattr(thing, "signatures", None) or {}) if live.keras_release(thing) is None else {}
     if signatures:
         default = "serving_default" if "serving_default" in signatures else None
-        return build_net(live.read_concrete(signatures[options.choose_network(sorted(signatures), default)]), options)[
-            0
-        ]
+        signature = signatures[options.choose_network(sorted(signatures), default)]
+        return build_net(live.read_concrete(signature), options)[0]
     options.refuse("network", why="the object is one network")
-    version = live.keras_version(thing)
-    if keras := live.read_live_keras(thing, version) if version else None:
+    release = live.keras_release(thing)
+    if keras := live.read_live_keras(thing, release) if release else None:
         graph = build_keras(keras, options)
     else:
         graph = build_net(_net_of(thing, options), options)[0]
@@ -52,7 +52,8 @@ def _net_of(thing: Any, options: LoadOptions) -> Net:
             f"a {type(thing).__name__} does not say what it takes: give shapes=, or use graphconv.trace"
         )
     names = [spec.name or name for spec, name in zip(specs, _parameter_names(thing, len(specs)), strict=True)]
-    return live.trace(thing, names, [TensorType(spec.shape, spec.dtype) for spec in specs])
+    function = partial(thing, training=False) if live.keras_release(thing) else thing
+    return live.trace(function, names, [TensorType(spec.shape, spec.dtype) for spec in specs])
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:
@@ -67,11 +68,11 @@ def trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Graph:
     tensor_types: Any = (np.ndarray, live.tensorflow().Tensor)
     given = leaves([list(args), dict(kwargs)], tensor_types)
     arrays = [_as_tensorflow_takes(np.asarray(each)) for each in given]
-    version = live.keras_version(module)
-    if version and not module.built:
+    release = live.keras_release(module)
+    if release and not module.built:
         module(*args, **kwargs)
     is_plain_call = len(args) == 1 and all(key == "training" and not value for key, value in kwargs.items())
-    keras = live.read_live_keras(module, version) if version and is_plain_call else None
+    keras = live.read_live_keras(module, release) if release and is_plain_call else None
 
     def function(*tensors: Any) -> Any:
         by_identity = dict(zip(map(id, given), tensors, strict=True))

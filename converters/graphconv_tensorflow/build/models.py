@@ -29,18 +29,8 @@ from graphconv_tensorflow.build.nets import add_inputs, advice_on_shapes
 from graphconv_tensorflow.build.weights import Weights
 from graphconv_tensorflow.read.keras.config import input_type
 from graphconv_tensorflow.read.keras.files import KerasModel
-from graphconv_tensorflow.read.keras.model import Layer, Ref, leaves, with_leaves
+from graphconv_tensorflow.read.keras.model import Layer, Ref, Release, leaves, with_leaves
 
-_READING_MASKS = frozenset(
-    {
-        "GlobalAveragePooling1D",
-        "MultiHeadAttention",
-        "GroupedQueryAttention",
-        "Attention",
-        "AdditiveAttention",
-        "Softmax",
-    }
-)
 _MOST_OUTPUTS = 1024
 
 
@@ -56,7 +46,7 @@ def build_keras(keras: KerasModel, options: LoadOptions) -> Graph:
         raise GraphconvError(f"the model lacks its input layer {absent[0]}")
     binding = InputBinding([(ref.layer, input_type(layers[ref.layer])) for ref in model.inputs], options)
     builder = GraphBuilder("tensorflow")
-    walk = ModelWalk(builder, keras.version, binding)
+    walk = ModelWalk(builder, keras.release, binding)
     with advice_on_shapes(options):
         results = walk.model(LayerCall(model, [list(add_inputs(builder, binding))], {}, ()), ())
     for (name, _), value in zip(model.outputs, results, strict=True):
@@ -65,9 +55,9 @@ def build_keras(keras: KerasModel, options: LoadOptions) -> Graph:
 
 
 class ModelWalk:
-    def __init__(self, builder: GraphBuilder, version: int, binding: InputBinding) -> None:
-        self.builder, self.version = builder, version
-        self.masks = Masks(builder, version)
+    def __init__(self, builder: GraphBuilder, release: Release, binding: InputBinding) -> None:
+        self.builder, self.version = builder, release.major
+        self.masks = Masks(builder, release)
         self._binding = binding
         self._weights = Weights(builder)
 
@@ -84,7 +74,7 @@ class ModelWalk:
                 raise GraphconvError(f"the model {model.name} reads an output of {ref.layer} that is not there")
             return values[ref.layer, ref.call][ref.port]
 
-        calls = [(layer, number) for layer in model.children.values() for number in range(len(layer.calls))]
+        calls = _needed_calls(model)
         reads = {(layer, number): leaves(layer.calls[number], Ref) for layer, number in calls}
         ports: dict[tuple[str, int], int] = {}
         for ref in leaves([list(reads.values()), model.outputs], Ref):
@@ -103,6 +93,9 @@ class ModelWalk:
                 layer, args, kwargs, scope, training, [model.types.get(ref, TensorType()) for ref in refs]
             )
             values[layer.name, number] = list(self.layer(inner))
+        called = {layer for layer, _ in calls}
+        for path, layer in wrappers.within([each for each in model.children.values() if each not in called], scope):
+            self.weights(layer, path)
         return [value(ref) for _, ref in model.outputs]
 
     def layer(self, call: LayerCall) -> Sequence[Value]:
@@ -110,12 +103,12 @@ class ModelWalk:
         if layer.is_model and layer.children:
             self.builder.scope_class(call.path, layer.kind)
             return self.model(call, call.path)
-        if layer.live is not None and not self._is_covered(call):
+        if layer.live is not None and all(x.shape is not None for x in call.tensors) and not self._is_covered(call):
             from graphconv_tensorflow.build.traced import add_traced  # it imports TensorBoard's protos
 
-            return add_traced(self.builder, self._weights, call)
+            return add_traced(self.builder, self._weights, self.masks, call)
         results = wrappers.WRAPPERS[layer.kind](self, call) if wrappers.applies(layer) else self._plain(call)
-        self.masks.follow(layer, call.inputs, results[0], call.scope)
+        self.masks.follow(call, results)
         return results
 
     def weights(self, layer: Layer, scope: Scope) -> dict[str, Value]:
@@ -147,9 +140,9 @@ class ModelWalk:
         """A layer with weights is a scope that holds them and its node."""
         layer, path = call.layer, call.path
         weights = self.weights(layer, path)
-        for inner_path, inner in wrappers.within(layer, path):
+        for inner_path, inner in wrappers.within(layer.children.values(), path):
             weights |= {"/".join((*inner_path, name)): value for name, value in self.weights(inner, inner_path).items()}
-        masks = self.masks_of(call) if layer.kind in _READING_MASKS else [None] * len(call.inputs)
+        masks = self.masks_of(call) if self.masks.are_read_by(layer) else [None] * len(call.inputs)
         lowering = call.lowering(weights, masks, self.version) or partial(_has_no_rule, call)
         if weights:
             self.builder.scope_class(path, layer.kind)
@@ -165,6 +158,7 @@ class ModelWalk:
         first = call.tensors[0] if call.tensors else Value(None, None)
         types = []
         for declared in call.declared or [TensorType()]:
+            declared = call.promised_type if declared.shape is None and len(call.declared) < 2 else declared
             shape, dtype = self._binding.resolve(declared)
             if shape and first.shape and (declared.shape or (0,))[0] is UNKNOWN:
                 shape = (first.shape[0], *shape[1:])
@@ -172,8 +166,21 @@ class ModelWalk:
         return types
 
 
+def _needed_calls(model: Layer) -> list[tuple[Layer, int]]:
+    """The calls that lead to an output. Others only compute a loss, a metric or a mask that nothing reads."""
+    calls = {(layer.name, number): layer for layer in model.children.values() for number in range(len(layer.calls))}
+    needed: set[tuple[str, int]] = set()
+    waiting = [ref for _, ref in model.outputs]
+    while waiting:
+        ref = waiting.pop()
+        if (key := (ref.layer, ref.call)) in calls and key not in needed:
+            needed.add(key)
+            waiting += leaves(calls[key].calls[ref.call], Ref)
+    return [(layer, key[1]) for key, layer in calls.items() if key in needed]
+
+
 def _has_no_rule(call: LayerCall, _emit: Emitter) -> Results:
     layer = call.layer
     if layer.kind == "Lambda" or layer.is_custom:
-        raise UnknownError(f"a {layer.kind} layer is Python code, which runs only with --trust")
+        raise UnknownError(f"the layer {layer.kind} is Python code, which runs only with --trust")
     raise UnknownError(f"there is no rule for {call.op}")

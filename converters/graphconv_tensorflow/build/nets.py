@@ -7,7 +7,7 @@ from graphconv.convert import Graph, GraphBuilder, InputBinding, LoadOptions, No
 from graphconv_tensorflow.build.dataflow import Walk
 from graphconv_tensorflow.build.roles import StoredRoles
 from graphconv_tensorflow.build.weights import Weights
-from graphconv_tensorflow.read.model import Body, Net, Op
+from graphconv_tensorflow.read.model import Net, Op
 
 
 def build_net(net: Net, options: LoadOptions) -> tuple[Graph, dict[Node, Op]]:
@@ -17,7 +17,7 @@ def build_net(net: Net, options: LoadOptions) -> tuple[Graph, dict[Node, Op]]:
     inputs = add_inputs(builder, binding)
     walk = Walk(builder, net, Weights(builder), binding.resolve, StoredRoles(net))
     with advice_on_shapes(options):
-        results = walk.run(Body(list(net.inputs), [key for _, key in net.outputs], net.ops), inputs)
+        results = walk.run(net.main, inputs)
     for (name, _), value in zip(net.outputs, results, strict=True):
         builder.output(value, name)
     for note in net.notes:

@@ -1,6 +1,6 @@
 """The Keras layers that become several nodes: the recurrent ones, `Bidirectional` and `TimeDistributed`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
@@ -56,11 +56,11 @@ def is_covered(layer: Layer) -> bool:
     return layer.kind == "TimeDistributed" or all(map(function_name, settings))
 
 
-def within(layer: Layer, path: Scope) -> Iterator[tuple[Scope, Layer]]:
-    """The layers within a wrapper that has no rule, each with its scope."""
-    for child in layer.children.values():
-        yield (*path, child.name), child
-        yield from within(child, (*path, child.name))
+def within(layers: Iterable[Layer], scope: Scope) -> Iterator[tuple[Scope, Layer]]:
+    """The layers of one scope and all within them, each with its own scope."""
+    for layer in layers:
+        yield (*scope, layer.name), layer
+        yield from within(layer.children.values(), (*scope, layer.name))
 
 
 def _given_state(call: LayerCall) -> list[Value]:

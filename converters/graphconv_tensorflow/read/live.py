@@ -1,6 +1,8 @@
 """Reads live objects: Keras models, `tf.function`s and whatever else TensorFlow can trace."""
 
+import inspect
 import json
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,8 +17,8 @@ from graphconv_tensorflow.read.graph_def.linking import Linker
 from graphconv_tensorflow.read.graph_def.nets import simplify
 from graphconv_tensorflow.read.graph_def.saved_model import describe_variable
 from graphconv_tensorflow.read.keras.config import is_keras_module, read_model
-from graphconv_tensorflow.read.keras.files import KerasModel
-from graphconv_tensorflow.read.keras.model import Layer
+from graphconv_tensorflow.read.keras.files import KerasModel, release_of
+from graphconv_tensorflow.read.keras.model import Layer, Release
 from graphconv_tensorflow.read.keras.slots import fill
 from graphconv_tensorflow.read.model import Net, Tensor
 
@@ -25,16 +27,15 @@ def tensorflow() -> Any:
     return import_extra("tensorflow", "tensorflow", "tracing TensorFlow code")
 
 
-def keras_version(thing: object) -> int | None:
-    """The major version of the Keras to which a layer or a model belongs. None for anything else."""
+def keras_release(thing: object) -> Release | None:
+    """The release of the Keras to which a layer or a model belongs. None for anything else."""
     for cls in type(thing).__mro__:
         if cls.__name__ == "Layer" and is_keras_module(cls.__module__):
-            version = getattr(sys.modules[cls.__module__.partition(".")[0]], "__version__", "2")
-            return int(version.partition(".")[0])
+            return release_of(getattr(sys.modules[cls.__module__.partition(".")[0]], "__version__", "2.0"))
     return None
 
 
-def read_live_keras(model: Any, version: int) -> KerasModel | None:
+def read_live_keras(model: Any, release: Release) -> KerasModel | None:
     """The layers of a sequential or functional model. None for one whose configuration does not list them."""
     if not {"Functional", "Sequential"} & {cls.__name__ for cls in type(model).__mro__} or not model.built:
         return None
@@ -48,12 +49,13 @@ def read_live_keras(model: Any, version: int) -> KerasModel | None:
     if not layer.is_model:
         return None
     _attach(layer, model)
-    return KerasModel(layer, version)
+    return KerasModel(layer, release)
 
 
 def _attach(layer: Layer, live: Any) -> None:
     layer.live = live
     if not layer.children:
+        layer.is_custom |= _has_own_activation(live)
         variables = [*getattr(live, "trainable_weights", ()), *getattr(live, "non_trainable_weights", ())]
         fill(layer, list(map(_variable, variables)))
         return
@@ -63,6 +65,13 @@ def _attach(layer: Layer, live: Any) -> None:
             _attach(child, by_name.get(child.name))
         else:
             _attach(child, live.cells[place] if path.startswith("cells/") else getattr(live, path))
+
+
+def _has_own_activation(live: Any) -> bool:
+    """Keras 2 saves only the name of the author's function, which may be that of a stock one."""
+    functions = [getattr(live, name, None) for name in ("activation", "recurrent_activation")]
+    modules = [each.__module__ for each in functions if inspect.isfunction(each)]
+    return not all(is_keras_module(module) or module.startswith("tensorflow") for module in modules)
 
 
 def _variable(variable: Any) -> Tensor:
@@ -90,15 +99,21 @@ def trace(function: Callable[..., Any], names: Sequence[str], types: Sequence[Te
     try:
         concrete = tf.function(lambda *tensors: function(*tensors)).get_concrete_function(*specs)
     except Exception as error:  # it is the user's code that runs
-        cause = str(error).strip().splitlines() or [""]
-        raise GraphconvError(f"TensorFlow cannot trace it: {type(error).__name__}: {' '.join(cause):.600}") from error
+        raise GraphconvError(f"TensorFlow cannot trace it: {_cause(error)}") from error
     return read_concrete(concrete, names)
+
+
+def _cause(error: Exception) -> str:
+    """An error on one line, without colours and without the stack that AutoGraph puts before it."""
+    text = re.sub(r"\x1b\[\d*m", "", str(error))
+    text = re.sub(rf"(?s)^in user code:.*?\n\s*{type(error).__name__}: ", "", text)
+    return f"{type(error).__name__}: {' '.join(text.split()):.400}"
 
 
 def read_concrete(function: Any, names: Sequence[str] | None = None) -> Net:
     """The net of a concrete function. The variables that it has captured become its weights."""
     graph = function.graph
-    linker = Linker(protos.decode_graph(memoryview(graph.as_graph_def().SerializeToString())))
+    linker = Linker(protos.decode_graph(memoryview(graph.as_graph_def(add_shapes=True).SerializeToString())))
     net = linker.pool.net
     net.outputs = list(zip(_output_names(function), (tensor.name for tensor in function.outputs), strict=True))
     if not net.outputs:
@@ -126,9 +141,9 @@ def _output_names(function: Any) -> list[str]:
     return ["output"] if count == 1 else [f"output_{place}" for place in range(count)]
 
 
-def load_with_keras(path: Path, version: int, weights: Path | None) -> Any:
+def load_with_keras(path: Path, release: Release, weights: Path | None) -> Any:
     """The model of a file, as Keras loads it. That runs the file's code."""
-    if version < 3:
+    if release.major < 3:
         keras = import_extra("tf_keras", "tensorflow", "running the code in a Keras 2 file")
     else:
         keras = import_extra("keras", "tensorflow", "running the code in a Keras file")
@@ -138,7 +153,7 @@ def load_with_keras(path: Path, version: int, weights: Path | None) -> Any:
             model.load_weights(str(weights))
     except Exception as error:  # the file's own code may raise anything
         raise GraphconvError(
-            f"Keras cannot load it ({type(error).__name__}: {' '.join(str(error).split()):.300}); "
+            f"Keras cannot load it ({_cause(error)}); "
             "load it in Python, where its classes are defined, and pass the model to graphconv.load"
         ) from error
     return model

@@ -80,3 +80,7 @@ class Net:
     """What the file declares of inputs and of results."""
     quantisation: dict[str, Quantisation] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def main(self) -> Body:
+        return Body(list(self.inputs), [key for _, key in self.outputs], self.ops)

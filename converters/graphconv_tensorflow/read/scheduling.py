@@ -68,7 +68,7 @@ class Pool:
         net.outputs = [(name, self.resolve(key)) for name, key in net.outputs]
         self._drop_unread_results()
         places = {op: place for place, op in enumerate(self.ops)}
-        main = Body(list(net.inputs), [key for _, key in net.outputs])
+        main = net.main
         self._fill(main, ChainMap(dict.fromkeys(net.stored)), places)
         net.ops = main.ops
         return net

@@ -46,6 +46,11 @@ def combine(emit: Emitter, kind: str, parts: Sequence[Value]) -> Value:
     return reduce(lambda a, b: emit(kind, a, b), parts)
 
 
+def bucketize(emit: Emitter, x: Value, *, boundaries: Sequence[float]) -> Value:
+    """How many of the boundaries each element has reached."""
+    return combine(emit, "add", [emit.cast(emit("greater_equal", x, boundary), "int32") for boundary in boundaries])
+
+
 def filled_like(emit: Emitter, x: Value, value: float, dtype: str | None = None) -> Value:
     return emit("fill", shape=x.dims, value=value, dtype=dtype or x.dtype)
 

@@ -52,6 +52,7 @@ OPS.add(
         "Square": arithmetic.square,
         "SquaredDifference": arithmetic.squared_difference,
         "Erfc": arithmetic.erfc,
+        "Bucketize": arithmetic.bucketize,
         "IsFinite": arithmetic.is_finite,
         "DivNoNan": arithmetic.divide_no_nan,
         "MulNoNan": lambda emit, x, y: emit("where", emit("equal", y, 0), 0.0, emit("mul", x, y)),
@@ -80,12 +81,6 @@ def _select(emit: Emitter, condition: Value, x: Value, y: Value) -> Value:
     if condition.rank == 1:
         condition = arithmetic.along_axis(emit, condition, x.rank, 0)
     return emit("where", condition, x, y)
-
-
-@OPS.rule("Bucketize")
-def _bucketize(emit: Emitter, x: Value, *, boundaries: tuple[float, ...]) -> Value:
-    passed = [emit.cast(emit("greater_equal", x, boundary), "int32") for boundary in boundaries]
-    return arithmetic.combine(emit, "add", passed)
 
 
 def _reduction(mode: str) -> Rule:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.convert import Emitter, UnknownError, Value, axis_of, is_integer, literal, product
+from graphconv.convert import Emitter, NativeAttributes, UnknownError, Value, axis_of, is_integer, literal, product
 from graphconv_tensorflow.ops.common.arguments import choice, sized
-from graphconv_tensorflow.ops.common.arithmetic import combine, l2_normalise
+from graphconv_tensorflow.ops.common.arithmetic import bucketize, combine, l2_normalise
 from graphconv_tensorflow.ops.keras.activations import activate
 from graphconv_tensorflow.ops.keras.table import LAYERS, Weights
 
@@ -111,14 +111,36 @@ def _category_encoding(emit: Emitter, x: Value, *, num_tokens: int, output_mode:
     return emit("reduce", encoded, mode=mode, axes=(-2,)) if mode else encoded
 
 
+@LAYERS.rule("Discretization")
+def _discretise(emit: Emitter, x: Value, *, bin_boundaries: Sequence[float], attrs: NativeAttributes) -> Value:
+    attrs.ignore("num_bins", "epsilon")
+    choice({"int": None}, attrs.get("output_mode", "int"), "output mode")
+    return bucketize(emit, x, boundaries=bin_boundaries)
+
+
 def _same_rank(emit: Emitter, parts: Sequence[Value]) -> list[Value]:
     """A merging layer gives a tensor of a lower rank new axes after its batch axis."""
     rank = max((len(part.shape or ()) for part in parts), default=0)
     return [emit.unsqueeze(x, range(1, 1 + rank - x.rank)) if x.shape and x.rank < rank else x for x in parts]
 
 
-def _merge(kind: str, emit: Emitter, *parts: Value) -> Value:
-    return combine(emit, kind, _same_rank(emit, parts))
+def _merge(kind: str, emit: Emitter, *parts: Value, masks: Sequence[Value | None] = ()) -> Value:
+    """Keras 3 leaves the masked steps of a part out of a product, a maximum or a minimum."""
+    values = _same_rank(emit, parts)
+    if not any(masks):
+        return combine(emit, kind, values)
+    kept = [mask and emit.unsqueeze(emit.cast(mask, "bool"), [-1]) for mask in masks]
+    if kind == "mul":
+        y = combine(
+            emit, kind, [emit("where", mask, x, 1.0) if mask else x for x, mask in zip(values, kept, strict=True)]
+        )
+        return emit("where", combine(emit, "or", list(filter(None, kept))), y, 0.0) if all(kept) else y
+    y, is_kept = values[0], kept[0]
+    for x, mask in zip(values[1:], kept[1:], strict=True):
+        x = emit("where", mask, x, y) if mask else x
+        y = emit(kind, emit("where", is_kept, y, x) if is_kept else y, x)
+        is_kept = emit("or", is_kept, mask) if is_kept and mask else None
+    return y
 
 
 MERGES = {"Add": "add", "Subtract": "sub", "Multiply": "mul", "Maximum": "max", "Minimum": "min"}

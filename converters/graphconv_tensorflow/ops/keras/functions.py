@@ -4,6 +4,7 @@ A rule here has the signature of the Python function, and gets the arguments as 
 """
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -21,6 +22,11 @@ _Rule = Callable[..., Results]
 _RULES: dict[str, _Rule] = {}
 """By the function's name in lower case, without its module and without underscores."""
 _RENAMED_KEYWORDS = {"x1": "x", "x2": "y", "a": "x", "b": "y", "keep_dims": "keepdims", "inputs": "x", "images": "x"}
+_LIKE_KERAS_OPS = re.compile(
+    r"tf\.(compat\.v1\.(?!where))?((math|nn|__operators__)\.)?\w+"
+    r"|tf\.linalg\.(matmul|einsum|l2_normalize)|tf\.image\.resize"
+)
+"""Other modules use the same names for other things, such as `tf.image.transpose`."""
 
 
 def _add(rules: Mapping[str, _Rule]) -> None:
@@ -36,7 +42,7 @@ def function_names() -> list[str]:
 
 
 def lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
-    """`name` is a class of `keras.ops` such as `ExpandDims`, or a function such as `math.reduce_mean`."""
+    """`name` is a class of `keras.ops`, such as `ExpandDims`."""
     rule = _RULES.get(_key(name))
     if rule is None:
         return None
@@ -51,6 +57,13 @@ def lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lower
         return rule(emit, *args, **keywords)
 
     return lower
+
+
+def tensorflow_lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
+    """`name` is that of a function such as `tf.math.reduce_mean`."""
+    if not _LIKE_KERAS_OPS.fullmatch(name):
+        return None
+    return lowering(name, args, {"output_type": "int64", **kwargs} if _key(name) in ("argmax", "argmin") else kwargs)
 
 
 def _tensor(emit: Emitter, thing: Any, like: Any = None) -> Value:
@@ -195,8 +208,9 @@ def _blocks(move: _Rule, emit: Emitter, x: Value, block_size: int, data_format: 
 
 
 def _einsum(emit: Emitter, *operands: Any, subscripts: str | None = None) -> Value:
+    """TensorFlow's function has the equation before the operands."""
     if subscripts is None:
-        raise UnknownError("its rule does not cover an equation among the operands")
+        subscripts, operands = operands[0], operands[1:]
     return emit("einsum", *(_tensor(emit, each) for each in operands), equation=subscripts)
 
 

@@ -113,6 +113,28 @@ def _gru(spec: CellSpec) -> Cell:
     return Cell("GRUCell", [spec.units], step, fused)
 
 
+def _cudnn(cell: str, spec: CellSpec) -> Cell:
+    """These have two biases, and keep each gate's kernels in cuDNN's order of elements."""
+    gate_order = (0, 1, 2, 3) if cell == "lstm" else (1, 0, 2)
+
+    def joined(emit: Emitter, weight: Value, rearrange: Callable[[Value], Value]) -> Value:
+        gates = split_evenly(emit, weight, -1, len(gate_order))
+        return emit("concat", *(rearrange(gates[place]) for place in gate_order), axis=0)
+
+    def weights(emit: Emitter) -> list[Value]:
+        kernel, *others = (spec.weight(emit, name) for name in ("kernel", "recurrent_kernel", "bias"))
+        w = joined(emit, kernel, lambda gate: emit.reshape(gate, gate.dims[::-1]))
+        return [
+            w,
+            *(joined(emit, each, lambda gate: gate) for each in (others[0], *split_evenly(emit, others[1], 0, 2))),
+        ]
+
+    def step(_emit: Emitter, _x: Value, _state: State) -> State:
+        raise UnknownError("cuDNN's layers take no mask")
+
+    return Cell(cell, [spec.units] * (2 if cell == "lstm" else 1), step, Fused(cell, weights))
+
+
 def _conv_lstm(spec: CellSpec) -> Cell:
     window = window_of(NativeAttributes(spec.config), spec.weights["kernel"])
     if not window.channels_last:
@@ -136,5 +158,7 @@ CELLS: dict[str, Callable[[CellSpec], Cell]] = {
     **dict.fromkeys(("SimpleRNN", "SimpleRNNCell"), _simple),
     **dict.fromkeys(("LSTM", "LSTMCell"), _lstm),
     **dict.fromkeys(("GRU", "GRUCell"), _gru),
+    "CuDNNLSTM": partial(_cudnn, "lstm"),
+    "CuDNNGRU": partial(_cudnn, "gru"),
     **dict.fromkeys(("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D"), _conv_lstm),
 }

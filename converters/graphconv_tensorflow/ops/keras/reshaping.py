@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Emitter, NativeAttributes, Value, number, per_axis
+from graphconv.convert import Emitter, NativeAttributes, UnknownError, Value, number, per_axis
 from graphconv_tensorflow.ops.common import images
 from graphconv_tensorflow.ops.common.arguments import choice, sized, with_rank
 from graphconv_tensorflow.ops.keras.table import LAYERS, is_channels_last
@@ -95,6 +95,13 @@ def _resizing(emit: Emitter, x: Value, *, height: int, width: int, attrs: Native
     attrs.ignore("fill_mode", "fill_value")
     names = ("interpolation", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "data_format")
     return resize(emit, x, (height, width), **{name: attrs[name] for name in names if name in attrs})
+
+
+@LAYERS.rule("RandomCrop")
+def _random_crop(emit: Emitter, x: Value, *, height: int, width: int, training: bool, version: int, **_: Any) -> Value:
+    if training or version >= 3:
+        raise UnknownError("what it crops depends on random numbers or on the release of Keras")
+    return resize(emit, x, (height, width), crop_to_aspect_ratio=True)
 
 
 @LAYERS.rule("CenterCrop")

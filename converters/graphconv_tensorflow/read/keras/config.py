@@ -12,7 +12,29 @@ from graphconv_tensorflow.read.keras.calls import decode, read_call, shape_of
 from graphconv_tensorflow.read.keras.model import MODELS, Call, Layer, Ref, leaves, with_leaves
 
 _KERAS_MODULE = re.compile(r"(tf_keras|keras|tensorflow\.python\.keras)(\..*)?")
+_SILENT_ON_TRAINING = re.compile(r"Dropout|Discretization")
 _WRAPPED = {"TimeDistributed": "layer", "RNN": "cell"}
+_ALWAYS_SAVED = {
+    "AdditiveAttention": "use_scale",
+    "Attention": "use_scale",
+    "BatchNormalization": "axis epsilon momentum",
+    "Dropout": "rate",
+    "Embedding": "input_dim mask_zero",
+    "GroupNormalization": "axis center epsilon groups",
+    "GroupedQueryAttention": "head_dim num_query_heads",
+    "LayerNormalization": "axis center epsilon",
+    "LayerScale": "init_values projection_dim",
+    "MultiHeadAttention": "attention_axes key_dim",
+    "Normalization": "axis",
+    "PReLU": "shared_axes",
+    "RMSNormalization": "axis epsilon",
+    "ReLU": "max_value",
+    "Rescaling": "offset scale",
+    "Softmax": "axis",
+    "StochasticDepth": "drop_path_rate",
+    "UnitNormalization": "axis",
+}
+"""The settings that Keras always saves, for the classes whose names authors also give to layers of their own."""
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -39,9 +61,7 @@ def _layer(entry: Mapping[str, Any], depth: int) -> Layer:
     kind, config = entry["class_name"].rpartition(">")[2], entry["config"]
     config = {"layers": config} if isinstance(config, list) else dict(config)  # an old Sequential is a bare list
     name = str(entry.get("name") or config.get("name") or _snake_case(kind))
-    # Keras 3 writes no module for a class of the running script, and Keras 2 none for any class in an .h5 file.
-    is_custom = "module" in entry and not is_keras_module(entry["module"])
-    layer = Layer(name, kind, {}, is_custom, shared_id=entry.get("shared_object_id"))
+    layer = Layer(name, kind, {}, _is_custom(entry, config))
     if "layers" in config and (kind in MODELS or "output_layers" in config):
         layer.kind, layer.is_custom = kind if kind in MODELS else "Functional", False
         (_functional if "output_layers" in config else _sequential)(layer, config, entry, depth)
@@ -52,6 +72,14 @@ def _layer(entry: Mapping[str, Any], depth: int) -> Layer:
         layer.children = _wrapped(kind, config, depth)
     layer.config = {key: decode(value, {}) for key, value in config.items()}
     return layer
+
+
+def _is_custom(entry: Mapping[str, Any], config: Mapping[str, Any]) -> bool:
+    """An `.h5` file names no modules. There a class with a stock name must also have the stock settings."""
+    if "module" in entry:
+        return not is_keras_module(entry["module"])
+    package, _, kind = entry["class_name"].rpartition(">")
+    return package.lower() not in ("", "keras") or not config.keys() >= set(_ALWAYS_SAVED.get(kind, "").split())
 
 
 def _wrapped(kind: str, config: dict[str, Any], depth: int) -> dict[str, Layer]:
@@ -65,7 +93,7 @@ def _wrapped(kind: str, config: dict[str, Any], depth: int) -> dict[str, Layer]:
     entry, own_entry = config.pop("layer"), config.pop("backward_layer", None)
     forward, backward = _layer(entry, depth + 1), _layer(own_entry or entry, depth + 1)
     if not own_entry:
-        backward.config["go_backwards"], backward.shared_id = not forward.config.get("go_backwards"), None
+        backward.config["go_backwards"] = not forward.config.get("go_backwards")
     for prefix, layer in (("forward_", forward), ("backward_", backward)):
         layer.name = prefix + layer.name.removeprefix(prefix)
     return {"forward_layer": forward, "backward_layer": backward}
@@ -136,10 +164,10 @@ def _functional(model: Layer, config: Mapping[str, Any], _entry: Mapping[str, An
 
 
 def _is_op(layer: Layer, module: Any) -> bool:
-    """An `.h5` file drops the module. There only a layer says whether it is trainable, though not each dropout."""
+    """An `.h5` file drops the module. There only a layer says whether it is trainable, though not each one does."""
     if module is not None:
         return str(module).startswith(("keras.src.ops", "keras.ops"))
-    return "trainable" not in layer.config and not layer.is_custom and "Dropout" not in layer.kind
+    return "trainable" not in layer.config and not layer.is_custom and not _SILENT_ON_TRAINING.search(layer.kind)
 
 
 def _count_calls_from_zero(model: Layer, is_keras_3: bool) -> None:

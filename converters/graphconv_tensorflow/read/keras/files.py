@@ -1,5 +1,6 @@
 """The files that hold a Keras model: `.keras`, the same as a folder, `.h5`, and the JSON of `model.to_json()`."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ from graphconv.convert import GraphconvError
 from graphconv.convert.readers import archives, hdf5
 from graphconv.convert.readers.content import mapped
 from graphconv_tensorflow.read.keras.config import parse_json, read_model
-from graphconv_tensorflow.read.keras.model import Layer
+from graphconv_tensorflow.read.keras.model import Layer, Release
 from graphconv_tensorflow.read.keras.slots import slots_of
 from graphconv_tensorflow.read.keras.weights import attach_weights
 
@@ -16,13 +17,19 @@ CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
 
 class KerasModel(NamedTuple):
     model: Layer
-    version: int
-    """The major version of the Keras that saved it, on which the meaning of some settings depends."""
+    release: Release
+    """That of the Keras that saved it, on which the meaning of some settings depends."""
+
+
+def release_of(version: Any) -> Release:
+    """The first two numbers of a version such as `2.2.4-tf`. A file that names none is taken for Keras 3.0."""
+    found = re.match(r"(\d{1,3})\.(\d{0,3})", version.decode("latin-1") if isinstance(version, bytes) else str(version))
+    return Release(int(found[1]), int(found[2] or 0)) if found else Release(3, 0)
 
 
 def read_keras(path: Path, weights_file: Path | None) -> KerasModel:
     entry, version, weights = _parts(path)
-    model = read_model(entry)
+    model, release = read_model(entry), release_of(version)
     if weights_file:
         weights = mapped(weights_file)
         if weights[:4] == archives.MAGIC:
@@ -30,11 +37,10 @@ def read_keras(path: Path, weights_file: Path | None) -> KerasModel:
         if weights[:4] != hdf5.MAGIC:
             raise GraphconvError(f"{weights_file.name} is no HDF5 file, so it holds no Keras weights")
     if weights is not None:
-        attach_weights(model, weights)
+        attach_weights(model, weights, release)
     elif any(map(slots_of, model.family())):
         raise GraphconvError("the file describes a Keras model but lacks its weights; name their file with --weights")
-    text = version.decode("utf-8", "replace") if isinstance(version, bytes) else str(version)
-    return KerasModel(model, 2 if text.startswith(("1.", "2.")) else 3)
+    return KerasModel(model, release)
 
 
 def _parts(path: Path) -> tuple[Any, Any, memoryview | None]:

@@ -12,6 +12,11 @@ from graphconv_tensorflow.read.model import Tensor
 MODELS = frozenset({"Sequential", "Functional", "Model"})
 
 
+class Release(NamedTuple):
+    major: int
+    minor: int
+
+
 @dataclass(frozen=True)
 class Ref:
     """One output of one call of a layer."""
@@ -49,14 +54,16 @@ class Layer:
     weights: dict[str, Tensor] = field(default_factory=dict)
     has_odd_weights: bool = False
     """Its weights are not those that its class has, so they go by the names that the file gives them."""
-    shared_id: Any = None
-    """The same for a layer that occurs in several nested models."""
     live: Any = None
     """The object itself, if the model is a live one."""
 
     @property
     def is_model(self) -> bool:
         return self.kind in MODELS and not self.is_custom
+
+    @property
+    def is_trainable(self) -> bool:
+        return bool(self.config.get("trainable", True))
 
     def family(self) -> Iterator[Layer]:
         """The layer and all within it."""

@@ -56,7 +56,7 @@ _SLOTS: dict[str, Callable[[_Config], list[Slot]]] = {
     r"Normalization": lambda c: _buffers("mean", "variance", "count") if c.get("mean") is None else [],
     r"PReLU": lambda c: _slots(alpha=True),
     r"LayerScale": lambda c: _slots(gamma=True),
-    r"LSTM|GRU|SimpleRNN|ConvLSTM[123]D": lambda c: _cell(c, "cell"),
+    r"(CuDNN)?(LSTM|GRU)|SimpleRNN|ConvLSTM[123]D": lambda c: _cell(c, "cell"),
     r"(LSTM|GRU|SimpleRNN)Cell": _cell,
     r"Attention": lambda c: _slots(scale=c.get("use_scale"), concat_score_weight=c.get("score_mode") == "concat"),
     r"AdditiveAttention": lambda c: _slots(scale=c.get("use_scale", True)),
@@ -75,10 +75,11 @@ def slots_of(layer: Layer) -> list[Slot]:
 def fill(layer: Layer, tensors: Sequence[Tensor]) -> None:
     """Give a layer that has no children its weights. A stateful layer may list its state after them."""
     slots = slots_of(layer)
-    is_trainable = bool(layer.config.get("trainable", True))
     if len(tensors) == len(slots) or (layer.config.get("stateful") and len(tensors) > len(slots)):
         pairs = zip(slots, tensors, strict=False)
-        layer.weights = {slot.name: replace(tensor, role=slot.role, trainable=is_trainable) for slot, tensor in pairs}
+        layer.weights = {
+            slot.name: replace(tensor, role=slot.role, trainable=layer.is_trainable) for slot, tensor in pairs
+        }
         return
     layer.has_odd_weights = True
     for place, tensor in enumerate(tensors):

@@ -14,7 +14,7 @@ from typing import Any
 from graphconv.convert import GraphconvError, Role, TensorType
 from graphconv.convert.readers import hdf5
 from graphconv.convert.readers.content import damaged
-from graphconv_tensorflow.read.keras.model import Layer
+from graphconv_tensorflow.read.keras.model import Layer, Release
 from graphconv_tensorflow.read.keras.slots import fill, slots_of
 from graphconv_tensorflow.read.model import Tensor
 
@@ -22,11 +22,12 @@ _FIRST_FOLDER = "_layer_checkpoint_dependencies"
 """Keras 2.12 and 2.13 keep the layers under this name, and count each layer with weights twice."""
 
 
-def attach_weights(model: Layer, content: memoryview) -> None:
+def attach_weights(model: Layer, content: memoryview, release: Release) -> None:
     tensors, lists = _contents(content)
     root = next((path for path in ("model_weights", "") if (path, "layer_names") in lists), None)
     if root is None:
         _attach_by_path(model, tensors)
+        _share_weights(model)
         return
     stored = {}
     for name in lists[root, "layer_names"]:
@@ -35,7 +36,7 @@ def attach_weights(model: Layer, content: memoryview) -> None:
         if absent := [each for each in names if f"{folder}/{each}" not in tensors]:
             raise damaged(f"the weight {absent[0]} of {name} is missing")
         stored[name] = [replace(tensors[f"{folder}/{each}"], name=each) for each in names]
-    _attach_lists(model, stored)
+    _attach_lists(model, stored, release)
 
 
 def _contents(content: memoryview) -> tuple[dict[str, Tensor], dict[tuple[str, str], list[str]]]:
@@ -84,16 +85,24 @@ def _attach_by_path(model: Layer, tensors: Mapping[str, Tensor]) -> None:
     for folder in folders:
         for end in re.finditer(r"(?<=.)(?=/|$)", folder):
             below[folder[: end.start()]].append(folder)
-    shared: dict[Any, Layer] = {}
     for path, layer in _leaves(model, ""):
-        if layer.shared_id is not None and shared.setdefault(layer.shared_id, layer) is not layer and not below[path]:
-            layer.weights = shared[layer.shared_id].weights  # it is saved where it first occurs
-        elif slots := slots_of(layer):
+        if slots := slots_of(layer):
             own = dict.fromkeys(f"{path}/{slot.folder}".rstrip("/") for slot in slots)
             fill(layer, [tensor for folder in own for tensor in folders.get(folder, ())])
         else:
             found_below = [tensor for folder in below[path] for tensor in folders[folder]]
             fill(layer, [replace(x, name=_plain_path(x.name)[len(path) :].replace("vars/", "")) for x in found_below])
+
+
+def _share_weights(model: Layer) -> None:
+    """A layer that several nested models hold is saved in only one of them, and has the same name in all."""
+    namesakes: defaultdict[tuple[str, str], list[Layer]] = defaultdict(list)
+    for _, layer in _leaves(model, ""):
+        namesakes[layer.kind, layer.name].append(layer)
+    for layers in namesakes.values():
+        saved = [layer for layer in layers if layer.weights]
+        for layer in layers if len(saved) == 1 else ():
+            layer.weights, layer.has_odd_weights = saved[0].weights, saved[0].has_odd_weights
 
 
 def _plain_path(path: str) -> str:
@@ -113,7 +122,7 @@ def _leaves(layer: Layer, path: str) -> Iterator[tuple[str, Layer]]:
         yield from _leaves(child, f"{path}/{name}")
 
 
-def _attach_lists(model: Layer, stored: Mapping[str, Sequence[Tensor]]) -> None:
+def _attach_lists(model: Layer, stored: Mapping[str, Sequence[Tensor]], release: Release) -> None:
     """Layers are found by name. In a file of weights alone they may have other names, and then go by order."""
     layers = list(model.children.values())
     weighted = [layer for layer in layers if any(map(slots_of, layer.family()))]
@@ -123,10 +132,10 @@ def _attach_lists(model: Layer, stored: Mapping[str, Sequence[Tensor]]) -> None:
             raise GraphconvError(f"the model has {len(weighted)} layers with weights, but the file has {len(lists)}")
         stored = {layer.name: tensors for layer, tensors in zip(weighted, lists, strict=True)}
     for layer in layers:
-        distribute(layer, stored.get(layer.name, ()))
+        _distribute(layer, stored.get(layer.name, ()), release)
 
 
-def distribute(layer: Layer, tensors: Sequence[Tensor]) -> None:
+def _distribute(layer: Layer, tensors: Sequence[Tensor], release: Release) -> None:
     """Share out the list of a layer that may hold others: all its trainable weights, and then all the rest.
 
     Nothing says how many weights a custom layer has, so it takes those whose names hold its own.
@@ -141,7 +150,7 @@ def distribute(layer: Layer, tensors: Sequence[Tensor]) -> None:
     for tensor in tensors:
         owner = next((unknown[part] for part in tensor.name.split("/")[:-1] if part in unknown), None)
         (by_layer[owner] if owner else rest).append(tensor)
-    places = _in_saved_order(layer)
+    places = _in_saved_order(layer, release)
     if len(rest) != len(places) and not any(each.config.get("stateful") for each in layer.family()):
         layer.children = {}
         fill(layer, tensors)
@@ -152,14 +161,19 @@ def distribute(layer: Layer, tensors: Sequence[Tensor]) -> None:
         fill(each, own)
 
 
-def _in_saved_order(layer: Layer) -> list[Layer]:
-    """The owner of each weight in a layer's list."""
-    trained, rest = _owners(layer)
-    return trained + rest
+def _in_saved_order(layer: Layer, release: Release) -> list[Layer]:
+    """The owner of each weight in a layer's list. Keras 3 does not sort the weights of a frozen model."""
+    if release.major < 3:
+        trained, rest = _owners(layer)
+        return trained + rest
+    slots = [(each, slot) for each in layer.family() for slot in slots_of(each)]
+    if layer.is_trainable:
+        slots.sort(key=lambda pair: not (pair[0].is_trainable and pair[1].role is Role.PARAMETER))
+    return [each for each, _ in slots]
 
 
 def _owners(layer: Layer) -> tuple[list[Layer], list[Layer]]:
-    """The owner of each trainable weight within a layer, and of each other weight."""
+    """The owner of each trainable weight within a layer, and of each other weight, in Keras 2's order."""
     slots = slots_of(layer)
     trained = [layer for slot in slots if slot.role is Role.PARAMETER]
     rest = [layer for slot in slots if slot.role is not Role.PARAMETER]
@@ -167,4 +181,4 @@ def _owners(layer: Layer) -> tuple[list[Layer], list[Layer]]:
         inner_trained, inner_rest = _owners(child)
         trained += inner_trained
         rest += inner_rest
-    return (trained, rest) if layer.config.get("trainable", True) else ([], trained + rest)
+    return (trained, rest) if layer.is_trainable else ([], trained + rest)

@@ -145,6 +145,8 @@ def merge_reductions(rw: Rewriter, step: Step, x: Value) -> Replacement:
     mode = step.attrs["mode"]
     if inner is None or inner.attrs["mode"] != mode or mode not in ("mean", "sum", "max", "min"):
         return None
+    if not rw.is_private(x):  # Its other readers need the first reduction, as a layer norm after a pooling does.
+        return None
     (source,) = inner.reads
     left = [axis for axis, dim in enumerate(source.dims) if dim != 1 and axis not in inner.attrs["axes"]]
     seen = [axis for axis, dim in enumerate(x.dims) if dim != 1]
