@@ -46,5 +46,13 @@ def assert_agrees(graph, arrays, native, tolerance=2e-5):
     assert_close(numpy_outputs(graph, arrays), native, tolerance)
 
 
+def sentences(comparison):
+    return [each.message for each in comparison.differences] + [each.reason for each in comparison.undecided]
+
+
+def uncounted(graph):
+    return [each["op"] for each in graphconv.measure(graph).to_dict()["uncounted"]]
+
+
 def channels_last(array):
     return np.moveaxis(array, 1, -1) if array.ndim == 4 else array

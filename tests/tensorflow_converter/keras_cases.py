@@ -56,6 +56,7 @@ def dense(L, x, tokens):
             L.ActivityRegularization(0.1),
             L.Identity(),
             L.Rescaling(0.5, -1.0),
+            L.Discretization([-0.5, 0.0, 1.0]),
         ),
     ]
 
@@ -204,6 +205,22 @@ def masking(L, tokens):
     ]
 
 
+def masks_through_layers(L, tokens):
+    """Each layer hands the mask on, drops it or changes it, which the recurrent layer after it shows."""
+    x, plain = L.Embedding(5, 4, mask_zero=True)(tokens), L.Embedding(5, 4)(tokens)
+    other = L.Masking()(L.ReLU()(L.Dense(4)(L.Rescaling(1.0, -0.5)(plain))))
+    handing_on = (L.Rescaling(2.0), L.Conv1D(2, 1), L.BatchNormalization(), L.TimeDistributed(L.Dense(2)))
+    sequences = [
+        *each(x, *handing_on, L.Normalization(mean=1.0, variance=2.0)),
+        *(merge()([x, second]) for merge in (L.Multiply, L.Maximum, L.Add) for second in (plain, other)),
+        L.Concatenate(1)([other, x]),
+        L.Concatenate()([x, other]),
+        L.Bidirectional(L.SimpleRNN(2, return_sequences=True), None)(x)[1],
+        2.0 * x,
+    ]
+    return [L.SimpleRNN(2)(sequence) for sequence in sequences]
+
+
 def attention(L, x, image):
     memory = L.Cropping1D((1, 1))(x)
     return [
@@ -232,6 +249,7 @@ CASES = {
     recurrent: [SEQUENCE],
     over_frames: [VOLUME],
     masking: [TOKENS],
+    masks_through_layers: [TOKENS],
     attention: [SEQUENCE, IMAGE],
     operators: [SEQUENCE],
 }
@@ -295,7 +313,7 @@ def keras_ops(_L, x, image):
     ]
 
 
-def tensorflow_functions(_L, x, image):
+def tensorflow_functions(L, x, image):
     import tensorflow as tf
 
     unary = (tf.abs, tf.sin, tf.nn.relu, tf.nn.relu6, tf.nn.silu, tf.nn.gelu, tf.nn.softmax, tf.square, tf.sigmoid)
@@ -305,6 +323,8 @@ def tensorflow_functions(_L, x, image):
         tf.reduce_mean(x, axis=[1, 2], keepdims=True),
         tf.reduce_max(x, 1),
         tf.argmax(x, -1),
+        tf.argmax(x),
+        L.RandomCrop(4, 5)(image),
         tf.reshape(x, [tf.shape(x)[0], -1]),
         tf.transpose(x, [0, 2, 1]),
         tf.concat([x, 2 * x], axis=-1),

@@ -32,3 +32,9 @@ def freeze(function, path):
     """Loops and branches become TF1's ops."""
     path.write_bytes(convert_variables_to_constants_v2(function).graph.as_graph_def().SerializeToString())
     return path
+
+
+def frozen(model, shape):
+    """A Keras model as a concrete function without variables, which converts faster than the model."""
+    traced = tf.function(lambda x: model(x)).get_concrete_function(tf.TensorSpec(shape))
+    return convert_variables_to_constants_v2(traced, lower_control_flow=False)

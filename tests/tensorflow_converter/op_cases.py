@@ -178,10 +178,12 @@ def tensorflow_only(x, image, ids):
     unit, positive = tf.tanh(x), tf.abs(x) + 1.5
     unary = [tf.asin, tf.acos, tf.atan, tf.atanh, tf.asinh, tf.sinh, tf.cosh, tf.tan, tf.math.erf, tf.math.erfc]
     unary += [tf.math.erfinv, tf.math.expm1, tf.math.log1p, tf.nn.selu, tf.nn.softplus, tf.nn.softsign, tf.math.rint]
-    unary += [tf.math.is_nan, tf.math.is_inf, tf.math.is_finite, tf.stop_gradient, tf.nn.l2_loss, tf.size, tf.ones_like]
+    unary += [tf.math.is_nan, tf.math.is_inf, tf.math.is_finite, tf.stop_gradient, tf.nn.l2_loss]
     signal, scale = tf.complex(x, unit), tf.abs(weight(4)) + 0.5
     places = tf.stack([ids, ids], 1)
     corners, scores = tf.reshape(tf.nn.sigmoid(image), [-1, 4])[:24], tf.reshape(x, [-1])
+    fused = {"paddings": [[0, 0], [1, 2], [0, 1], [0, 0]], "mode": "REFLECT", "filter": weight(3, 3, 4, 2)}
+    fused |= {"strides": [1, 1, 1, 1], "padding": "VALID"}
     return [
         *(function(unit) for function in unary),
         *(function(positive) for function in (tf.acosh, tf.math.reciprocal)),
@@ -190,6 +192,13 @@ def tensorflow_only(x, image, ids):
         *(function(-7 * ids, 4) for function in (tf.truncatediv, tf.truncatemod, tf.compat.v1.div)),
         *(function(ids, 2) for function in (tf.bitwise.bitwise_and, tf.bitwise.bitwise_or, tf.bitwise.left_shift)),
         tf.bitwise.invert(ids),
+        raw.Size(input=x),
+        raw.OnesLike(x=x),
+        tf.pad(x, places, constant_values=2),
+        tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(unit), x),
+        tf.nn.sparse_softmax_cross_entropy_with_logits(ids, x[:2]),
+        raw.FusedPadConv2D(input=image[:1], **fused),
+        raw.FusedResizeAndPadConv2D(input=image[:1], size=[9, 5], resize_align_corners=True, **fused),
         raw.ClipByValue(t=x, clip_value_min=-0.5, clip_value_max=0.25),
         tf.math.cumprod(x, 1),
         tf.math.reduce_euclidean_norm(x, 1),

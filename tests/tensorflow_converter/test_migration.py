@@ -1,23 +1,51 @@
-"""From Keras to PyTorch: a right port is `same`, and `compare` names each of the usual mistakes."""
+"""From Keras to PyTorch: each port of a twin is the same as its module, and can fill that module with its weights."""
 
+import numpy as np
 import pytest
 
 import graphconv
-from tests.support import TWINS, require, twin_module
-from tests.tensorflow_converter.test_twins import GRAPHS, KERAS, TFLITE, files
+from tests.support import TWINS, require, twin_io, twin_module
+from tests.tensorflow_converter.checks import assert_close, sentences
+from tests.tensorflow_converter.test_twins import GRAPHS, KERAS, files
 
 torch = require("torch")
-nn, functional = torch.nn, torch.nn.functional
 
-PORTS = files(*KERAS, *GRAPHS) + files(*TFLITE, needs=["ai_edge_litert"]) + files("saved_model", needs=["tensorflow"])
-
-
-def sentences(comparison):
-    return [each.message for each in comparison.differences] + [each.reason for each in comparison.undecided]
+LITE = ["ai_edge_litert"]
+FLOAT = files(*KERAS, *GRAPHS) + files("float32.tflite", needs=LITE) + files("saved_model", needs=["tensorflow"])
 
 
-@pytest.mark.parametrize(("twin", "name"), PORTS)
-def test_each_port_is_the_same_as_its_module(twin, name):
+def compared(twin, name, **options):
     module, inputs = twin_module(twin)
-    comparison = graphconv.diff(graphconv.trace(module, *inputs), TWINS / twin / "tensorflow" / name)
+    return graphconv.diff(graphconv.trace(module, *inputs), TWINS / twin / "tensorflow" / name, **options)
+
+
+@pytest.mark.parametrize(("twin", "name"), FLOAT)
+def test_each_port_is_the_same_as_its_module(twin, name):
+    comparison = compared(twin, name)
     assert comparison.verdict == "same", sentences(comparison)
+
+
+@pytest.mark.parametrize(("twin", "name"), files("float16.tflite", needs=LITE))
+def test_a_float16_port_is_the_same_but_for_its_rounded_literals(twin, name):
+    """The converter also rounds the encoder's epsilon and the scale of its attention."""
+    comparison = compared(twin, name, allow=["epsilon", "scale of the product"] if twin == "encoder" else [])
+    assert comparison.verdict == "same", sentences(comparison)
+
+
+@pytest.mark.parametrize(("twin", "name"), files("int8.tflite", needs=LITE))
+def test_an_int8_port_is_the_same_but_for_its_rounding(twin, name):
+    comparison = compared(twin, name, allow=["quantised"])
+    assert (comparison.verdict, len(comparison.allowed)) == ("same", 1), sentences(comparison)
+
+
+@pytest.mark.parametrize(("twin", "name"), FLOAT)
+@pytest.mark.filterwarnings("ignore:.*identity")
+def test_transfer_fills_the_module(twin, name):
+    module, inputs = twin_module(twin)
+    with torch.no_grad():
+        for tensor in module.state_dict().values():
+            tensor.copy_(torch.rand(tensor.shape, generator=torch.manual_seed(0)))
+    arrays = graphconv.transfer(TWINS / twin / "tensorflow" / name, graphconv.trace(module, *inputs))
+    module.load_state_dict({key: torch.from_numpy(np.array(array)) for key, array in arrays.items()}, strict=False)
+    outputs = module(*inputs)
+    assert_close([y.detach().numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])], twin_io(twin)[1])

@@ -100,7 +100,7 @@ def hard_sigmoid_slope(is_right):
 WORDS = {
     same_padding: ["padding", "'same'", "at the end"],
     epsilon: ["epsilon", "0.001", "default"],
-    flattening: ["flattens", "channels last"],
+    flattening: ["flattens", "channels-last"],
     gate_order: ["gates", "order"],
     reset_after: ["reset_after=True", "reset_after=False"],
     half_pixel: ["half-pixel", "align_corners"],

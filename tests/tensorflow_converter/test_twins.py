@@ -1,9 +1,15 @@
 """The Keras ports of the twins, in every format, against what PyTorch gave."""
 
+import json
+
 import numpy as np
 import pytest
 
 import graphconv
+from graphconv.cli import main
+from graphconv.ir import flatten
+from graphconv.loading import with_open_dims
+from graphconv.ops import run_program
 from tests.support import TWIN_NAMES, TWINS, expected, twin_io
 from tests.tensorflow_converter.checks import assert_close, channels_last, numpy_outputs, totals
 
@@ -45,10 +51,6 @@ def test_outputs(twin, name):
     ("twin", "name"), files("keras3.keras", "tf2.pb") + files("float32.tflite", needs=["ai_edge_litert"])
 )
 def test_an_open_batch_stays_open(twin, name):
-    from graphconv.ir import flatten
-    from graphconv.loading import with_open_dims
-    from graphconv.ops import run_program
-
     graph = graphconv.load(TWINS / twin / "tensorflow" / name)
     inputs, outputs = ([np.concatenate([channels_last(array)] * 3) for array in arrays] for arrays in twin_io(twin))
     assert graph.open_batch
@@ -64,3 +66,24 @@ def test_layers_are_in_their_authors_scopes(name):
     assert ("layer2.0", "downsample.0") in scopes
     assert ("layer1.1", "conv2") in scopes
     assert len(set(scopes)) == 10
+
+
+@pytest.mark.parametrize(
+    "name", ["keras3.keras", "tf1.pb", pytest.param("float32.tflite", marks=pytest.mark.needs("ai_edge_litert"))]
+)
+def test_a_report_with_inputs_times_and_the_backward_pass(name, tmp_path, capsys):
+    """Each product has a gradient for its weight and, but for the first, one for its input."""
+    np.save(tmp_path / "x.npy", np.zeros((3, 28, 28, 1), np.float32))
+    options = ["--input", str(tmp_path / "x.npy"), "--profile", "--backward", "--json", "-"]
+    assert main([str(TWINS / "lenet/tensorflow" / name), *options]) == 0
+    found = json.loads(capsys.readouterr().out)["totals"]
+    macs = 3 * expected("lenet")["macs"] // len(twin_io("lenet")[0][0])
+    assert (found["macs"], found["backward_macs"]) == (macs, 2 * macs - 3 * 28 * 28 * 6 * 5 * 5)
+    assert found["seconds"] > 0
+
+
+def test_a_graph_that_graphconv_drew_is_not_tensorflows(tmp_path):
+    with graphconv.TBGraphWriter(str(tmp_path)) as writer:
+        writer.from_graph(TWINS / "lenet/legacy.onnx")
+    with pytest.raises(graphconv.GraphconvError, match="no graph of TensorFlow's"):
+        graphconv.load(next(tmp_path.rglob("*tfevents*")))

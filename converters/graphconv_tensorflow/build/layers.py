@@ -19,6 +19,7 @@ from graphconv.convert import (
     literal,
 )
 from graphconv_tensorflow.ops import graph
+from graphconv_tensorflow.ops.common.arguments import unchecked_settings
 from graphconv_tensorflow.ops.keras import LAYERS, functions
 from graphconv_tensorflow.read.keras.calls import shape_of
 from graphconv_tensorflow.read.keras.model import Layer, leaves
@@ -119,6 +120,10 @@ class LayerCall:
         return self.layer.kind
 
     def lowering(self, weights: Mapping[str, Value], masks: Sequence[Value | None], version: int) -> Lowering | None:
+        lowering = self._lowering(weights, masks, version)
+        return lowering and unchecked_settings()(lowering)
+
+    def _lowering(self, weights: Mapping[str, Value], masks: Sequence[Value | None], version: int) -> Lowering | None:
         layer = self.layer
         if layer.is_op:
             return functions.lowering(layer.kind, _without_trailing_nones(self.args), {**layer.config, **self.kwargs})

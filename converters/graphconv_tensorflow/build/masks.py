@@ -50,6 +50,8 @@ class Masks:
     def follow(self, call: LayerCall, outputs: Sequence[Value]) -> None:
         """Note the masks of a layer's outputs."""
         layer, inputs = call.layer, call.inputs
+        for y in outputs:  # a layer within a wrapper may have given it one
+            self._makers.pop(y, None)
         if not inputs or layer.is_op or layer.is_custom:
             return
         if layer.kind == "Embedding" and layer.config.get("mask_zero"):

@@ -100,6 +100,8 @@ class ModelWalk:
 
     def layer(self, call: LayerCall) -> Sequence[Value]:
         layer = call.layer
+        if wrappers.applies(layer) and not call.inputs:
+            raise GraphconvError(f"the layer {layer.name} lacks its input")
         if layer.is_model and layer.children:
             self.builder.scope_class(call.path, layer.kind)
             return self.model(call, call.path)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from graphconv.convert import Emitter, GraphBuilder, Scope, TensorType, UnknownError, Value
 from graphconv_tensorflow.build.layers import LayerCall
 from graphconv_tensorflow.build.recurrence import add_recurrence
-from graphconv_tensorflow.ops.common.arguments import choice
+from graphconv_tensorflow.ops.common.arguments import choice, unchecked_settings
 from graphconv_tensorflow.ops.common.recurrence import Recurrence, State
 from graphconv_tensorflow.ops.keras.activations import function_name
 from graphconv_tensorflow.ops.keras.recurrent import CELLS, CellSpec
@@ -99,6 +99,7 @@ def _recurrent(walk: Walk, call: LayerCall, in_input_order: bool = False) -> Seq
     return [x, *states]
 
 
+@unchecked_settings()
 def _describe(
     call: LayerCall,
     cell: Layer,

@@ -6,11 +6,21 @@ A reader adds the ops of all bodies to one pool, and leaves `Body.ops` empty. Op
 from collections import ChainMap
 from collections.abc import Iterable, MutableMapping, Sequence
 
-from graphconv.convert import MAX_NESTING, MAX_NODES, GraphconvError, check_limit, in_data_flow_order
+from graphconv.convert import (
+    MAX_NESTING,
+    MAX_NODES,
+    GraphconvError,
+    check_limit,
+    in_data_flow_order,
+    is_integer,
+    known,
+    product,
+)
 from graphconv_tensorflow.read.model import Body, Net, Op
 
 WHILE = frozenset({"While", "StatelessWhile", "WHILE"})
 IF = frozenset({"If", "StatelessIf", "IF"})
+_MOST_NUMBERS = 64
 
 
 class Pool:
@@ -46,14 +56,26 @@ class Pool:
         op = self.producers.get(self.resolve(key))
         return op if op and op.type in types else None
 
-    def behind(self, keys: Iterable[str], known: Iterable[str] = ()) -> set[Op]:
-        """The ops that `keys` depend on. The search stops at the tensors that are `known`."""
+    def source(self, op: Op | None, *types: str) -> Op | None:
+        """The op that makes the first input of `op`, if it has one of `types`."""
+        return self.producer(op.inputs[0], *types) if op and op.inputs else None
+
+    def numbers(self, key: str) -> list[int]:
+        """The elements of a stored tensor of a few whole numbers, such as a shape. Empty for any other tensor."""
+        tensor = self.net.stored.get(self.resolve(key))
+        if not tensor or not tensor.data or not is_integer(tensor.type.dtype):
+            return []
+        is_small = (known(product(tensor.type.shape or ())) or 0) <= _MOST_NUMBERS
+        return list(tensor.data().ravel().tolist()) if is_small else []
+
+    def behind(self, keys: Iterable[str], given: Iterable[str] = ()) -> set[Op]:
+        """The ops that `keys` depend on. The search stops at the tensors that are `given`."""
         found: set[Op] = set()
         waiting = list(keys)
         while waiting:
             key = self.resolve(waiting.pop())
             op = self.producers.get(key)
-            if op is not None and op not in found and key not in known:
+            if op is not None and op not in found and key not in given:
                 found.add(op)
                 waiting += op.reads
         return found
@@ -107,13 +129,13 @@ class Pool:
     def _fill(self, body: Body, outer: ChainMap[str, None], places: MutableMapping[Op, int]) -> None:
         check_limit(len(outer.maps), MAX_NESTING, "the depth of a loop or branch")
         body.outputs = self._resolved(body.outputs)
-        known = outer.new_child(dict.fromkeys(body.inputs))
-        needed = sorted(self.behind(body.outputs, known), key=places.__getitem__)
-        body.ops = in_data_flow_order(needed, lambda op: op.reads, lambda op: op.outputs, known, lambda op: op.name)
+        visible = outer.new_child(dict.fromkeys(body.inputs))
+        needed = sorted(self.behind(body.outputs, visible), key=places.__getitem__)
+        body.ops = in_data_flow_order(needed, lambda op: op.reads, lambda op: op.outputs, visible, lambda op: op.name)
         for op in body.ops:
             for inner in op.bodies:
-                self._fill(inner, known, places)
-            known.update(dict.fromkeys(op.outputs))
+                self._fill(inner, visible, places)
+            visible.update(dict.fromkeys(op.outputs))
         for key in body.outputs:
-            if key not in known:
+            if key not in visible:
                 raise GraphconvError(f"nothing in the graph makes its output {key}")

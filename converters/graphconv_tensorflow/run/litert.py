@@ -13,12 +13,14 @@ from graphconv_tensorflow.read.model import Net, Op
 def should_run(graph: Graph, net: Net, ops: Mapping[Node, Op]) -> bool:
     """LiteRT runs a float net of builtin ops, and any net that NumPy cannot run.
 
-    A quantised net runs in NumPy, since the rounding of LiteRT's kernels depends on the processor and the delegate.
+    A net with quantised activations runs in NumPy, since the rounding of LiteRT's kernels depends on the processor and
+    the delegate.
     """
     nodes = [node for node in graph.nodes if node.place is Place.OP and not node.nested]
     if not all(node.runs for node in nodes):
         return True
-    return not net.quantisation and all(node.op.isupper() and _is_in_main_subgraph(ops.get(node)) for node in nodes)
+    has_float_activations = net.quantisation.keys() <= net.stored.keys()
+    return has_float_activations and all(node.op.isupper() and _is_in_main_subgraph(ops.get(node)) for node in nodes)
 
 
 def _is_in_main_subgraph(op: Op | None) -> bool:

@@ -75,6 +75,7 @@ from graphconv.ir.names import Namespace
 from graphconv.ops import (
     Cost,
     Emitter,
+    StepError,
     axis_of,
     broadcast,
     evaluate,
@@ -135,6 +136,7 @@ __all__ = [
     "ShapeError",
     "Source",
     "Step",
+    "StepError",
     "StoredTensor",
     "Symbol",
     "TensorType",

@@ -1,11 +1,23 @@
 """Checks of what a file gives a rule. What does not fit leaves the op uncounted, with the reason."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from graphconv.convert import Dim, Symbol, UnknownError, Value, items, number
+from graphconv.convert import Dim, GraphconvError, StepError, Symbol, UnknownError, Value, items, number
 
 _T = TypeVar("_T")
+
+
+@contextmanager
+def unchecked_settings() -> Iterator[None]:
+    """Keras's settings are JSON without a schema, so a rule may meet a value of any type in any place."""
+    try:
+        yield
+    except GraphconvError:
+        raise
+    except (StepError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+        raise UnknownError(f"its rule does not cover its settings ({error!s:.80})") from error
 
 
 def choice(options: Mapping[Any, _T], key: Any, what: str) -> _T:

@@ -103,6 +103,18 @@ OPS.add({"ArgMax": partial(_arg_reduce, "max"), "ArgMin": partial(_arg_reduce, "
 OPS.add({"Cumsum": partial(_scan, "sum"), "Cumprod": partial(_scan, "prod")})
 
 
+@OPS.rule("SoftmaxCrossEntropyWithLogits")
+def _cross_entropy(emit: Emitter, logits: Value, labels: Value) -> Value:
+    terms = emit("mul", labels, emit("log_softmax", logits, axis=-1))
+    return emit("neg", emit("reduce", terms, mode="sum", axes=(-1,)))
+
+
+@OPS.rule("SparseSoftmaxCrossEntropyWithLogits")
+def _sparse_cross_entropy(emit: Emitter, logits: Value, labels: Value) -> Value:
+    picked = emit("gather_elements", emit("log_softmax", logits, axis=-1), emit.unsqueeze(labels, [-1]), axis=-1)
+    return emit("neg", emit.squeeze(picked, [-1]))
+
+
 @OPS.rule("TopKV2")
 def _top_k(emit: Emitter, x: Value, k: Value, *, attrs: NativeAttributes) -> list[Value]:
     values, indices = emit.several("top_k", x, k=scalar(k))

@@ -121,11 +121,14 @@ def _split_by_sizes(emit: Emitter, x: Value, sizes: Value, axis: Value, *, attrs
 
 @OPS.rule("Pad", "PadV2")
 def _pad(emit: Emitter, x: Value, pads: Value, value: Value | None = None) -> Value:
-    return emit("pad", x, pads=pairs(pads, x.rank), value=scalar(value) if value else 0.0)
+    filler = scalar(value) if value else 0.0
+    if pads.const is None:
+        return emit("pad_by", x, pads, shape=(UNKNOWN,) * x.rank, value=filler)
+    return emit("pad", x, pads=pairs(pads, x.rank), value=filler)
 
 
 @OPS.rule("MirrorPad")
-def _mirror_pad(emit: Emitter, x: Value, pads: Value, *, mode: str = "REFLECT") -> Value:
+def mirror_pad(emit: Emitter, x: Value, pads: Value, *, mode: str = "REFLECT") -> Value:
     kind = choice({"REFLECT": "reflect", "SYMMETRIC": "symmetric"}, mode, "mode")
     return emit("pad", x, pads=pairs(pads, x.rank), mode=kind)
 

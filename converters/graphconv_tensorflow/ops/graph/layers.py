@@ -9,6 +9,7 @@ from graphconv_tensorflow.ops.common import images, windows
 from graphconv_tensorflow.ops.common.arguments import dims, integers, pairs, sized, with_rank
 from graphconv_tensorflow.ops.common.arithmetic import along_axis
 from graphconv_tensorflow.ops.common.windows import Window
+from graphconv_tensorflow.ops.graph.arrays import mirror_pad
 from graphconv_tensorflow.ops.graph.table import OPS
 
 
@@ -82,6 +83,21 @@ def _conv(emit: Emitter, x: Value, kernel: Value, *dilation: Value, attrs: Nativ
 @OPS.rule("DepthwiseConv2dNative")
 def _depthwise_conv(emit: Emitter, x: Value, kernel: Value, *dilation: Value, attrs: NativeAttributes) -> Value:
     return _convolve(emit, x, windows.depthwise_weight(emit, kernel), dilation, attrs)
+
+
+@OPS.rule("FusedPadConv2D")
+def _padded_conv(emit: Emitter, x: Value, pads: Value, kernel: Value, *, attrs: NativeAttributes) -> Value:
+    """TF1's `optimize_for_inference` writes this op and the next."""
+    x = mirror_pad(emit, x, pads, mode=attrs["mode"])
+    return _convolve(emit, x, windows.conv_weight(emit, kernel), (), attrs)
+
+
+@OPS.rule("FusedResizeAndPadConv2D")
+def _resized_conv(
+    emit: Emitter, x: Value, size: Value, pads: Value, kernel: Value, *, attrs: NativeAttributes
+) -> Value:
+    x = _resize("linear", emit, x, size, align_corners=attrs.get("resize_align_corners", False))
+    return _padded_conv(emit, x, pads, kernel, attrs=attrs)
 
 
 @OPS.rule("Conv2DBackpropInput", "Conv3DBackpropInputV2")

@@ -1,4 +1,4 @@
-"""Fourier transforms, and the audio front end of TensorFlow's speech models."""
+"""Fourier transforms, and the ops that decode sound and images."""
 
 from functools import partial
 from typing import Any
@@ -39,6 +39,13 @@ def _decode_wav(
 ) -> tuple[Value, ...]:
     shape = tuple(size if size >= 0 else UNKNOWN for size in (desired_samples, desired_channels))
     return emit.opaque("DecodeWav", [content], [TensorType(shape, "float32"), TensorType((), "int32")])
+
+
+@OPS.rule("DecodeJpeg", "DecodePng", runs=False)
+def _decode_image(
+    emit: Emitter, content: Value, *, channels: int = 0, dtype: str = "uint8", **_: Any
+) -> tuple[Value, ...]:
+    return emit.opaque("decoding an image", [content], [TensorType((UNKNOWN, UNKNOWN, channels or UNKNOWN), dtype)])
 
 
 @OPS.rule("AudioSpectrogram", runs=False)

@@ -13,7 +13,9 @@ from graphconv_tensorflow.ops.tflite.table import OPS
 def _window(attrs: NativeAttributes, axes: str = "hw") -> Window:
     strides = [attrs[f"stride_{axis}"] for axis in axes]
     dilations = [attrs.get(f"dilation_{axis}_factor", 1) for axis in axes]
-    return Window(strides, windows.named_pads(attrs["padding"]), dilations)
+    padding = attrs["padding"]  # a convolution that the reader has dilated has its margins here
+    pads = [padding[:2], padding[2:]] if isinstance(padding, tuple) else windows.named_pads(padding)
+    return Window(strides, pads, dilations)
 
 
 def _checked(bias: Value | None, features: object) -> Value | None:

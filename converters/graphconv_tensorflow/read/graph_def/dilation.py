@@ -12,21 +12,17 @@ _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 def fuse_dilations(pool: Pool) -> None:
     for last in [op for op in pool.ops if op.type == "BatchToSpaceND" and len(op.inputs) == 3]:
         # A convolution over one axis lies between an ExpandDims and a Squeeze.
-        squeeze = _source(pool, last, "Squeeze")
-        conv = _source(pool, squeeze or last, *_CONVOLUTIONS)
-        expand = _source(pool, conv, "ExpandDims") if squeeze else None
-        first = _source(pool, expand or conv, "SpaceToBatchND")
+        squeeze = pool.source(last, "Squeeze")
+        conv = pool.source(squeeze or last, *_CONVOLUTIONS)
+        expand = pool.source(conv, "ExpandDims") if squeeze else None
+        first = pool.source(expand or conv, "SpaceToBatchND")
         if not (conv and first) or bool(squeeze) != bool(expand) or len(first.inputs) != 3 or not _is_plain(conv):
             continue
-        if not _same_constant(pool, first.inputs[1], last.inputs[1]):
+        if not pool.numbers(first.inputs[1]) or pool.numbers(first.inputs[1]) != pool.numbers(last.inputs[1]):
             continue
         x = _copy(pool, expand, last, [first.inputs[0], *expand.inputs[1:]]) if expand else first.inputs[0]
         y = _copy(pool, conv, last, [x, conv.inputs[1], *first.inputs[1:], last.inputs[2]])
         pool.alias(last.outputs[0], _copy(pool, squeeze, last, [y]) if squeeze else y)
-
-
-def _source(pool: Pool, op: Op | None, *types: str) -> Op | None:
-    return pool.producer(op.inputs[0], *types) if op and op.inputs else None
 
 
 def _is_plain(conv: Op) -> bool:
@@ -34,11 +30,6 @@ def _is_plain(conv: Op) -> bool:
     is_dense = all(isinstance(each, tuple) and set(each) <= {1} for each in steps)
     is_channels_last = conv.attrs.get("data_format", "NHWC") in ("NHWC", "NDHWC")
     return len(conv.inputs) == 2 and conv.attrs.get("padding") == "VALID" and is_dense and is_channels_last
-
-
-def _same_constant(pool: Pool, *keys: str) -> bool:
-    a, b = (pool.net.stored.get(pool.resolve(key)) for key in keys)
-    return bool(a and b and a.data and b.data and a.data().tolist() == b.data().tolist())
 
 
 def _copy(pool: Pool, op: Op, last: Op, inputs: list[str]) -> str:

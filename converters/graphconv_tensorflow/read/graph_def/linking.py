@@ -6,7 +6,7 @@ The key of a tensor is `node:port`. Within a function, the key of the node that 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from graphconv.convert import MAX_NESTING, MAX_NODES, GraphconvError, Origin, Scope, TensorType, check_limit
@@ -21,12 +21,23 @@ _OUTPUT_NAMES = {
     "TopKV2": ("values", "indices"),
     "NonMaxSuppressionV4": ("selected_indices", "valid_outputs"),
     "TensorArrayV3": ("handle", "flow"),
+    **dict.fromkeys(("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"), ("loss", "backprop")),
     "DecodeWav": ("audio", "sample_rate"),
 }
 """Within a function, an output goes by its name. These ops have a rule, and outputs of several names."""
 _PASSING_ON = frozenset(
-    {"Identity", "IdentityN", "RefIdentity", "ReadVariableOp", "EnsureShape", "PlaceholderWithDefault", "Print"}
+    {
+        "Identity",
+        "IdentityN",
+        "RefIdentity",
+        "ReadVariableOp",
+        "EnsureShape",
+        "PlaceholderWithDefault",
+        "Print",
+        "_Retval",
+    }
 )
+_FEEDING = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
 _MADE_UP_SCOPE = re.compile(r"(Stateful)?PartitionedCall(_\d+)?|Func")
 _INLINED_BODY = re.compile(r"(?P<outer>.*)/(?:body|cond|then|else)/_\d+/(?P<inner>.*)")
 _READ_OF_VARIABLE = re.compile(r"(^|/)(ReadVariableOp(_\d+)?/resource|unknown(_\d+)?)$|/embedding_lookup/\d+$")
@@ -69,8 +80,8 @@ class Linker:
         self._node_count = 0
         self._special: dict[str, Callable[[_Frame, Any, Op], None]] = {
             **dict.fromkeys(("Const", "HostConst"), self._constant),
-            **dict.fromkeys(("Placeholder", "PlaceholderV2"), self._placeholder),
-            **dict.fromkeys(("IteratorGetNext", "IteratorGetNextSync"), self._batch),
+            **dict.fromkeys(("Placeholder", "PlaceholderV2", "_Arg"), self._placeholder),
+            **dict.fromkeys(_FEEDING, self._batch),
             **dict.fromkeys(("Variable", "VariableV2", "VarHandleOp"), self._variable),
             **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall", *self._functions), self._call),
             **dict.fromkeys(IF, self._if),
@@ -143,19 +154,27 @@ class Linker:
             name, _declared(op.attrs.get("shape"), op.attrs.get("dtype")), None
         )
 
-    def _placeholder(self, _frame: _Frame, _node: Any, op: Op) -> None:
-        shape = op.attrs.get("shape")
+    def _placeholder(self, frame: _Frame, node: Any, op: Op) -> None:
+        """The graph of a `tf.function` also has one for each variable, and does not always give its type."""
+        key, dtype = op.outputs[0], op.attrs.get("dtype", op.attrs.get("T"))
+        if dtype == "resource":
+            shape, dtype = protos.type_behind_handle(node)
+            self._variable(frame, node, replace(op, attrs={"shape": shape, "dtype": dtype}))
+            return
+        shape = op.attrs.get("shape", self.pool.net.types.get(key, TensorType()).shape)
         if shape == () and self._graph.producer < _FIRST_VERSION_WITH_SCALAR_INPUTS:
-            shape = () if op.attrs.get("dtype") in ("bool", "string") else None
-        self.placeholders[op.outputs[0]] = op.name
-        self.pool.net.types[op.outputs[0]] = _declared(shape, op.attrs.get("dtype"))
+            shape = () if dtype in ("bool", "string") else None
+        self.placeholders[key] = op.name
+        self.pool.net.types[key] = _declared(shape, dtype)
 
     def _batch(self, _frame: _Frame, _node: Any, op: Op) -> None:
-        """What a data set gives is an input of the net."""
-        types = map(_declared, _listed(op, "output_shapes"), _listed(op, "output_types"))
-        for port, (key, declared) in enumerate(zip(op.outputs, types, strict=False)):
+        """What a data set or a queue gives is an input of the net."""
+        types = self.pool.net.types
+        shapes = _listed(op, "output_shapes") or [types.get(key, TensorType()).shape for key in op.outputs]
+        dtypes = _listed(op, "output_types") or _listed(op, "component_types")
+        for port, (key, shape, dtype) in enumerate(zip(op.outputs, shapes, dtypes, strict=False)):
             self.placeholders[key] = f"{op.name}_{port}" if port else op.name
-            self.pool.net.types[key] = declared
+            types[key] = _declared(shape, dtype)
 
     def _call(self, frame: _Frame, _node: Any, op: Op) -> None:
         name = op.type if op.type in self._functions else op.attrs.get("f")

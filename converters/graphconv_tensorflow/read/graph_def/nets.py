@@ -1,7 +1,7 @@
 """From a GraphDef to a net. Nothing in a GraphDef marks its outputs, so they are the nodes that nothing reads."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from graphconv.convert import GraphconvError, Origin
@@ -31,9 +31,7 @@ def read_graph(graph: protos.GraphProto) -> Net:
     housekeeping = _housekeeping(graph.nodes)
     pool.net.outputs = _ends(graph.nodes, housekeeping, linker.ports)
     simplify(linker)
-    fed = _fed_ops(pool, linker.placeholders)
-    computed = [(name, key) for name, key in pool.net.outputs if pool.producers.get(pool.resolve(key)) in fed]
-    pool.net.outputs = computed or [end for end in pool.net.outputs if end[1] not in linker.placeholders]
+    pool.net.outputs = _results(pool, linker.placeholders, {n.name for n in graph.nodes if n.op == "Identity"})
     if not pool.net.outputs:
         raise GraphconvError("the graph computes nothing")
     needed = {pool.resolve(key) for op in pool.behind(key for _, key in pool.net.outputs) for key in op.reads}
@@ -117,10 +115,23 @@ def _is_pivot(node: Any) -> bool:
     return node.op == "Identity" and bool(_PIVOT.search(node.name))
 
 
-def _fed_ops(pool: Pool, placeholders: Mapping[str, str]) -> set[Op]:
-    """The ops whose results depend on a placeholder."""
+def _results(pool: Pool, placeholders: Mapping[str, str], named: Collection[str]) -> list[tuple[str, str]]:
+    """The ends that depend on an input. One that depends only on its shape is a leftover, unless it was `named`."""
+    fed = _fed_ops(pool.ops, pool, placeholders)
+    fed_with_values = _fed_ops([op for op in pool.ops if op.type not in ("Shape", "Size", "Rank")], pool, placeholders)
+    ends = pool.net.outputs
+    results = [
+        (name, key)
+        for name, key in ends
+        if pool.producers.get(pool.resolve(key)) in (fed if name in named else fed_with_values)
+    ]
+    return results or [(name, key) for name, key in ends if key not in placeholders]
+
+
+def _fed_ops(ops: Sequence[Op], pool: Pool, placeholders: Mapping[str, str]) -> set[Op]:
+    """Those of `ops` that a placeholder reaches through others of them."""
     readers: dict[str, list[Op]] = {}
-    for op in pool.ops:
+    for op in ops:
         for key in op.reads:
             readers.setdefault(pool.resolve(key), []).append(op)
     found: set[Op] = set()

@@ -34,6 +34,8 @@ def decode(thing: Any, types: dict[Ref, TensorType]) -> Any:
     kind = thing.get("class_name")
     if kind == "__keras_tensor__":
         config = thing["config"]
+        if not is_reference(config["keras_history"]):
+            raise TypeError(f"{config['keras_history']!r:.40} names no tensor")
         ref = Ref(*config["keras_history"])
         types[ref] = TensorType(shape_of(config.get("shape")), str(config.get("dtype")))
         return ref

@@ -13,6 +13,7 @@ from graphconv_tensorflow.read.model import Body, Net, Op
 from graphconv_tensorflow.read.scheduling import Pool
 from graphconv_tensorflow.read.tflite import tensors
 from graphconv_tensorflow.read.tflite.custom import custom_options
+from graphconv_tensorflow.read.tflite.dilation import fuse_dilations
 from graphconv_tensorflow.read.tflite.lists import find_list_writes
 from graphconv_tensorflow.read.tflite.names import place_of
 from graphconv_tensorflow.read.tflite.schema import decoding, enum_name, numbers, options_of, schema
@@ -27,6 +28,7 @@ def read_tflite(content: memoryview, options: LoadOptions) -> tuple[Net, int]:
         reader = _Reader(content)
         index = reader.add_main(options)
     find_list_writes(reader.pool)
+    fuse_dilations(reader.pool)
     return reader.pool.schedule(), index
 
 

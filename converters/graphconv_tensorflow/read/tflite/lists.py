@@ -21,7 +21,6 @@ def _rewrite(pool: Pool, concat: Op) -> None:
     if not (before and after) or len(before.inputs) != 3 or before.inputs[:1] != after.inputs[:1]:
         return
     items, begin, size = before.inputs
-    start = pool.net.stored.get(begin)
     item_shape = pool.net.types[concat.inputs[1]].shape if concat.inputs[1] in pool.net.types else None
-    if start and start.data and not start.data().any() and item_shape and item_shape[0] == 1:
+    if set(pool.numbers(begin)) == {0} and item_shape and item_shape[0] == 1:
         concat.type, concat.inputs, concat.attrs = SET_ITEM, [items, size, concat.inputs[1]], {}
