@@ -45,7 +45,7 @@ def test_each_rule_takes_what_the_schema_says(kind):
         (kind.normalise, inputs, attrs | kind.shorthands),
     ]
     for rule, args, keywords in calls:
-        if inspect.isfunction(rule):
+        if inspect.isfunction(rule and inspect.unwrap(rule)):  # NumPy's own functions may have no signature
             inspect.signature(rule).bind(*args, **keywords)
     assert kind.summary
 

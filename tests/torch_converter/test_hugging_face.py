@@ -79,6 +79,49 @@ def test_a_mask_that_was_not_traced_is_not_ignored(tmp_path):
     assert_close(native_outputs(graph.source.trace_again(inputs)), [wanted])
 
 
+def test_a_mixture_of_experts_counts_those_that_a_token_reaches(tmp_path):
+    sizes = {"vocab_size": 50, "num_key_value_heads": 4, "num_local_experts": 6, "num_experts_per_tok": 2}
+    transformers.MixtralConfig(**sizes, **SMALL).save_pretrained(tmp_path)
+    expert, router = 3 * 16 * 32, 16 * 6
+    per_token = 2 * (4 * 16 * 16 + router + 2 * expert) + 16 * 50
+    params, macs = totals(graphconv.load(tmp_path, shapes=(1, 8)))
+    assert params == 2 * (4 * 16 * 16 + router + 6 * expert + 2 * 16) + 2 * 16 * 50 + 16
+    assert without_rotary_angles(macs, 8 * per_token + 2 * 2 * 8 * 8 * 16, 2 * 8)
+
+
+AWKWARD_ON_META = {
+    "a parameter that is made on the CPU": lambda: transformers.Wav2Vec2Model(transformers.Wav2Vec2Config(**SMALL)),
+    "a list as an index": lambda: transformers.DebertaV2Model(transformers.DebertaV2Config(vocab_size=50, **SMALL)),
+    "a mask as an index": lambda: transformers.BartForSequenceClassification(
+        transformers.BartConfig(vocab_size=50, d_model=16, encoder_layers=1, decoder_layers=1)
+    ),
+}
+
+
+@pytest.mark.parametrize("why", AWKWARD_ON_META)
+def test_a_config_alone_counts_as_the_model_on_the_cpu(why, tmp_path):
+    model = AWKWARD_ON_META[why]().eval()
+    model.config.architectures = [type(model).__name__]
+    model.config.save_pretrained(tmp_path)
+    graph = graphconv.load(tmp_path)
+    inputs = {x.name: torch.from_numpy(array) for x, array in zip(graph.inputs, graph.source.example(), strict=True)}
+    assert totals(graph) == totals(graphconv.trace(model, **inputs))
+    assert totals(graph)[0] == sum(each.numel() for each in model.parameters())
+
+
+def test_a_model_whose_weights_decide_its_path_loads_them(tmp_path):
+    sizes = {"vocab_size": 50, "d_model": 16, "d_ff": 32, "num_layers": 2, "num_decoder_layers": 2, "num_experts": 3}
+    config = transformers.SwitchTransformersConfig(**sizes, num_sparse_encoder_layers=1, num_sparse_decoder_layers=1)
+    config.save_pretrained(tmp_path)
+    with pytest.raises(GraphconvError, match="depends on the values of its weights; put them"):
+        graphconv.load(tmp_path)
+    model = transformers.SwitchTransformersForConditionalGeneration(config)
+    model.save_pretrained(tmp_path)
+    graph = graphconv.load(tmp_path)
+    assert totals(graph)[0] == sum(each.numel() for each in model.parameters())
+    assert "The weights were loaded" in graph.notes[-1]
+
+
 def test_the_class_can_be_named(tmp_path):
     saved("BertForMaskedLM", tmp_path)
     graph = graphconv.load(tmp_path / "config.json", network="BertModel")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphconv.convert import GraphconvError, InputSpec, LoadOptions, NeedsShapesError, number, shape_text
+from graphconv.convert import Array, GraphconvError, InputSpec, LoadOptions, NeedsShapesError, number, shape_text
 from graphconv_torch.read.references import blamed
 from graphconv_torch.tensors import dtype_name, to_tensor, torch_dtype
 
@@ -106,6 +106,8 @@ def _usual_shape(name: str, config: Any, tokens: int) -> tuple[int, ...]:
         image = (_setting(config, ["num_channels"], parts) or 3, *(size if isinstance(size, Sequence) else [size] * 2))
         return (frames, *image) if frames else image
     bins = _setting(config, ["num_mel_bins"], ["encoder"])
+    if name == "input_values" and hasattr(config, "audio_channels"):
+        return config.audio_channels, _AUDIO_SAMPLES
     if name == "input_values":
         return (config.max_length, bins) if bins else (_AUDIO_SAMPLES,)
     if name == "input_features" and bins and hasattr(config, "max_source_positions"):
@@ -124,8 +126,18 @@ def _made(name: str, spec: InputSpec, model: Any, random: np.random.Generator) -
     if np.prod(shape, dtype=float) > _MOST_MADE_ELEMENTS:
         return torch.empty(shape, dtype=torch_dtype(dtype), device="meta")
     if name.endswith("input_ids"):
-        vocabulary = _setting(model.config, ["vocab_size"], ("text_config", "decoder")) or 2
-        return to_tensor(random.integers(vocabulary, size=shape), dtype)
+        return to_tensor(_text(shape, model.config, random), dtype)
     if is_whole:
         return to_tensor(np.full(shape, int(name.endswith("mask"))), dtype)
     return to_tensor(random.standard_normal(shape, np.float32), dtype)
+
+
+def _text(shape: Sequence[int], config: Any, random: np.random.Generator) -> Array:
+    """Each row ends as a tokenizer's does, since a classifier such as BART's looks for the end token."""
+    parts = ("text_config", "decoder")
+    vocabulary, end = _setting(config, ["vocab_size"], parts) or 2, _setting(config, ["eos_token_id"], parts)
+    tokens = random.integers(vocabulary, size=shape)
+    if isinstance(end, int) and end < vocabulary and tokens.ndim == 2 and tokens.shape[1] > 1:
+        tokens[tokens == end] = end - 1
+        tokens[:, -1] = end
+    return tokens

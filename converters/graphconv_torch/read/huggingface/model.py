@@ -1,6 +1,7 @@
 """Builds a Hugging Face model from its config alone. Its weights are only fetched when their values are needed."""
 
 import importlib
+import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,10 @@ from graphconv_torch.tensors import first_line, weight_array
 
 _WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin")
 _AUTO_CLASSES = ("AutoModelForCausalLM", "AutoModelForSeq2SeqLM", "AutoModel")
+_LACKS_VALUES = re.compile(r"(?i)(\b|_)meta\b")
+"""PyTorch names the meta device whenever it refuses an op for want of values."""
+_MOST_BYTES_FETCHED = 4 * 2**30
+"""Larger weights are not downloaded only to count a net."""
 
 
 def read_model(place: str | Path, options: LoadOptions) -> Graph:
@@ -31,10 +36,24 @@ def read_model(place: str | Path, options: LoadOptions) -> Graph:
     try:
         graph = trace(_with_inputs(on_meta, options))
     except ModuleError as error:
-        raise GraphconvError(f"{error}; check --shape, which can name an input, as in input_ids=1,128") from error
+        if not _LACKS_VALUES.search(str(error.__cause__)):
+            raise GraphconvError(f"{error}; check --shape, which can name an input, as in input_ids=1,128") from error
+        graph = _trace_with_weights(model, options, error)
     graph.title = Path(place).resolve().name if isinstance(place, Path) else place
     if isinstance(place, Path):
         graph.source.files = (place / "config.json", *_weight_files(place))
+    return graph
+
+
+def _trace_with_weights(model: "_Pretrained", options: LoadOptions, error: ModuleError) -> Graph:
+    """For a model whose sizes or branches depend on its activations, as a speech synthesiser's do."""
+    cause = "the path of this model depends on the values of its weights"
+    if not model.has_weights:
+        raise GraphconvError(f"{cause}; put them into its folder, or give them with --weights") from error
+    if options.cache is not None or sum(each.nbytes for each in model.on_meta.parameters()) > _MOST_BYTES_FETCHED:
+        raise GraphconvError(f"{cause}; load it yourself, and pass it to graphconv.trace") from error
+    graph = trace(_with_inputs(Invocation(model.loaded, train=options.train, quiet=True), options))
+    graph.notes.append("The weights were loaded, since the path of this model depends on their values.")
     return graph
 
 
@@ -53,29 +72,33 @@ class _Pretrained:
         self._place = str(place)
         self._options = options
         self.has_weights = bool(options.weights or not isinstance(place, Path) or _weight_files(place))
+        self._missing: set[str] = set()
         self._config = self._read_config()
-        self.on_meta = self._build("meta")
+        self.on_meta = self._build("meta").to("meta")  # `torch.Tensor(n)` ignores the default device
 
     def weight(self, name: str) -> Array:
         """The values of a parameter or a buffer. The first call loads them all."""
-        tensors, missing = self._loaded
-        if name in missing or name not in tensors:
+        if name not in self._tensors or name in self._missing:
             raise GraphconvError(f"the weights of {self._place} lack {name}")
-        return weight_array(tensors[name])
+        return weight_array(self._tensors[name])
 
     @cached_property
-    def _loaded(self) -> tuple[dict[str, torch.Tensor], set[str]]:
-        missing: set[str] = set()
+    def loaded(self) -> Any:
+        """The model on the CPU, with its weights."""
         if self._options.weights:
             model = self._build("cpu")
             load_weights(model, self._options.weights, self._options.trust)
-        else:
-            with blamed(f"loading the weights of {self._place}"):
-                settings = {"config": self._config, "output_loading_info": True}
-                model, outcome = type(self.on_meta).from_pretrained(self._place, **settings)
-            missing = set(outcome["missing_keys"])
-        tensors = dict(model.named_parameters(remove_duplicate=False))
-        return tensors | dict(model.named_buffers(remove_duplicate=False)), missing
+            return model
+        with blamed(f"loading the weights of {self._place}"):
+            settings = {"config": self._config, "output_loading_info": True}
+            model, outcome = type(self.on_meta).from_pretrained(self._place, **settings)
+        self._missing.update(outcome["missing_keys"])
+        return model
+
+    @cached_property
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        tensors = dict(self.loaded.named_parameters(remove_duplicate=False))
+        return tensors | dict(self.loaded.named_buffers(remove_duplicate=False))
 
     def _read_config(self) -> Any:
         try:
@@ -116,6 +139,8 @@ class _Pretrained:
         model_type = self._config.model_type
         if model_type in tables.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
             return transformers.AutoModelForSeq2SeqLM
+        if model_type in tables.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+            return transformers.AutoModelForImageTextToText
         is_encoder = model_type in tables.MODEL_FOR_MASKED_LM_MAPPING_NAMES or self._config.is_encoder_decoder
         if model_type in tables.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not is_encoder:
             return transformers.AutoModelForCausalLM

@@ -33,6 +33,7 @@ class PythonCalls(TorchFunctionMode):
             ("backward", "grad"): self._differentiate,
             ("__set__", "requires_grad_"): self._assign,
             ("tensor", "as_tensor"): self._make_literal,
+            ("__getitem__", "__setitem__"): _index,
             ("_set_grad_enabled",): self._set_grad_mode,
         }
         self._handlers = {name: handler for names, handler in handlers.items() for name in names}
@@ -97,3 +98,15 @@ class PythonCalls(TorchFunctionMode):
             if attribute == "data" and table.known(tensor) and not parts_of(tensor):
                 table.bind_alias(tensor, table.entry(args[0]))
         return result
+
+
+def _index(func: Any, tensor: torch.Tensor, index: Any, /, *values: Any) -> Any:
+    """PyTorch would put the list of `x[:, [0, 2]]` on the device of `x`, and the meta device would lose its numbers."""
+    if tensor.is_meta:
+        index = tuple(map(_on_cpu, index)) if isinstance(index, tuple) else _on_cpu(index)
+    return func(tensor, index, *values)
+
+
+def _on_cpu(index: Any) -> Any:
+    is_numbers = isinstance(index, list) and {type(each) for each in index} == {int}
+    return torch.tensor(index, device="cpu") if is_numbers else index
