@@ -160,6 +160,11 @@ CASES = [
         lambda e: e("einsum", e.x(BATCH, 4, 3), e.x(BATCH, 5, 3), equation="bqd,bkd->bqk"),
         "transpose matmul",
     ),
+    Case(
+        "einsum_as_matmul",
+        lambda e: e("einsum", e.x(2, 3), e.x(3, 4), equation="ij,jk->ki"),
+        "transpose transpose matmul",
+    ),
     Case("einsum_as_matmul", lambda e: e("einsum", e.x(3, 3), equation="ii->i"), None),
     Case("split_reduction", lambda e: e("reduce", e.x(2, 3), mode="l2", axes=(1,)), "pow reduce sqrt reshape"),
     Case("split_reduction", lambda e: e.mean(e.x(2, 3), 1, mode="var"), "reduce sub pow reduce"),

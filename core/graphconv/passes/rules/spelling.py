@@ -86,6 +86,9 @@ def einsum_as_matmul(rw: Rewriter, step: Step, *operands: Value) -> Replacement:
     rows = [letter for letter in left if letter not in right]
     columns = [letter for letter in right if letter not in left]
     summed = [letter for letter in left if letter not in output]
+    if rows and columns and output.endswith("".join(columns + rows)) and not any(map(is_constant, operands)):
+        # Keras 2 multiplies the keys by the queries. Swapping the two saves transposing their product.
+        operands, left, right, rows, columns = operands[::-1], right, left, columns, rows
 
     def matrices(x: Value, term: str, first: list[str], second: list[str]) -> Value:
         x = rw.transpose(x, [term.index(letter) for letter in batch + first + second])
