@@ -17,7 +17,8 @@ from tests.compare.ports import Net  # noqa: E402
 torch.manual_seed(0)
 X, IDS, IMAGE = torch.randn(3, 8), torch.randint(20, 60, (2, 6)), torch.rand(1, 3, 6, 6)
 FIRST, LAST, TABLE = nn.Linear(8, 8), nn.Linear(8, 4), nn.Embedding(100, 8)
-ORDER = torch.randperm(8)
+ORDER, CAUSAL = torch.randperm(8), torch.ones(5, 5).tril()
+PADDED = torch.randn(2, 5, 8), torch.ones(2, 5, dtype=torch.long)
 
 
 def between(middle):
@@ -42,6 +43,18 @@ def compared(example, a, b, **options):
 
 def unchanged(x):
     return x
+
+
+def attend(add_mask, guard=unchanged):
+    return lambda x, mask: guard(add_mask(FIRST(x) @ x.mT, mask[:, None]).softmax(-1)) @ x
+
+
+def blanked(scores, keep):
+    return scores.masked_fill(keep == 0, -torch.inf)
+
+
+def doubled_beyond(threshold):
+    return lambda x: x * 2 if x.max().item() > threshold else x * 1
 
 
 # name: (input, a net, a port that differs only on rare numbers)
@@ -103,8 +116,21 @@ HIDDEN = {
     ),
     "a branch on NaN": (X, lambda x: x.nan_to_num() if x.isnan().any() else x + 0, lambda x: x + 0),
     "a mean over a batch of one": (X[:1], between(lambda x: x - x.mean()), between(lambda x: x - x.mean(1, True))),
+    "a threshold in Python": (X, between(doubled_beyond(100)), between(doubled_beyond(101))),
+    "a threshold in Python on integers": (IDS, doubled_beyond(1000), doubled_beyond(999)),
+    "a short cut for equal inputs": (
+        (X, X + 1),
+        lambda a, b: a * 2 if torch.equal(a, b) else a + b,
+        lambda a, b: a * 3 if torch.equal(a, b) else a + b,
+    ),
+    "a clamp that keeps a root real": (X, between(lambda x: (x + 200).relu().sqrt()), between(lambda x: (x + 200).sqrt())),
+    "a tanh that overflows": (X, between(torch.tanh), between(lambda x: ((2 * x).exp() - 1) / ((2 * x).exp() + 1))),
+    "another id for unknown words": (IDS, looked_up(lambda i: i.where(i < 100, 0)), looked_up(lambda i: i.where(i < 100, 1))),
+    "a weight rounded on its way": (X, lambda x: x @ FIRST.weight.half().float(), lambda x: x @ FIRST.weight),
+    "a guard after a softmax": (PADDED, attend(blanked, torch.nan_to_num), attend(blanked)),
+    "the last token or the last place": (PADDED, lambda x, m: x[[0, 1], m.sum(1) - 1], lambda x, m: x[:, -1] + 0 * m.sum()),
     "inputs in another order": ((X, X + 1), lambda a, b: FIRST(a) + b, lambda a, b: FIRST(b) + a),
-}
+}  # fmt: skip
 
 FAITHFUL = {
     "> 7 and >= 8": (IDS, lambda i: (i > 7).float(), lambda i: (i >= 8).float()),
@@ -128,6 +154,15 @@ FAITHFUL = {
     ),
     "the same branch": (IMAGE, lambda x: x / 255 if x.max() > 1 else x + 1, lambda x: x + 1 if x.max() <= 1 else x * (1 / 255)),
     "a branch or a where": (IMAGE, lambda x: x / 255 if x.max() > 1 else x + 1, lambda x: torch.where(x.max() > 1, x / 255, x + 1)),
+    "one threshold in Python": (X, between(doubled_beyond(100)), between(lambda x: x + x if float(x.max()) > 100 else x)),
+    "indices of 32 bits": (IDS, looked_up(unchanged), looked_up(lambda i: i.int())),
+    "a ReLU after squares": (X, lambda x: (x * x).sum(1).relu().sqrt(), lambda x: x.norm(dim=1)),
+    "two masks or one": (PADDED, attend(lambda s, m: blanked(blanked(s, CAUSAL), m)), attend(lambda s, m: s + (1 - CAUSAL * m) * -1e9)),
+    "a guarded softmax or fused attention": (
+        PADDED,
+        attend(blanked, torch.nan_to_num),
+        lambda x, m: F.scaled_dot_product_attention(FIRST(x), x, x, m[:, None].bool(), scale=1),
+    ),
     "a loop that the data ends": (X, lambda x: halved(x), lambda x: halved(x * 1)),
 }  # fmt: skip
 
@@ -163,6 +198,24 @@ def test_a_branch_that_no_input_turns_is_undecided_on_one_side_and_named_in_the_
     assert "Only the way that the example took" in result.scope[-1]
 
 
+def test_a_branch_that_a_clamp_stands_for_is_no_difference():
+    """Probes do not know on which inputs the branch is taken, and the outputs agree on all."""
+    a, b = (lambda x: x * 50 / x.norm() if x.norm() > 50 else x * 1), (lambda x: x * (50 / x.norm()).clamp(max=1))
+    assert compared(X, a, b).verdict != "different"
+
+
+def test_an_output_of_another_type_gets_a_note():
+    result = compared(X, lambda x: x.argmax(1), lambda x: x.argmax(1).int())
+    assert result.notes == ["the output output has the type int64 in A and int32 in B"]
+
+
+@pytest.mark.needs("onnx", "onnxruntime")
+def test_an_exported_one_hot_encoding_is_a_lookup(tmp_path):
+    table = TABLE.weight.detach()
+    torch.onnx.export(Net(lambda i: F.one_hot(i, 100).float() @ table), (IDS,), tmp_path / "net.onnx", dynamo=False)
+    assert messages(graphconv.diff(graphconv.trace(Net(TABLE), IDS), tmp_path / "net.onnx")) == []
+
+
 def test_given_inputs_choose_the_path():
     result = compared(IMAGE, lambda x: x / 255 if x.max() > 1 else x + 1, lambda x: x + 1, inputs=IMAGE * 255)
     assert result.verdict == "different"
@@ -176,10 +229,6 @@ def test_a_weight_that_no_path_reads_is_compared():
     b["spare"].bias.data[1] += 1
     (difference,) = graphconv.diff(graphconv.trace(a, X), graphconv.trace(b, X)).differences
     assert difference.message.startswith("spare.bias: one element")
-
-
-def attend(add_mask):
-    return lambda x, mask: add_mask(FIRST(x) @ x.mT, mask[:, None]).softmax(-1) @ x
 
 
 def test_two_spellings_of_a_mask_agree_for_zeros_and_ones_and_the_scope_says_so():

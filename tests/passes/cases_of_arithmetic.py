@@ -108,6 +108,11 @@ def masked_twice(e):
     return e("softmax", e("add", causal, e("where", e.x(2, 1, 4, dtype="bool"), 0.0, -1e4)), axis=2)
 
 
+def added_twice(e, first):
+    scores = e("add", e("matmul", e.x(2, 4, 3), e.x(2, 3, 4)), first)
+    return e("softmax", e("add", scores, e("where", e.x(2, 1, 4, dtype="bool"), 0.0, -math.inf)), axis=2)
+
+
 def prelu(e, x):
     return e("add", e("relu", x), e("mul", e.w(8), e("clip", x, max=0.0)))
 
@@ -145,6 +150,8 @@ CASES = [
     Case("drop_idle_clip", lambda e: e("clip", e("sigmoid", e.x(30)), min=1e-7, max=1.0), None),
     Case("drop_idle_clip", lambda e: e("clip", e.mean(e("tanh", e.x(3, 9)), 1), min=-1.0, max=1.0), None),
     Case("drop_idle_clip", lambda e: e("relu", e("abs", e.x(3, dtype="int8"))), None),
+    Case("drop_idle_clip", lambda e: e("relu", e.mean(e("pow", e.x(3, 9), 2.0), 1, mode="sum")), "pow reduce"),
+    Case("drop_idle_clip", lambda e: e("relu", e.mean(e("pow", e.x(3, 9), 3.0), 1, mode="sum")), None),
     Case("name_relu", lambda e: e("clip", e.x(30), min=0.0), "relu"),
     Case("relu_as_clip", lambda e: e("relu", e.x(30)), "clip"),
     Case("drop_type_limits", lambda e: e("clip", e.x(30, dtype="uint8"), min=0, max=2), "clip"),
@@ -234,6 +241,8 @@ CASES = [
         nan=False,
     ),
     Case("drop_idle_nan_guard", lambda e: attention(e, -math.inf, guard=True), None, nan=False),
+    Case("merge_masks", lambda e: added_twice(e, e.c(np.where(TRIANGLE, 0, -np.inf))), "matmul where add add softmax"),
+    Case("merge_masks", lambda e: added_twice(e, e.w(4, 4)), None),
     Case("drop_nan_guard", lambda e: guarded(e, e("softmax", e.x(3, 4), axis=1)), "softmax"),
     Case(
         "simplify_mask", lambda e: e("attention", *qkv(e), e("where", keep(e), 0.0, -math.inf)), "attention", nan=False

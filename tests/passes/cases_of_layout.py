@@ -25,6 +25,11 @@ def branches(e, condition):
     return e("if", condition, regions=regions)
 
 
+def wrapped_one_hot(e, shift):
+    classes = e.x(6, dtype="int64")
+    return e("one_hot", e("where", e("less", classes, 0), e("add", classes, shift), classes), depth=5, dtype="float32")
+
+
 def heads(e):
     return e.transpose(e.reshape(e.x(BATCH, LENGTH, 6), (BATCH, LENGTH, 2, 3)), (0, 2, 1, 3))
 
@@ -93,6 +98,9 @@ CASES = [
     Case("drop_index_cast", lambda e: e("gather", e.w(4, 2), e.cast(e.x(3, dtype="int64"), "int8")), None),
     Case("drop_index_wrap", lambda e: wrapped_lookup(e, 4), "sub gather"),
     Case("drop_index_wrap", lambda e: wrapped_lookup(e, 3), None),
+    Case("drop_index_cast", lambda e: e("gather", e.w(4, 2), e.cast(e.x(3, dtype="int64"), "int32")), "gather"),
+    Case("drop_negative_classes", lambda e: wrapped_one_hot(e, 5), "one_hot"),
+    Case("drop_negative_classes", lambda e: wrapped_one_hot(e, 4), None),
     Case("drop_double_negation", lambda e: e("not", e("equal", e.x(9), 0.5)), "not_equal"),
     Case("drop_double_negation", lambda e: e("not", e("not", e.x(9, dtype="bool"))), ""),
     Case("drop_double_negation", lambda e: e("not", e("less", e.x(9), 0.5)), None),

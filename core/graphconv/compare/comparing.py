@@ -15,7 +15,7 @@ from graphconv.collector import collector_paused
 from graphconv.compare.allow import Allowance
 from graphconv.compare.beyond import branches, sizes
 from graphconv.compare.beyond.conditions import depends_on_data
-from graphconv.compare.beyond.counterexample import find_counterexample
+from graphconv.compare.beyond.counterexample import find_counterexample, refutation
 from graphconv.compare.beyond.unread import unread_weights
 from graphconv.compare.check.context import WeightPair
 from graphconv.compare.check.evidence import Cause, Finding
@@ -121,6 +121,8 @@ def _compare(
             examinations.append(_examine(resized, request, {}, "at other sizes"))
 
     cases = [_case(each, allowance) for each in (*examinations, *conditions)]
+    if verdict_of([case.decision for case in cases]) == "undecided":
+        cases = _settled_by_outputs(cases, allowance)
     verdict = verdict_of([case.decision for case in cases])
     notes += (f"no difference matches the allowed pattern {pattern}" for pattern in allowance.unused)
     result = Comparison(first.graphs, verdict=verdict, **report(cases, paths, notes))
@@ -153,6 +155,15 @@ def _case(examination: Examination, allowance: Allowance) -> Case:
         return statement is not None and allowance.allows(finding, statement.kind, statement.message)
 
     return Case(examination, explainer, decide(examination, is_allowed))
+
+
+def _settled_by_outputs(cases: list[Case], allowance: Allowance) -> list[Case]:
+    """Outputs that differ say nothing once a difference has been allowed, since that may be their cause."""
+    for place, case in enumerate([] if any(each.decision.allowed for each in cases) else cases):
+        if finding := refutation(case.examination, case.decision.doubts):
+            case.examination.general.append(finding)
+            return [*cases[:place], _case(case.examination, allowance), *cases[place + 1 :]]
+    return cases
 
 
 def _name_pairs(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:

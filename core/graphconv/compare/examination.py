@@ -12,6 +12,7 @@ from graphconv.compare.check.ports import reordered_ports, unpaired_ports
 from graphconv.compare.check.values import ValueCheck
 from graphconv.compare.match import Matching, match
 from graphconv.compare.match.values import pairs_by_values
+from graphconv.compare.numeric.inputs import inputs_for_both
 from graphconv.compare.numeric.runs import Runs
 from graphconv.compare.numeric.sampling import QUANTISED_SPACING
 from graphconv.compare.options import Options
@@ -41,7 +42,7 @@ class Examination:
         self.nets = self.prepared.nets
         self.matching = self._match()
         self.context = Context(self.nets, self.matching.partner, request.options, is_one_net=request.is_one_net)
-        self.context.overflowing = self.prepared.overflowing
+        self.context.liberties = self.prepared.liberties
         self.inputs: Sequence[Sequence[Array]] = ()
         self.roots: list[Check] = []
         """The checks of the outputs, on which all others hang."""
@@ -80,6 +81,10 @@ class Examination:
             failures = context.runs.failures
             if len(failures) == 1 or (failures and any(each.evidence is Evidence.SAMPLED for each in checks)):
                 self.general.append(Finding(Cause.RUN_FAILED, (), (), facts={"failures": failures}, is_shown=False))
+
+    def for_both(self, arrays: Sequence[Array]) -> list[list[Array]]:
+        """Other inputs for A, and the same numbers as B takes them."""
+        return inputs_for_both(self.nets, self.context.partner, dict(zip(self.graphs[0].inputs, arrays, strict=True)))
 
     @property
     def findings(self) -> list[Finding]:

@@ -98,6 +98,7 @@ _CANONICAL = (
         arithmetic.scale_after_product,
         attention.spell_attention,
         attention.drop_idle_nan_guard,
+        attention.merge_masks,
         layers.merge_recurrent_biases,
         spelling.computed_linear_as_matmul,
         spelling.split_bias,
@@ -136,6 +137,9 @@ UNGUARDED = (
     attention.drop_nan_guard,
 )
 """Inexact passes for spellings that differ only where a float overflows or a row of scores is masked whole."""
+
+FROM_ZERO = (cleanup.drop_negative_classes,)
+"""An inexact pass for spellings that differ only where a class is negative."""
 
 FOLDING = (layers.fold_batch_norm,)
 """An exact pass that `canonical` leaves out, so that a difference in a batch norm can be named as such."""

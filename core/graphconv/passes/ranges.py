@@ -17,7 +17,7 @@ _LARGEST_HALF = 65504
 _FIXED: dict[str, Range] = {
     **dict.fromkeys(("sigmoid", "hardsigmoid", "softmax"), (0.0, 1.0)),
     **dict.fromkeys(("tanh", "sin", "cos", "erf", "softsign", "sign"), (-1.0, 1.0)),
-    **dict.fromkeys(("exp", "sqrt"), (0.0, math.inf)),
+    **dict.fromkeys(("exp", "sqrt", "softplus"), (0.0, math.inf)),
     **dict.fromkeys(("gelu", "silu", "mish", "hardswish"), (-0.375, math.inf)),
     **dict.fromkeys(("log_softmax", "log_sigmoid"), (-math.inf, 0.0)),
 }
@@ -40,6 +40,8 @@ def bounds(index: Producers, value: Value) -> Range:
                 own = _of_constant(each)
             elif step.kind in _FIXED:
                 own = _FIXED[step.kind]
+            elif _is_square(step):
+                own = 0.0, math.inf
             elif step.kind == "range" and step.attrs["start"] == 0 and step.attrs["step"] == 1:
                 own = 0, type_range(each.dtype)[1]
             elif _follows_inputs(step):
@@ -78,9 +80,16 @@ def _of_constant(value: Value) -> Range:
     return np.min(array).item(), np.max(array).item()
 
 
+def _is_square(step: Step) -> bool:
+    if step.kind not in ("mul", "pow") or not is_float(step.outputs[0].dtype):
+        return False
+    first, second = step.reads
+    return first is second if step.kind == "mul" else scalar(second) == 2
+
+
 def _follows_inputs(step: Step) -> bool:
     if step.kind == "reduce":
-        return step.attrs["mode"] in ("mean", "max", "min")
+        return step.attrs["mode"] in ("mean", "max", "min", "sum")
     if step.kind == "cast":
         return is_float(step.attrs["to"]) or not is_float(step.reads[0].dtype)
     arithmetic = ("add", "sub", "mul", "neg", "abs", "relu", "clip", "max", "min", "fill", "trilu")
@@ -93,6 +102,8 @@ def _of_step(step: Step, ranges: list[Range]) -> Range:
         number = step.attrs["value"]
         return (number, number) if isinstance(number, int | float) else ANY
     (low, high), (other_low, other_high) = ranges[0], ranges[-1]
+    if kind == "reduce" and step.attrs["mode"] == "sum":
+        return (0 if low >= 0 else -math.inf), (0 if high <= 0 else math.inf)
     if kind in ("relu", "clip"):
         floor, ceiling = clip_bounds(step)
         return min(max(low, floor), ceiling), min(max(high, floor), ceiling)

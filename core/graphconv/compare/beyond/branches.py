@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 
 from graphconv.compare.beyond.conditions import (
     cone_of,
@@ -13,10 +13,11 @@ from graphconv.compare.beyond.conditions import (
     traced_on,
     with_conditions_as_outputs,
 )
+from graphconv.compare.beyond.thresholds import beyond_thresholds
 from graphconv.compare.beyond.unread import read_weights
 from graphconv.compare.check.evidence import Cause, Finding
 from graphconv.compare.examination import Examination
-from graphconv.compare.numeric.inputs import Variation, far_variations, inputs_for_both, is_binary, variations
+from graphconv.compare.numeric.inputs import Variation, far_variations, is_binary, variations
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Branch, Graph, Value
 
@@ -24,6 +25,7 @@ Inputs = Sequence[Sequence[Array]]
 
 _MOST_PATHS = 8
 _MOST_TRACES = 40
+_OF_STRUCTURE = (Cause.GAP, Cause.REGION, Cause.OPERAND, Cause.KIND)
 
 
 def on_its_path(first: Examination, inputs: Inputs) -> Examination:
@@ -113,8 +115,7 @@ class Paths:
             has_untaken = any(len(ways) < 2 for ways in self._ways.values())
             if len(self._seen) > _MOST_PATHS or (variation.is_extreme and not has_untaken):
                 return
-            given = dict(zip(first.graphs[0].inputs, variation.arrays, strict=True))
-            inputs = inputs_for_both(first.nets, first.context.partner, given)
+            inputs = first.for_both(variation.arrays)
             try:
                 graphs = list(map(traced_on, first.graphs, inputs))
             except GraphconvError:  # a module does not take this input, so its branch stays untaken
@@ -136,8 +137,10 @@ class Paths:
             if op.nodes[0] in ours.inputs or (other and other.nodes[0] in theirs.inputs):
                 places.append(place)
         reads_numbers = any(branch.seen.dtype != bool for branch in self.branches.values())
-        far = far_variations(first.nets[0], first.inputs[0], places if reads_numbers else [])
-        return chain(far, variations(first.nets[0], first.inputs[0], places, ours.numbers + theirs.numbers))
+        if reads_numbers:
+            yield from beyond_thresholds(first, places)
+            yield from far_variations(first.nets[0], first.inputs[0], places)
+        yield from variations(first.nets[0], first.inputs[0], places, ours.numbers + theirs.numbers)
 
     def one_sided(self) -> Iterator[Finding]:
         """Where only one net has a branch that is not settled, nothing says that the nets agree on its other ways."""
@@ -192,5 +195,5 @@ def doubt_path_effects(examinations: Sequence[Examination]) -> None:
     for examination in examinations:
         others = [{each.key for each in other.findings} for other in examinations if other is not examination]
         for finding in examination.findings if examination.outputs_agree else []:
-            if finding.cause in (Cause.GAP, Cause.REGION, Cause.OPERAND) and any(finding.key not in x for x in others):
+            if finding.cause in _OF_STRUCTURE and any(finding.key not in x for x in others):
                 finding.is_shown = False

@@ -1,7 +1,7 @@
 """Holds the kinds and the attributes of two paired ops against each other."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from graphconv.compare.check.context import Context
@@ -10,6 +10,7 @@ from graphconv.compare.numeric.sampling import ROUNDING_STEPS
 from graphconv.compare.view.axes import settings
 from graphconv.compare.view.constants import spacing
 from graphconv.compare.view.ops import AFFINE, Op, has_trait
+from graphconv.compare.view.preparing import Liberties
 from graphconv.ir import Dim, Symbol, is_unknown, substitute
 from graphconv.ir.dtypes import is_integer
 from graphconv.ops import Trait
@@ -53,17 +54,23 @@ def check_attributes(a: Op, b: Op, context: Context, is_adrift: bool) -> list[Fi
         if is_adrift and key in _FROM_SHAPES:
             found.append(finding(Cause.UNCHECKED, is_shown=False))
             continue
-        is_firm = (float in map(type, values) and a.kind not in _PROBED_NUMBERS) or (a.kind, key) == (
-            "quantize",
-            "rounding",
-        )
+        is_number = float in map(type, values) and a.kind not in _PROBED_NUMBERS
+        is_firm = is_number or (a.kind, key) == ("quantize", "rounding")
         found.append(finding(Cause.ATTRIBUTE, Offset.NOTHING if is_firm else Offset.ANY, key=key, values=values))
     if a.kind in ("softmax", "log_softmax", "softplus"):
-        overflows = [not context.overflowing.isdisjoint(op.nodes) for op in (a, b)]
-        found += [finding(Cause.OVERFLOW, Offset.NOTHING, side=overflows.index(True))] if sum(overflows) == 1 else []
+        found += (finding(cause, Offset.NOTHING, side=side) for cause, side in _overlooked(a, b, context.liberties))
     if _computed_in_two_types(a, b):
         found.append(finding(Cause.DTYPE, is_shown=is_integer(a.dtype) and is_integer(b.dtype)))
     return sorted(found, key=lambda each: each.facts.get("key", ""))
+
+
+def _overlooked(a: Op, b: Op, liberties: Liberties) -> Iterator[tuple[Cause, int]]:
+    """What the inexact passes have overlooked on one side alone, and that side."""
+    for side, (own, other) in enumerate(((a.nodes, b.nodes), (b.nodes, a.nodes))):
+        if liberties.overflowing.intersection(own) and liberties.overflowing.isdisjoint(other):
+            yield Cause.OVERFLOW, side
+        if liberties.guarded_by_hand.intersection(own) and liberties.guarded.isdisjoint(other):
+            yield Cause.NAN_GUARD, side
 
 
 def _is_implied(a: Op, b: Op, key: str) -> bool:

@@ -9,7 +9,8 @@ from graphconv.compare.options import Options
 from graphconv.compare.view.axes import likely_layout
 from graphconv.compare.view.constants import Constant
 from graphconv.compare.view.ops import Edge, Net, Op, Stage, may_be_equal
-from graphconv.ir import Dim, Node, Symbol
+from graphconv.compare.view.preparing import Liberties
+from graphconv.ir import Dim, Symbol
 from graphconv.passes.layout import KEPT, Layout, Sizes
 
 
@@ -36,8 +37,7 @@ class Context:
     """Both sides come from one file or object, so an op without a rule is still itself."""
     likeness: float = 2e-3
     """How far the summaries of two results may lie apart, if the results are the same but for rounding."""
-    overflowing: set[Node] = field(default_factory=set)
-    """The nodes that the passes took for a softmax or a softplus, though they overflow where those do not."""
+    liberties: Liberties = field(default_factory=Liberties)
     checks: dict[Op, Check] = field(default_factory=dict)
     """For each pair that has been checked, by both its ops."""
     sizes: dict[Symbol, Dim] = field(default_factory=dict)

@@ -29,6 +29,7 @@ class Cause(Enum):
     ATTRIBUTE = auto()
     DTYPE = auto()
     OVERFLOW = auto()
+    NAN_GUARD = auto()
     GAP = auto()
     """The inputs of two paired ops come from ops that are no pair."""
     OPERAND = auto()
@@ -50,6 +51,8 @@ class Cause(Enum):
     PORT_MISSING = auto()
     PORT_ORDER = auto()
     VALUE = auto()
+    OUTPUTS = auto()
+    """The layers left doubts, and an input was found on which the outputs differ."""
     MASKED_ROWS = auto()
     UNREAD_WEIGHT = auto()
     NO_WEIGHTS = auto()

@@ -22,6 +22,9 @@ _WORDS = {
     "coordinates": "the coordinate convention",
     "cubic_a": "the cubic coefficient",
     "sizes": "the output size",
+    "k": "the number of elements kept",
+    "start": "the start of the slice",
+    "stop": "the end of the slice",
     "port": "the output that is used",
     "to": "the target type",
 }

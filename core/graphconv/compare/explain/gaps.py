@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from graphconv.compare.check.evidence import Finding
-from graphconv.compare.explain.words import a_or_an, describe, listed, shown, told_apart
+from graphconv.compare.explain.words import a_or_an, describe, listed, shown, told_apart, uses
 from graphconv.compare.numeric.sampling import agrees_with
 from graphconv.compare.view.names import Names, part_of
 from graphconv.compare.view.ops import Edge, Op, Region, is_elementwise
@@ -65,16 +65,16 @@ class GapWords:
         ]
         if words[0] == words[1]:
             return "operator", f"both nets use {words[0]} here, but with other settings or inputs"
-        return "operator", f"A uses {words[0]} and B uses {words[1]}"
+        return "operator", uses(*words)
 
     def summary(self, side: int, ops: Sequence[Op]) -> str:
         if len(ops) == 1:
             return a_or_an(describe(ops[0]))
         layers = [name for op in ops if op.is_weighted and (name := self._names[side].layer(op.nodes))]
-        kinds = listed(dict.fromkeys(map(describe, ops)))
+        kinds = dict.fromkeys(map(describe, ops))
         if len(set(layers)) > 1:
             return f"the layers {listed(dict.fromkeys(layers))}"
-        return f"{len(ops):,} ops ({kinds})" if len(ops) > 3 else kinds
+        return f"{len(ops):,} ops ({listed(kinds)})" if len(ops) > 3 else listed(map(a_or_an, kinds))
 
 
 def probe_words(finding: Finding) -> str:

@@ -17,7 +17,7 @@ Statements: TypeAlias = list[Statement]
 
 _FEWEST_REPEATS = 3
 _RELATED = 0.3
-_EFFECTS = (Cause.SHAPE, Cause.WEIGHT_SHAPE, Cause.ARRANGEMENT, Cause.STAGE)
+_EFFECTS = (Cause.SHAPE, Cause.WEIGHT_SHAPE, Cause.ARRANGEMENT)
 
 
 def grouped(statements: Statements, explainer: Explainer, are_differences: bool) -> Statements:
@@ -34,6 +34,11 @@ def grouped(statements: Statements, explainer: Explainer, are_differences: bool)
 
 def _finding(statement: Statement) -> Finding:
     return statement.findings[0]
+
+
+def _kind_of_pair(statement: Statement) -> str:
+    ops = _finding(statement).ops
+    return ops[0].kind if ops else ""
 
 
 def _together(group: Sequence[Statement], **changes: str) -> Statement:
@@ -70,12 +75,10 @@ def _effects_within_a_pair(statements: Statements, explainer: Explainer) -> Stat
         causes = causes or [each for each in group if _finding(each).cause in (Cause.ARRANGEMENT, Cause.WEIGHT_SHAPE)]
         if not causes:
             return group
-        is_scale = [ops is not None and ops[0].kind == "matmul" for ops in (_finding(each).ops for each in group)]
-        effects = [
-            x
-            for x, scale in zip(group, is_scale, strict=True)
-            if x not in causes and (scale or _finding(x).cause in _EFFECTS[:3])
-        ]
+        is_product = _kind_of_pair(group[0]) == "matmul"
+        is_other_op = any(_finding(each).cause is Cause.KIND for each in causes)
+        following = (*_EFFECTS, Cause.OPERAND) if is_other_op else _EFFECTS
+        effects = [x for x in group if x not in causes and (is_product or _finding(x).cause in following)]
         text = "; ".join(dict.fromkeys(each.text for each in causes))
         return [_together([*causes, *effects], text=text), *(x for x in group if x not in causes and x not in effects)]
 
@@ -93,14 +96,10 @@ def _padding_apart(statements: Statements, explainer: Explainer) -> Statements:
             ops = _gap_ops(_finding(gap))
             if window and gap is not window and [op.kind for _, op in ops] == ["pad"]:
                 ((side, pad),) = ops
-                usual = "minus infinity" if explainer_kind(window) == "max_pool" else "zeros"
+                usual = "minus infinity" if _kind_of_pair(window) == "max_pool" else "zeros"
                 text = f"{'AB'[side]} has {describe(pad)}, where {'BA'[side]} pads with {usual}"
                 return [_together([window, gap], text=text), *(x for x in group if x is not window and x is not gap)]
         return group
-
-    def explainer_kind(statement: Statement) -> str:
-        ops = _finding(statement).ops
-        return ops[0].kind if ops else ""
 
     return _merge(statements, lambda each: _finding(each).ops, tell)
 

@@ -67,7 +67,8 @@ def report(cases: Sequence[Case], paths: Paths | None, notes: Sequence[str]) -> 
 
 def _telling_doubts(decision: Decision, has_differences: bool) -> list[Finding]:
     """What could not be checked because of another finding is no news, until that finding is allowed."""
-    own = [each for each in decision.doubts if each.cause is not Cause.UNCHECKED]
+    told = [each.facts["suspects"][0] for each in decision.differences if each.cause is Cause.OUTPUTS]
+    own = [each for each in decision.doubts if each.cause is not Cause.UNCHECKED and each not in told]
     return own if own or has_differences else decision.doubts
 
 
@@ -84,15 +85,12 @@ def _statements(cases: Sequence[Case], findings: Sequence[Sequence[Finding]], ar
                 places = plural(sum(each.ops is None for each in statement.findings), "place")
                 text += f": it rounds {'in' if examination.prepared.roundings else 'its weights in'} {places}"
             if not first.is_shown and first.cause in _RESPELLINGS:
-                why = (
-                    "only a run without --static can tell"
-                    if examination.request.options.static
-                    else "probes could not settle"
-                )
-                text += f"; that may be the same in other words, which {why}"
+                is_static = examination.request.options.static
+                text += "; that may be the same in other words, which "
+                text += "only a run without --static can tell" if is_static else "probes could not settle"
             if examination.when == "at other sizes":
                 text += f" (for inputs of {listed(sizes(op.shape) for op in examination.nets[0].inputs)})"
-            elif examination.when:
+            elif examination.when and first.cause is not Cause.OUTPUTS:
                 text += f" ({examination.when})"
             told.append(replace(statement, text=text))
     return told

@@ -94,3 +94,5 @@ def notes_on_ports(first: Examination) -> Iterator[str]:
         for x, y in pairs:
             if x.shape != y.shape and x.size and x.size == y.size:
                 yield f"the {x.kind} {x.nodes[0].name} is {sizes(x.shape)} in A and {sizes(y.shape)} in B"
+            if x.dtype != y.dtype and x.dtype and y.dtype:
+                yield f"the {x.kind} {x.nodes[0].name} has the type {x.dtype} in A and {y.dtype} in B"

@@ -18,6 +18,7 @@ from graphconv.compare.explain.words import (
     listed,
     sizes,
     stage_words,
+    uses,
     uses_batch_statistics,
 )
 from graphconv.compare.match.signatures import fingerprint, main_weight
@@ -138,6 +139,11 @@ class Explainer:
             finding, "operator", f"{text}, which will overflow above 88; {'BA'[side]}'s does not", lead=side
         )
 
+    def _nan_guard(self, finding: Finding) -> Statement:
+        side = finding.facts["side"]
+        text = f"{'AB'[side]} turns the softmax's NaN into 0, as on a row that is masked whole"
+        return self.told(finding, _ONE_SIDED[side], f"{text}, and {'BA'[side]} does not", lead=side)
+
     def _gap(self, finding: Finding) -> Statement:
         kind, text, titled = self.gaps.words(finding)
         statement = self.told(finding, kind, text + (self._rare_case(finding) if titled else ""), titled)
@@ -148,7 +154,7 @@ class Explainer:
 
     def _region(self, finding: Finding) -> Statement:
         ours, theirs = (self.gaps.summary(side, each.ops) for side, each in enumerate(finding.facts["regions"]))
-        text = f"A uses {ours} and B uses {theirs}, which nearly agree but not on all inputs"
+        text = f"{uses(ours, theirs)}; they nearly agree, but not on all inputs"
         return self.told(finding, "operator", text + probe_words(finding))
 
     def _mask(self, finding: Finding, masks: tuple[Op, Op] | None = None) -> Statement:
@@ -253,6 +259,15 @@ class Explainer:
     def _value(self, finding: Finding) -> Statement:
         what, largest = describe(_ops(finding)[0]), finding.facts["largest"]
         return self.told(finding, "value", f"the inputs agree, but the results of {what} differ by up to {largest:.3g}")
+
+    def _outputs(self, finding: Finding) -> Statement:
+        found, suspects = finding.facts["found"], finding.facts["suspects"]
+        first = self.statement(suspects[0])
+        where = "here" if len(suspects) == 1 else "here or in the other places that could not be checked"
+        text = f"{found.output} differs by up to {found.max_abs_error:.3g} for {found.description}"
+        return replace(
+            self.told(finding, "value", f"{text}, and the cause lies {where}: {first.text}"), title=first.title
+        )
 
     def _masked_rows(self, finding: Finding) -> Statement:
         text = (

@@ -51,6 +51,18 @@ _KINDS = {
     "ceil": "rounding up",
     "trunc": "rounding towards zero",
     "round": "rounding to the nearest even",
+    "quantize": "rounding to integer levels",
+    "dequantize": "scaling of integer levels",
+    "gather": "lookup",
+    "gather_elements": "lookup of elements",
+    "scatter_elements": "write by indices",
+    "index": "lookup",
+    "index_put": "write by indices",
+    "compress": "selection by a mask",
+    "one_hot": "one-hot encoding",
+    "top_k": "top-k selection",
+    "random": "random draw",
+    **{kind: f"logical {kind.upper()}" for kind in ("and", "or", "xor", "not")},
 }
 _SIGNS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
 _INPUTS = {
@@ -60,6 +72,7 @@ _INPUTS = {
     "pow": ("base", "exponent"),
     **dict.fromkeys(LAYERS, ("input", "weight", "bias")),
 }
+_REDUCTIONS = {"any": "the test any()", "all": "the test all()", "max": "the maximum", "min": "the minimum"}
 _CLIPS = {(0, None): "ReLU", (0, 6): "ReLU6"}
 _STAGES = {"shift": "bias", "scale": "scale", "batch_norm": "batch normalisation"}
 _LISTED = 4
@@ -69,15 +82,30 @@ def shown(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return _number(value)
     if isinstance(value, tuple | list):
         return f"({', '.join(map(shown, value))})"
     return "none" if value is None else str(value)
 
 
+def _number(value: float) -> str:
+    """Six digits, or more where those would show another whole number: 0.9999999 is not 1."""
+    text = f"{value + 0.0:.6g}"
+    if float(text) == value or not float(text).is_integer() or abs(value) > 1e12:
+        return text
+    return f"{value:.0f}" if abs(value) >= 1e6 else f"{value:.8g}"
+
+
+def uses(ours: str, theirs: str) -> str:
+    return f"A uses {ours}{',' if ' and ' in ours else ''} and B uses {theirs}"
+
+
 def told_apart(a: Any, b: Any) -> tuple[str, str]:
     """Two values, with as many digits as it takes to see that they differ."""
-    return (shown(a), shown(b)) if shown(a) != shown(b) else (f"{a!r}", f"{b!r}")
+    if shown(a) != shown(b) or not isinstance(a, float) or not isinstance(b, float):
+        return shown(a), shown(b)
+    digits = next((digits for digits in range(7, 17) if f"{a:.{digits}g}" != f"{b:.{digits}g}"), 17)
+    return f"{a:.{digits}g}", f"{b:.{digits}g}"
 
 
 def sizes(shape: Sequence[Any]) -> str:
@@ -94,7 +122,8 @@ def listed(items: Iterable[str], last: str = "and") -> str:
 def a_or_an(words: str) -> str:
     if words.startswith(("the ", "a ", "exact ", "quick ", "scaling", "clipping", "padding", "dropout", "rounding")):
         return words
-    return f"{'an' if words.startswith((*'aeio', 'ELU', 'RMS')) else 'a'} {words}"
+    has_vowel = words.startswith((*"aeio", "ELU", "RMS")) and not words.startswith("one")
+    return f"{'an' if has_vowel else 'a'} {words}"
 
 
 def written_step(op: Op, *kinds: str) -> Step | None:
@@ -125,7 +154,8 @@ def describe(op: Op) -> str:
     attrs = op.attrs
     if op.kind == "clip":
         bounds = attrs["min"], attrs["max"]
-        return _CLIPS.get(bounds, f"clipping to {shown(bounds)}")
+        one_sided = f"at most {shown(bounds[1])}" if bounds[0] is None else f"at least {shown(bounds[0])}"
+        return _CLIPS.get(bounds, f"clipping to {one_sided if None in bounds else shown(bounds)}")
     if op.kind == "gelu":
         return "the tanh form of GELU" if attrs["approximate"] == "tanh" else "exact GELU"
     if op.kind == "rescale":
@@ -141,7 +171,7 @@ def describe(op: Op) -> str:
         return f"the test {left} {_SIGNS[op.kind]} {'y' if left == right else right}"
     if op.kind == "reduce":
         pooling = written_step(op, "max_pool", "avg_pool", "sum_pool")
-        return _KINDS[pooling.kind] if pooling else f"the {attrs['mode']}"
+        return _KINDS[pooling.kind] if pooling else _REDUCTIONS.get(attrs["mode"], f"the {attrs['mode']}")
     if op.kind == "arg_reduce":
         return f"arg{attrs['mode']}"
     if op.kind == "cast":

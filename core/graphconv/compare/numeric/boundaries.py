@@ -1,7 +1,7 @@
 """The places at which an op changes its behaviour, and whether the probes have been there.
 
 Random probes never meet a tie or a clamp at 10,000. So two regions only count as sampled if the probes met each
-boundary in them, or if the other region has the same boundary.
+boundary in them, or if the other region has the same boundary. A comparison must have given both answers in any case.
 """
 
 from collections import Counter, defaultdict
@@ -111,8 +111,12 @@ class Coverage:
         self._ops, self._bounds = ops, bounds
         self._unmet: dict[Op, set[int]] = {}
         self._rows: defaultdict[Op, set[int]] = defaultdict(set)
+        self._answers: defaultdict[Op, set[bool]] = defaultdict(set)
+        """Whether each comparison has given true, and false."""
 
     def watch(self, op: Op, arrays: Sequence[Any], result: Array) -> Array:
+        if has_trait(op.kind, Trait.COMPARISON) and result.size:
+            self._answers[op].update((bool(result.any()), bool(result.all())))
         if table := _looked_up_table(op):
             self._rows[op].update((arrays[1].astype(np.int64) % table.shape[op.attrs["axis"]]).flat)
         elif has_boundaries(op) and self._unmet.get(op, True):
@@ -141,6 +145,10 @@ class Coverage:
             return [result != arrays[0]] if is_integer(op.dtype) and not is_wide_enough else []
         return _CASES[op.kind](*arrays, **op.attrs) if op.kind in _CASES and not looks_for_nan(op) else [result]
 
+    def has_unseen_side(self) -> bool:
+        """Whether a comparison has only ever given one answer, so that what follows the other was never run."""
+        return any(len(answers) < 2 and self._unmet.get(op) for op, answers in self._answers.items())
+
     def signatures(self) -> tuple[Counter[Hashable], Counter[Hashable]]:
         """Those of all the region's boundaries, and of the ones that the probes have not met."""
         every: Counter[Hashable] = Counter()
@@ -164,5 +172,7 @@ class Coverage:
 
 
 def all_met(a: Coverage, b: Coverage) -> bool:
+    if a.has_unseen_side() or b.has_unseen_side():
+        return False
     (every_a, unmet_a), (every_b, unmet_b) = a.signatures(), b.signatures()
     return not (unmet_a - every_b) and not (unmet_b - every_a)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,7 @@ def variations(
 ) -> Iterator[Variation]:
     """The inputs at `places` change, one at a time and then all at once. `numbers` are bounds to be met."""
     bounds = [number for number in dict.fromkeys(numbers) if math.isfinite(number)][:_MOST_NUMBERS]
+    yield from _alike(net, arrays, places)
     for is_extreme in (False, True):
         for place in sorted(places, key=lambda place: not is_binary(arrays[place])):
             name, array = net.inputs[place].nodes[0].name, arrays[place]
@@ -73,6 +75,14 @@ def variations(
             yield Variation(
                 "other random inputs", [x if keep else y for x, y, keep in zip(arrays, fresh, keeps, strict=True)]
             )
+
+
+def _alike(net: Net, arrays: Sequence[Array], places: Collection[int]) -> Iterator[Variation]:
+    """Code may take a short cut where two inputs are equal, which no random numbers are."""
+    for i, j in islice(combinations(places, 2), _MOST_NUMBERS):
+        if (arrays[i].shape, arrays[i].dtype) == (arrays[j].shape, arrays[j].dtype) and arrays[i].dtype.kind == "f":
+            names = (net.inputs[place].nodes[0].name for place in (j, i))
+            yield Variation(" equal to ".join(names), [*arrays[:j], arrays[i].copy(), *arrays[j + 1 :]])
 
 
 def far_variations(net: Net, arrays: Sequence[Array], places: Collection[int]) -> Iterator[Variation]:

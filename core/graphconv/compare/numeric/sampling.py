@@ -12,7 +12,7 @@ import numpy as np
 
 from graphconv.compare.numeric.boundaries import Coverage, all_met, lossy_casts
 from graphconv.compare.numeric.evaluation import Evaluator, Values, is_discrete
-from graphconv.compare.numeric.probes import Leaf, Probe, Prober
+from graphconv.compare.numeric.probes import Domain, Leaf, Probe, Prober
 from graphconv.compare.options import Options
 from graphconv.compare.view.constants import FLOAT32_SPACING
 from graphconv.compare.view.ops import Edge, Net, Op, Region
@@ -24,8 +24,12 @@ from graphconv.passes.layout import KEPT, Layout, Sizes, squeezed, transposition
 ROUNDING_STEPS = 80
 QUANTISED_SPACING = 2.0**-6
 GROSS = 1e-2
-_OVERFLOWING = 80.0
-"""Beyond this, an exponential may overflow in one spelling and not in another."""
+_HUGE = 1e18
+"""Beyond this, a mere product may overflow in one spelling and not in another."""
+_UNDERFLOWING = 80.0
+"""Beyond this, a probability may round to 0, and its logarithm be minus infinity, in one spelling alone."""
+_ROUGH_INTEGERS = 2.0**22
+"""Beyond this, one rounding of float32 can give another whole number."""
 _FEWEST_PROBES = 4
 _JITTERED_RUNS = 3
 _MOST_ORDERS = 720
@@ -133,10 +137,10 @@ class Sampling:
         """A sum over many elements is off by a share of a typical one, however small it comes out."""
         floor = self._options.atol or 0.0
         if self._a.root.op.kind != "mask" and is_discrete(self._a.root.op) and is_discrete(self._b.root.op):
-            return np.full(a.shape, floor)
-        return np.asarray(
-            self._rtol * (np.abs(a) + (0 if self._prober.is_elementwise else _typical(a))) + floor + 1e-37
-        )
+            is_rounded = any(each.leaf.domain is Domain.REAL for each in self._shared)
+            return np.asarray(floor + self._rtol * np.where(is_rounded & (np.abs(a) > _ROUGH_INTEGERS), np.abs(a), 0))
+        size = np.abs(a) + (0 if self._prober.is_elementwise else _typical(a))
+        return np.asarray(self._rtol * size + floor + 1e-37)
 
     def _noise(self, which: int, leaves: Values, values: Values, probe: Probe) -> Array:
         """How far jitter moves each element of one side's result. On a boundary, it may not change a decision."""
@@ -159,14 +163,18 @@ class Sampling:
         return noise if self._prober.is_elementwise or probe.is_ordinary else noise + noise.max(initial=0) / 4
 
     def _misses(self, a: Array, b: Array, allowed: Array, probe: Probe) -> Array:
-        """A result that overflowed on one side is passed over, unless the regions look for such results."""
+        """Infinities and NaN on one side count, unless the probe or the other side's result is huge itself."""
         finite = np.isfinite(a), np.isfinite(b)
         far = finite[0] & finite[1] & (np.abs(a - b) > allowed)
         if self._prober.minds_nan or self._a.root.op.kind == "mask":
             return np.asarray(far | (~(finite[0] & finite[1]) & (a != b) & ~(np.isnan(a) & np.isnan(b))))
-        if all(np.abs(array).max(initial=0) <= _OVERFLOWING for array in probe.arrays if array.dtype.kind == "f"):
-            return np.asarray(far | (finite[0] != finite[1]))
-        return np.asarray(far)
+        largest = max((np.abs(x).max(initial=0) for x in probe.arrays if x.dtype.kind == "f"), default=0)
+        if largest > _HUGE:
+            return np.asarray(far)
+        lone = (finite[0] != finite[1]) & (np.fmin(np.abs(a), np.abs(b)) < _HUGE)
+        if largest > _UNDERFLOWING:
+            lone &= (a != -np.inf) & (b != -np.inf)
+        return np.asarray(far | lone)
 
     def _fitting(
         self, layouts: Sequence[Layout], a: Array, b: Array, allowed: Array, probe: Probe, noise_b: Array | None = None

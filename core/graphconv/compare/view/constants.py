@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     steps: tuple[Step, ...] = ()
     """What was done to that weight, in order."""
     spacing: float = FLOAT32_SPACING
-    """Of the coarsest float type that it has been through."""
+    """Of the coarsest float type that it is stored or used in. A rounding on the way between the two is an op."""
     quantum: Value | None = None
     """The scale that it was quantised with."""
 
@@ -140,7 +140,8 @@ def _origin(value: Value) -> Origin:
     if not isinstance(value, passes.Derived):
         return Origin(value if value.is_weight else None, (), spacing(value.dtype))
     every = passes.derivation(value)
-    coarsest = max(spacing(each.dtype) for step in every for each in (*step.reads, *step.outputs))
+    made = {each for step in every for each in step.outputs}
+    coarsest = max(spacing(each.dtype) for each in (value, *(x for step in every for x in step.reads if x not in made)))
     quantum = next((step.inputs[1] for step in every if step.kind == "dequantize"), None)
     steps = []
     while isinstance(value, passes.Derived) and value.step.reads:

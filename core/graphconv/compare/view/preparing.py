@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from graphconv import passes
@@ -15,6 +16,26 @@ from graphconv.ops import Trait
 _OVERFLOWING = ("name_overflowing_activation", "name_overflowing_softmax")
 
 
+@dataclass
+class Liberties:
+    """The nodes, of both nets, in which an inexact pass has overlooked something."""
+
+    overflowing: set[Node] = field(default_factory=set)
+    """They spell out a softmax or a softplus so that its exponential can overflow."""
+    guarded: set[Node] = field(default_factory=set)
+    """They are a softmax whose NaN becomes 0, as in a fused attention."""
+    guarded_by_hand: set[Node] = field(default_factory=set)
+    """The same, where the net's author wrote that guard, and no exporter."""
+
+    def add(self, graph: Graph, applied: passes.Applied) -> None:
+        if applied.name in _OVERFLOWING:
+            self.overflowing.update(applied.nodes)
+        elif applied.name == "drop_nan_guard":
+            self.guarded.update(applied.nodes)
+            if graph.source.trace_again and len(applied.nodes) > 1:
+                self.guarded_by_hand.update(applied.nodes)
+
+
 class Prepared(NamedTuple):
     nets: tuple[Net, Net]
     precisions: tuple[str, str]
@@ -22,8 +43,7 @@ class Prepared(NamedTuple):
     """The side that alone is quantised. It is compared as the float net that it was made from."""
     roundings: list[Nodes]
     """The nodes of each place at which that side rounds an activation."""
-    overflowing: set[Node]
-    """The nodes, of both nets, that spell out a softmax or a softplus so that its exponential can overflow."""
+    liberties: Liberties
 
     @property
     def coarser_side(self) -> int | None:
@@ -42,16 +62,19 @@ def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepa
     roundings: list[passes.Rounding] = []
     if quantised is not None:
         programs[quantised], roundings = passes.without_rounding(programs[quantised])
-    nets, overflowing = [], set[Node]()
+    # PyTorch refuses a negative class, so what the other net makes of one is no difference.
+    also = passes.UNGUARDED + (passes.FROM_ZERO if any(graph.framework == "torch" for graph in graphs) else ())
+    nets, liberties = [], Liberties()
     for graph, program in zip(graphs, programs, strict=True):
-        result = passes.canonical(program, fixed, also=passes.UNGUARDED)
+        result = passes.canonical(program, fixed, also=also)
         nets.append(net_of(graph, result.program, result.native, max(precisions, key=spacing)))
-        overflowing.update(node for applied in result.inexact if applied.name in _OVERFLOWING for node in applied.nodes)
+        for applied in result.inexact:
+            liberties.add(graph, applied)
     for each in roundings:
         if quantised is not None and each.low is not None and each.high is not None:
             nets[quantised].rounded.update(dict.fromkeys(each.source_nodes, (each.low, each.high)))
     places = [each.nodes for each in roundings]
-    return Prepared((nets[0], nets[1]), precisions, quantised, places, overflowing)
+    return Prepared((nets[0], nets[1]), precisions, quantised, places, liberties)
 
 
 def _precision(program: Program) -> str:

@@ -51,7 +51,8 @@ def drop_idle_clip(rw: Rewriter, step: Step, x: Value) -> Replacement:
     if not _has_numbers(step) or least < low or high < greatest:
         return None
     # Rounding can carry a sum or a mean just past its bounds, and such a clip is there for that very reason.
-    return x if not is_float(x.dtype) or _is_bounded_by_its_own_step(rw, x) else None
+    keeps_only_the_sign = low <= 0 <= least and high == math.inf
+    return x if not is_float(x.dtype) or keeps_only_the_sign or _is_bounded_by_its_own_step(rw, x) else None
 
 
 def _is_bounded_by_its_own_step(rw: Rewriter, x: Value) -> bool:

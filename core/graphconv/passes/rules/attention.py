@@ -24,7 +24,10 @@ _MOST_MASKS = 3
 
 
 def _filled_scores(rw: Rewriter, value: Value, highest: float) -> Value | None:
-    """`where(keep, scores, low)` as `scores + where(keep, 0, low)`, if `low` is at most `highest`."""
+    """`where(keep, scores, low)` as `scores + where(keep, 0, low)`, if `low` is at most `highest`.
+
+    So for a second fill before it, as where a causal mask and a padding mask come one after the other.
+    """
     step = rw.made_by(value, "where")
     if step is None:
         return None
@@ -34,9 +37,10 @@ def _filled_scores(rw: Rewriter, value: Value, highest: float) -> Value | None:
         if low is None or not low <= highest or scores.type != value.type:
             continue
         zero, lowest = literal(0, value.dtype), literal(low, value.dtype)
+        earlier = _filled_scores(rw, scores, highest) if _fills_a_product(rw, scores) else None
         with rw.standing_for(step):
             mask = rw("where", condition, *((zero, lowest) if scores is if_true else (lowest, zero)))
-            return rw("add", scores, mask)
+            return rw("add", earlier or scores, mask)
     return None
 
 
@@ -92,6 +96,22 @@ def _scores(rw: Rewriter, value: Value) -> tuple[Step, float, list[Value]] | Non
         if addition and len(masks) < _MOST_MASKS:
             candidates += [(scores, [mask, *masks]) for scores, mask in both_orders(addition)]
     return None
+
+
+@rewrites("softmax")
+def merge_masks(rw: Rewriter, step: Step, x: Value) -> Replacement:
+    """A causal mask and a padding mask that are added to the scores one after the other are one mask."""
+    outer = rw.made_by(x, "add")
+    found = outer and _scores(rw, x)
+    if not outer or not found or len(found[2]) != 2 or any(mask.is_weight for mask in found[2]):
+        return None
+    first, second = found[2]
+    inner = rw.made_by(outer.reads[outer.reads[0] is second], "add")
+    if inner is None or not any(bounds(rw, mask)[0] <= _MASKING and bounds(rw, mask)[1] == 0 for mask in found[2]):
+        return None
+    with rw.standing_for(inner, outer):
+        masked = rw("add", inner.reads[inner.reads[0] is first], rw("add", first, second))
+    return rw.again(step, masked)
 
 
 def _guarded_softmax(rw: Rewriter, guard: Step | None) -> Step | None:

@@ -5,10 +5,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphconv.ir import Step, Value, is_static
+from graphconv.ir import Dim, Step, Value, is_static
 from graphconv.ir.dtypes import is_integer
 from graphconv.ops import KINDS, broadcast, evaluate, number
-from graphconv.passes.constants import LARGE, count, derive, is_constant, largest_source, literal_array, scalar
+from graphconv.passes.constants import (
+    LARGE,
+    count,
+    derive,
+    is_constant,
+    largest_source,
+    literal_array,
+    scalar,
+)
 from graphconv.passes.engine import Replacement, Rewriter, is_random, rewrites
 from graphconv.passes.matching import any_kind, both_orders, filler, is_elementwise
 from graphconv.passes.ranges import bounds, keeps_values
@@ -130,27 +138,40 @@ def merge_casts(rw: Rewriter, step: Step, x: Value) -> Replacement:
 
 @rewrites("gather")
 def drop_index_cast(rw: Rewriter, step: Step, x: Value, indices: Value) -> Replacement:
-    """Indices need not be widened."""
+    """Every index that lies within a table is the same in 32 and in 64 bits."""
     cast = rw.made_by(indices, "cast")
-    if cast is None or cast.reads[0].dtype != "int32" or indices.dtype != "int64":
+    if cast is None or {cast.reads[0].dtype, indices.dtype} != {"int32", "int64"}:
         return None
     return rw.again(step, x, cast.reads[0])
 
 
-@rewrites("gather")
-def drop_index_wrap(rw: Rewriter, step: Step, x: Value, indices: Value) -> Replacement:
-    """Keras adds the length to a negative index, which a lookup does anyway."""
+def _before_wrap(rw: Rewriter, indices: Value, length: Dim) -> Value | None:
+    """The `i` of `where(i < 0, i + length, i)`."""
     choice = rw.made_by(indices, "where")
     test = choice and rw.made_by(choice.reads[0], "less")
     wrapped = choice and rw.made_by(choice.reads[1], "add")
     if not choice or not test or not wrapped:
         return None
-    plain, length = choice.reads[2], x.dims[step.attrs["axis"]]
+    plain = choice.reads[2]
     is_wrap = any(index is plain and scalar(shift) == length for index, shift in both_orders(wrapped))
     if not is_wrap or test.reads[0] is not plain or scalar(test.reads[1]) != 0:
         return None
     rw.absorb(test, wrapped, choice)
-    return rw.again(step, x, plain)
+    return plain
+
+
+@rewrites("gather")
+def drop_index_wrap(rw: Rewriter, step: Step, x: Value, indices: Value) -> Replacement:
+    """Keras adds the length to a negative index, which a lookup does anyway."""
+    plain = _before_wrap(rw, indices, x.dims[step.attrs["axis"]])
+    return plain and rw.again(step, x, plain)
+
+
+@rewrites("one_hot", exact=False)
+def drop_negative_classes(rw: Rewriter, step: Step, indices: Value) -> Replacement:
+    """ONNX counts a negative class from the end, where this kind gives zeros."""
+    plain = _before_wrap(rw, indices, step.attrs["depth"])
+    return plain and rw.again(step, plain)
 
 
 @rewrites("not")
