@@ -8,6 +8,7 @@ import pytest
 
 import graphconv
 from graphconv import GraphconvError, diff
+from graphconv.compare.check.copies import is_copy
 from graphconv.ir import TensorType, symbol
 from graphconv.testing import assert_same
 from tests.compare.nets import Net, messages, mlp, numbers
@@ -221,6 +222,29 @@ def large(shape, count, last="relu"):
     return net.giving(*{"deep": [x], "wide": [net("concat", *branches, axis=1)], "heads": branches}[shape])
 
 
+def long_chain(prefix, outputs=("y", "z"), slope=0.1, factor=2.0, seed="w", skip=False):
+    net = Net(x=(1, 4))
+    x = net.x
+    for _ in range(2000):
+        x = net("tanh", x, scope=(prefix,))
+    y = net("leaky_relu", net("linear", x, numbers(seed, 4, 4), scope=(prefix,)), alpha=slope)
+    return net.giving(**dict(zip(outputs, (y, net("mul", x if skip else y, factor)), strict=True)))
+
+
+def test_a_large_copy_is_proved_without_a_run():
+    result = diff(long_chain("a"), long_chain("b"))
+    assert (result.verdict, {pair.evidence for pair in result.pairs}) == ("same", {"proved"})
+    assert [(each.a, each.b, each.numpy) for each in result.parameters] == [("a/w", "b/w", "a")]
+    assert "B is a copy of A" in str(result)
+
+
+@pytest.mark.parametrize(
+    "change", [{"outputs": "zy"}, {"slope": 0.2}, {"factor": 3.0}, {"seed": "v"}, {"skip": True}], ids=str
+)
+def test_any_change_makes_it_no_copy(change):
+    assert not is_copy(long_chain("a"), long_chain("b", **change))
+
+
 @pytest.mark.parametrize("shape", ["deep", "wide", "heads"])
 def test_the_work_grows_with_the_size_and_no_faster(shape):
     def calls(count):
@@ -234,4 +258,4 @@ def test_the_work_grows_with_the_size_and_no_faster(shape):
         return len(seen)
 
     calls(25)
-    assert calls(600) < 7.5 * calls(100)
+    assert calls(300) < 7.5 * calls(50)

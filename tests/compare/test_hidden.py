@@ -123,14 +123,26 @@ HIDDEN = {
         lambda a, b: a * 2 if torch.equal(a, b) else a + b,
         lambda a, b: a * 3 if torch.equal(a, b) else a + b,
     ),
-    "a clamp that keeps a root real": (X, between(lambda x: (x + 200).relu().sqrt()), between(lambda x: (x + 200).sqrt())),
+    "a clamp that keeps a root real": (
+        X,
+        between(lambda x: (x + 200).relu().sqrt()),
+        between(lambda x: (x + 200).sqrt()),
+    ),
     "a tanh that overflows": (X, between(torch.tanh), between(lambda x: ((2 * x).exp() - 1) / ((2 * x).exp() + 1))),
-    "another id for unknown words": (IDS, looked_up(lambda i: i.where(i < 100, 0)), looked_up(lambda i: i.where(i < 100, 1))),
+    "another id for unknown words": (
+        IDS,
+        looked_up(lambda i: i.where(i < 100, 0)),
+        looked_up(lambda i: i.where(i < 100, 1)),
+    ),
     "a weight rounded on its way": (X, lambda x: x @ FIRST.weight.half().float(), lambda x: x @ FIRST.weight),
     "a guard after a softmax": (PADDED, attend(blanked, torch.nan_to_num), attend(blanked)),
-    "the last token or the last place": (PADDED, lambda x, m: x[[0, 1], m.sum(1) - 1], lambda x, m: x[:, -1] + 0 * m.sum()),
+    "the last token or the last place": (
+        PADDED,
+        lambda x, m: x[[0, 1], m.sum(1) - 1],
+        lambda x, m: x[:, -1] + 0 * m.sum(),
+    ),
     "inputs in another order": ((X, X + 1), lambda a, b: FIRST(a) + b, lambda a, b: FIRST(b) + a),
-}  # fmt: skip
+}
 
 FAITHFUL = {
     "> 7 and >= 8": (IDS, lambda i: (i > 7).float(), lambda i: (i >= 8).float()),
@@ -138,33 +150,74 @@ FAITHFUL = {
     "a negated comparison": (X, lambda x: (x > 0.5).float(), lambda x: 1 - (x <= 0.5).float()),
     "threshold by where": (X, between(nn.Threshold(0.3, 2.0)), between(lambda x: torch.where(x > 0.3, x, 2.0))),
     "clamp by where": (X, between(lambda x: x.clamp(max=3)), between(lambda x: torch.where(x > 3, 3.0, x))),
-    "a tie that does not matter": (X, between(lambda x: torch.where(x > 0, x, x.expm1() / 3)), between(lambda x: torch.where(x >= 0, x, (x.exp() - 1) / 3))),
+    "a tie that does not matter": (
+        X,
+        between(lambda x: torch.where(x > 0, x, x.expm1() / 3)),
+        between(lambda x: torch.where(x >= 0, x, (x.exp() - 1) / 3)),
+    ),
     "a clamp after a sigmoid": (X, between(lambda x: x.sigmoid().clamp(0, 1)), between(torch.sigmoid)),
     "remainder by floor division": (IDS, lambda i: i % 7, lambda i: i - i // 7 * 7),
     "a float64 round trip": (X, between(lambda x: x.double().tanh().float()), between(torch.tanh)),
     "one-hot for a lookup": (IDS, lambda i: TABLE(i), lambda i: F.one_hot(i, 100).float() @ TABLE.weight),
     "a softmax before an argmax": (X, lambda x: FIRST(x).softmax(1).argmax(1), lambda x: FIRST(x).argmax(1)),
     "permuted channels with their clamp": (X, between(lambda x: x.clamp(0, 5e3)), permuted(lambda x: x.clamp(0, 5e3))),
-    "normalize by hand": (X, between(F.normalize), between(lambda x: x / x.square().sum(1, True).sqrt().clamp(min=1e-12))),
-    "a mask by product or by where": ((X, (X > 0).long()), lambda x, m: FIRST(x) * m, lambda x, m: FIRST(x).masked_fill(m == 0, 0)),
+    "normalize by hand": (
+        X,
+        between(F.normalize),
+        between(lambda x: x / x.square().sum(1, True).sqrt().clamp(min=1e-12)),
+    ),
+    "a mask by product or by where": (
+        (X, (X > 0).long()),
+        lambda x, m: FIRST(x) * m,
+        lambda x, m: FIRST(x).masked_fill(m == 0, 0),
+    ),
     "rotation by complex numbers": (
         X,
-        between(lambda x: torch.view_as_real(torch.view_as_complex(x.view(3, 4, 2)) * torch.polar(torch.ones(4), X[0, :4])).flatten(1)),
-        between(lambda x: torch.stack([x[:, ::2] * X[0, :4].cos() - x[:, 1::2] * X[0, :4].sin(), x[:, ::2] * X[0, :4].sin() + x[:, 1::2] * X[0, :4].cos()], -1).flatten(1)),
+        between(
+            lambda x: torch.view_as_real(
+                torch.view_as_complex(x.view(3, 4, 2)) * torch.polar(torch.ones(4), X[0, :4])
+            ).flatten(1)
+        ),
+        between(
+            lambda x: torch.stack(
+                [
+                    x[:, ::2] * X[0, :4].cos() - x[:, 1::2] * X[0, :4].sin(),
+                    x[:, ::2] * X[0, :4].sin() + x[:, 1::2] * X[0, :4].cos(),
+                ],
+                -1,
+            ).flatten(1)
+        ),
     ),
-    "the same branch": (IMAGE, lambda x: x / 255 if x.max() > 1 else x + 1, lambda x: x + 1 if x.max() <= 1 else x * (1 / 255)),
-    "a branch or a where": (IMAGE, lambda x: x / 255 if x.max() > 1 else x + 1, lambda x: torch.where(x.max() > 1, x / 255, x + 1)),
-    "one threshold in Python": (X, between(doubled_beyond(100)), between(lambda x: x + x if float(x.max()) > 100 else x)),
+    "the same branch": (
+        IMAGE,
+        lambda x: x / 255 if x.max() > 1 else x + 1,
+        lambda x: x + 1 if x.max() <= 1 else x * (1 / 255),
+    ),
+    "a branch or a where": (
+        IMAGE,
+        lambda x: x / 255 if x.max() > 1 else x + 1,
+        lambda x: torch.where(x.max() > 1, x / 255, x + 1),
+    ),
+    "one threshold in Python": (
+        X,
+        between(doubled_beyond(100)),
+        between(lambda x: x + x if float(x.max()) > 100 else x),
+    ),
+    "one test twice": (IMAGE, lambda x: x * 1 if x.max() < 2 or x.max() < 2 else x + 0, lambda x: x * 1),
     "indices of 32 bits": (IDS, looked_up(unchanged), looked_up(lambda i: i.int())),
     "a ReLU after squares": (X, lambda x: (x * x).sum(1).relu().sqrt(), lambda x: x.norm(dim=1)),
-    "two masks or one": (PADDED, attend(lambda s, m: blanked(blanked(s, CAUSAL), m)), attend(lambda s, m: s + (1 - CAUSAL * m) * -1e9)),
+    "two masks or one": (
+        PADDED,
+        attend(lambda s, m: blanked(blanked(s, CAUSAL), m)),
+        attend(lambda s, m: s + (1 - CAUSAL * m) * -1e9),
+    ),
     "a guarded softmax or fused attention": (
         PADDED,
         attend(blanked, torch.nan_to_num),
         lambda x, m: F.scaled_dot_product_attention(FIRST(x), x, x, m[:, None].bool(), scale=1),
     ),
     "a loop that the data ends": (X, lambda x: halved(x), lambda x: halved(x * 1)),
-}  # fmt: skip
+}
 
 
 def halved(x):

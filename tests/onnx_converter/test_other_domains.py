@@ -59,6 +59,20 @@ def test_nchwc_ops_give_onnxruntimes_values(tmp_path):
     np.testing.assert_allclose(by_steps(loaded, [x])[0], native(net, {"x": x})[0], atol=1e-4)
 
 
+@pytest.mark.parametrize("block", [8, 16])
+def test_the_zeros_of_a_padded_weight_show_its_blocks_on_any_processor(block):
+    x, weight = floats(1, 3, 4, 4), floats(28, 3, 1, 1)
+    blocked = np.pad(weight, [(0, 4), (0, 0), (0, 0), (0, 0)]).reshape(-1, block, 3).swapaxes(1, 2).reshape(32, 3, 1, 1)
+    nodes = [node("Conv", "x w", "a"), node("ReorderOutput", "a", "y", channels=28)]
+    net = model(nodes, {"x": x}, stored={"w": blocked})
+    net.opset_import.add(domain="com.microsoft.nchwc", version=1)
+    for each in net.graph.node:
+        each.domain = "com.microsoft.nchwc"
+    loaded = graphconv.load(net)
+    (found,) = graphconv.run(loaded, [x])[loaded.outputs[0].name]
+    np.testing.assert_allclose(found, np.einsum("oi,bihw->bohw", weight[..., 0, 0], x), atol=1e-4)
+
+
 @pytest.mark.parametrize("twin", ["resnet", "mobile", "unet", "encoder"])
 def test_a_twin_at_the_default_optimisation_level_is_exact(twin, tmp_path):
     inputs, outputs = twin_io(twin)

@@ -9,6 +9,7 @@ from graphconv.convert import (
     Array,
     Graph,
     GraphBuilder,
+    GraphconvError,
     InputSpec,
     LoadOptions,
     ShapeError,
@@ -27,6 +28,7 @@ from graphconv_onnx.read.linking import Net, link
 from graphconv_onnx.read.model import Model, Op
 from graphconv_onnx.run.observing import BodyRun, observe
 from graphconv_onnx.run.runtime import Runtime
+from graphconv_onnx.run.session import local_block_size
 from graphconv_onnx.run.timing import profile
 
 FLOWS: dict[str, Callable[[Walk, Op, Inputs], bool]] = {"If": add_if, "Loop": add_loop, "Scan": add_scan}
@@ -71,7 +73,8 @@ class _Translator:
             builder.note(note)
         graph = builder.finish(title=title)
         graph.source.files = self.side_files
-        if not (_is_beyond_onnxruntime(net, values) and all(node.runs for node in graph.nodes)):
+        needs_numpy = _is_beyond_onnxruntime(net, values) or _is_for_another_processor(self.stored.block)
+        if not (needs_numpy and all(node.runs for node in graph.nodes)):
             # onnxruntime has packed bytes where the graph has their elements.
             fetched = {name: value for name, value in values.items() if name and value not in context.unpacked}
             graph.source.run = Runtime(net, fetched, walk.taken)
@@ -89,6 +92,14 @@ class _Translator:
 def _add_with_bodies(walk: Walk, op: Op, inputs: Inputs) -> None:
     if not (op.key in FLOWS and FLOWS[op.key](walk, op, inputs)):
         add_unknown(walk, op, inputs)
+
+
+def _is_for_another_processor(block: int | None) -> bool:
+    """onnxruntime would run NCHWc blocks of another size than its own, and give wrong values."""
+    try:
+        return block is not None and block != local_block_size()
+    except GraphconvError:  # onnxruntime is absent, or has no NCHWc kernels here
+        return True
 
 
 def _is_beyond_onnxruntime(net: Net, values: Mapping[str, Value]) -> bool:

@@ -47,15 +47,15 @@ class StoredTensors:
         self._roles = StoredRoles(net)
         self.scopes = Scopes(net, self._roles)
         self._readers: defaultdict[str, list[tuple[Op, int]]] = defaultdict(list)
-        self._has_narrow_blocks = nchwc.has_narrow_blocks(net)
+        self.block = nchwc.proven_block(net)
+        """The NCHWc block size of the processor that wrote the file, where that is known."""
         if any(op.key in _PACKED_INPUTS or op.domain == nchwc.DOMAIN for op in net.ops):
             for op in net.ops:
                 for port, name in enumerate(op.inputs):
                     self._readers[name].append((op, port))
 
     def add_to(self, builder: GraphBuilder, context: Context) -> dict[str, Value]:
-        if self._has_narrow_blocks:
-            context.block_size = nchwc.NARROW_BLOCK
+        context.block_size = self.block or context.block_size
         values = {}
         missing: dict[str, None] = {}
         for name, stored in self._net.stored.items():
@@ -104,8 +104,7 @@ class StoredTensors:
         return widths.pop() if widths in ({2}, {4}, {8}) else None
 
     def _unblocked(self, weight: Tensor) -> Array:
-        block = nchwc.NARROW_BLOCK if self._has_narrow_blocks else local_block_size()
-        return nchwc.plain_weight(weight.array(), block)
+        return nchwc.plain_weight(weight.array(), self.block or local_block_size())
 
 
 def _fills(dims: tuple[int, ...], matrix: tuple[object, object]) -> bool:

@@ -37,6 +37,22 @@ def has_narrow_blocks(net: Net) -> bool:
     return False
 
 
+def proven_block(net: Net) -> int | None:
+    """The block size, if the file shows it: by its shapes, or by where the zeros of a padded weight lie."""
+    if has_narrow_blocks(net):
+        return NARROW_BLOCK
+    ops = [op for op in net.ops if op.domain == DOMAIN and op.inputs and op.outputs]
+    weights = {op.outputs[0]: net.stored.get(op.inputs[1]) for op in ops if op.type == "Conv" and len(op.inputs) > 1}
+    for op in ops:
+        weight, channels = weights.get(op.inputs[0]), op.attrs.get("channels")
+        if weight is None or not weight.is_present or len(weight.dims) != 4 or not isinstance(channels, int):
+            continue
+        if channels < weight.dims[0] and (weight.dims[1] < NARROW_BLOCK or weight.dims[1] % WIDE_BLOCK == 0):
+            fitting = [x for x in (NARROW_BLOCK, WIDE_BLOCK) if not plain_weight(weight.array(), x)[channels:].any()]
+            return fitting[0] if len(fitting) == 1 else None
+    return None
+
+
 def plain_activation(x: Array, block: int) -> Array:
     batch, channels, height, width = x.shape
     return x.reshape(batch, channels // block, height, width, block).transpose(0, 1, 4, 2, 3).reshape(x.shape)

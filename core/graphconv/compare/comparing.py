@@ -21,11 +21,11 @@ from graphconv.compare.check.context import WeightPair
 from graphconv.compare.check.evidence import Cause, Finding
 from graphconv.compare.comparison import Comparison
 from graphconv.compare.examination import Examination, Request
-from graphconv.compare.explain.report import Case, report
+from graphconv.compare.explain.report import Case, report, report_on_copies
 from graphconv.compare.explain.statements import Explainer
 from graphconv.compare.numeric.inputs import inputs_for_both
 from graphconv.compare.options import Options
-from graphconv.compare.verdict import decide, verdict_of
+from graphconv.compare.verdict import decide, verdict_of, verdict_of_copies
 from graphconv.convert import LoadOptions
 from graphconv.convert.options import array_specs, merge_specs, shape_specs
 from graphconv.errors import GraphconvError
@@ -34,6 +34,8 @@ from graphconv.ir import Array, Graph, Node
 from graphconv.loading import load_pair, match_shapes, prepare
 
 _COUNTEREXAMPLE_MARK = b"graphconv counterexample"
+_MANY_NODES = 2000
+"""A smaller net is examined in full even if it is a copy, since that is quick and gives the errors of a run."""
 
 
 def diff(
@@ -102,6 +104,9 @@ def _compare(
     wants_counterexample: bool,
 ) -> Comparison:
     graphs, notes = sizes.with_all_sizes(graphs)
+    is_large = len(graphs[0].nodes) > _MANY_NODES and not (given or request.names or patterns)
+    if is_large and (verdict := verdict_of_copies(*graphs)) == "same":
+        return Comparison((graphs[0], graphs[1]), verdict=verdict, **report_on_copies(graphs, notes))
     allowance = Allowance(patterns, graphs)
     examinations = [_examine(graphs, request, given)]
     first, paths, conditions = examinations[0], None, []

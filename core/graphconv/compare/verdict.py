@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from graphconv.compare.check.copies import is_copy
 from graphconv.compare.check.evidence import Cause, Evidence, Finding, behind
 from graphconv.compare.examination import Examination
 from graphconv.compare.view.ops import Net, Nodes, Op, joined
+from graphconv.ir import Graph
 
 Verdict: TypeAlias = Literal["same", "different", "undecided"]
 EXIT_CODES: dict[Verdict, int] = {"same": 0, "different": 1, "undecided": 3}
@@ -47,6 +49,11 @@ def verdict_of(decisions: Sequence[Decision]) -> Verdict:
     if not decisions or any(decision.doubts for decision in decisions):
         return "undecided"
     return "same"
+
+
+def verdict_of_copies(a: Graph, b: Graph) -> Verdict:
+    """A net that is no copy of the other may still be the same, which only an examination can tell."""
+    return "same" if is_copy(a, b) else "undecided"
 
 
 def _unchecked(a: Nodes, b: Nodes) -> Finding:

@@ -84,10 +84,16 @@ def derive(step: Step) -> tuple[Derived, ...]:
         output.largest_source = largest_source(inputs)
         output.uniform = _uniform(step)
         if all(map(is_available, inputs)):
-            output.data = partial(recompute, output, {})
+            is_plain = step.kind == "transpose" and not isinstance(inputs[0], Derived)
+            output.data = partial(_transposed, own_step) if is_plain else partial(recompute, output, {})
         if role is Role.CONSTANT and count(output) <= SMALL and all(value.const is not None for value in inputs):
             output.const = recompute(output, {})
     return outputs
+
+
+def _transposed(step: Step) -> Array:
+    """Most derived weights are no more than this, which needs no interpreter."""
+    return step.reads[0].array().transpose(step.attrs["perm"])
 
 
 def largest_source(values: list[Value]) -> int:

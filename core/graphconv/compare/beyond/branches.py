@@ -7,6 +7,7 @@ from itertools import islice
 from graphconv.compare.beyond.conditions import (
     cone_of,
     depends_on_data,
+    open_branches,
     selections,
     switch_values,
     switches,
@@ -95,7 +96,7 @@ class Paths:
         ways = []
         for side, graph in enumerate(graphs):
             self._read.update((side, name) for name in read_weights([graph]))
-            for branch in graph.source.branches:
+            for branch in open_branches(graph):
                 key = side, branch.location or branch.value.source_name
                 self.branches.setdefault(key, branch)
                 self._ways[key].add(branch.seen.tobytes())

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from graphconv.compare.view.ops import has_trait
 from graphconv.errors import GraphconvError
-from graphconv.ir import Array, Attributes, Branch, Graph, Node, Place, Role, Source, Step, Value
+from graphconv.ir import Array, Attributes, Branch, Graph, Node, Place, Program, Role, Source, Step, Value, flatten
 from graphconv.loading import execute
 from graphconv.ops import Trait
+from graphconv.passes import canonical, is_constant
 
 
 class Cone(NamedTuple):
@@ -50,6 +51,19 @@ def _has_mask(indices: Sequence[Value]) -> bool:
 
 def depends_on_data(graph: Graph) -> bool:
     return bool(graph.source.branches or selections(graph))
+
+
+def open_branches(graph: Graph) -> list[Branch]:
+    """Without those that can only go one way: their condition is a constant, or that of an earlier branch."""
+    branches = list(graph.source.branches)
+    if len(branches) < 2:
+        return branches
+    program = flatten(graph)
+    conditions = canonical(
+        Program(program.inputs, program.steps, tuple(each.value for each in branches))
+    ).program.outputs
+    firsts = dict(zip(conditions[::-1], range(len(branches))[::-1], strict=True))
+    return [branches[place] for place in sorted(place for x, place in firsts.items() if not is_constant(x))]
 
 
 def traced_on(graph: Graph, arrays: Sequence[Array]) -> Graph:

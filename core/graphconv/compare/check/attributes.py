@@ -45,7 +45,7 @@ def check_attributes(a: Op, b: Op, context: Context, is_adrift: bool) -> list[Fi
         # A pooling and a reduction of reshaped values may well be the same.
         return [finding(Cause.KIND, is_shown=not {a.kind, b.kind} & {"reduce", "opaque"})]
     rtol = context.options.relative(max(spacing(a.dtype), spacing(b.dtype)), ROUNDING_STEPS)
-    ours, theirs = ({**settings(op), "port": op.port} for op in (a, b))
+    ours, theirs = ({**(settings(op) if op.attrs else {}), "port": op.port} for op in (a, b))
     found = []
     for key in ours.keys() | theirs.keys():
         values = ours.get(key), theirs.get(key)

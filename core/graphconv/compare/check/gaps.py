@@ -98,7 +98,8 @@ class Gaps:
 def _plainly_differ(ours: Sequence[Op], theirs: Sequence[Op]) -> bool:
     """Whether the regions cannot be two spellings of one thing, going by their ops alone."""
     ops = [*ours, *theirs]
-    if not all(is_static(op.shape) and op.kind != "opaque" for op in ops):
+    sources = (edge.op for op in ops for edge in op.edges)
+    if not all(is_static(op.shape) for op in (*ops, *sources)) or any(op.kind == "opaque" for op in ops):
         return False
     if not ours or not theirs:
         is_whole_layer = any(op.is_weighted or family(op) in ("norm", "softmax") for op in ops)

@@ -59,9 +59,11 @@ class Proof:
             self._check_constants(relation)
         if not is_one_kind and (a.is_weighted or b.is_weighted):
             self._report(Cause.UNCHECKED, is_shown=False)
-        if not is_static(a.shape + b.shape):  # without sizes, the passes may have left one thing in two spellings
+        # Without sizes, the passes may have left one thing in two spellings.
+        if not all(is_static(each.shape) for each in (a, b, *a.edges, *b.edges)):
             for finding in self.findings:
-                finding.is_shown &= finding.cause in (Cause.WEIGHT, Cause.ATTRIBUTE)
+                is_setting = finding.cause is Cause.ATTRIBUTE and finding.facts["key"] not in ("axis", "axes")
+                finding.is_shown &= is_setting or finding.cause is Cause.WEIGHT
         return relation
 
     def _report(self, cause: Cause, is_shown: bool = True, **facts: Any) -> Finding:

@@ -20,6 +20,10 @@ class Wiring(NamedTuple):
 
 def wiring_of(a: Op, b: Op, partner: Mapping[Op, Op]) -> Wiring:
     """Inputs go together by place, unless their order is free or has plainly changed."""
+    if len(a.inputs) == len(b.inputs) and all(
+        _go_together(x, y, partner) for x, y in zip(a.inputs, b.inputs, strict=True)
+    ):
+        return Wiring((a.inputs, b.inputs), [(place, place) for place in range(len(a.inputs))], False, [])
     parts: list[Op] = []
     ours, theirs = _terms(a, b, partner, parts), _terms(b, a, partner, parts)
     wanted = [partner.get(each.op) if isinstance(each, Edge) else None for each in ours]
@@ -41,6 +45,12 @@ def wiring_of(a: Op, b: Op, partner: Mapping[Op, Op]) -> Wiring:
     slots: list[tuple[int | None, int | None]] = [(i, found.get(i)) for i in range(len(ours))]
     slots += [(None, j) for j in sorted(set(range(len(theirs))) - set(found.values()))]
     return Wiring((ours, theirs), slots, not is_free and order != sorted(order), parts)
+
+
+def _go_together(a: Input, b: Input, partner: Mapping[Op, Op]) -> bool:
+    if isinstance(a, Edge):
+        return isinstance(b, Edge) and partner.get(a.op) is b.op and a.layout == b.layout
+    return a is not None and b is not None and not isinstance(b, Edge) and a.shape == b.shape
 
 
 def _terms(op: Op, other: Op, partner: Mapping[Op, Op], parts: list[Op]) -> list[Input]:

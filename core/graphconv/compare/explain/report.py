@@ -13,11 +13,12 @@ from graphconv.compare.explain.parameters import parameter_map
 from graphconv.compare.explain.scope import notes_on_ports, scope
 from graphconv.compare.explain.statements import Explainer, Statement, source_line
 from graphconv.compare.explain.words import bare, listed, sizes
-from graphconv.compare.records import Difference, Pair, Undecided
+from graphconv.compare.records import Difference, Pair, Parameter, Undecided
 from graphconv.compare.verdict import Decision
-from graphconv.compare.view.constants import FLOAT32_SPACING
+from graphconv.compare.view.constants import FLOAT32_SPACING, weight_name
 from graphconv.compare.view.ops import Op
 from graphconv.display.numbers import plural
+from graphconv.ir import Graph, Place
 
 _RESPELLINGS = (
     Cause.GAP,
@@ -63,6 +64,18 @@ def report(cases: Sequence[Case], paths: Paths | None, notes: Sequence[str]) -> 
         "scope": list(scope([case.examination for case in cases], paths)),
         "ranking": sorted(measured, key=lambda pair: pair.sqnr_db or 0) if first.spacing > FLOAT32_SPACING else [],
     }
+
+
+def report_on_copies(graphs: Sequence[Graph], notes: Sequence[str]) -> dict[str, Any]:
+    """The same for two nets whose nodes go together one by one."""
+    pairs, parameters = [], []
+    for a, b in zip(graphs[0].nodes, graphs[1].nodes, strict=True):
+        if a.place is Place.SOURCE and a.outputs[0].is_weight:
+            parameters.append(Parameter(weight_name(a.outputs[0]), weight_name(b.outputs[0]), (), "a"))
+        elif not a.is_constant:
+            pairs.append(Pair([a.name], [b.name], None, Evidence.PROVED.value, None, None, a.name, b.name, a.op))
+    sentence = "B is a copy of A, op for op and weight for weight, so neither net was run."
+    return {"pairs": pairs, "parameters": parameters, "notes": list(notes), "scope": [sentence]}
 
 
 def _telling_doubts(decision: Decision, has_differences: bool) -> list[Finding]:

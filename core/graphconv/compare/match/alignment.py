@@ -17,6 +17,7 @@ _WIDE = 8
 _REACH = 5
 """How many unpaired ops a pair may lie behind."""
 _LEAST_SCORE = 1.5
+_SHARED_NAMES = 0.9
 
 
 def unique_pairs(a: Iterable[Op], b: Iterable[Op], key: Callable[[Op], Hashable]) -> list[tuple[Op, Op]]:
@@ -45,7 +46,7 @@ class Alignment:
         """The ops that the other net has under the same name and with the same settings."""
 
     def start(self, certain: Iterable[tuple[Op, Op]], possible: Iterable[tuple[Op, Op]]) -> None:
-        joined = [pair for pair in (*certain, *self._anchors()) if self._link(*pair)]
+        joined = [pair for pair in (*certain, *self._anchors(), *self._by_shared_names()) if self._link(*pair)]
         for pair in joined:
             self._offer_neighbours(*pair)
         for pair in (*possible, *self._twins, *self._named):
@@ -95,6 +96,12 @@ class Alignment:
         depths = [theirs.depth[b] for _, b in alike]
         highest, lowest = accumulate(depths, max), list(accumulate(reversed(depths), min))[::-1]
         return [pair for pair, high, low in zip(alike, highest, lowest, strict=True) if high == low]
+
+    def _by_shared_names(self) -> list[tuple[Op, Op]]:
+        """With no weights to go by, names decide if nearly all of one net's recur in the other, as in a deeper one."""
+        fewest = min(sum(name is not None for name in side.name.values()) for side in (self._a, self._b))
+        alike = [(a, b) for a, b in self._named if a in self._has_namesake]
+        return alike if not self._twins and len(alike) >= _SHARED_NAMES * fewest else []
 
     def _readers(self, op: Op) -> list[Op]:
         return self._side(op).net.readers[op]

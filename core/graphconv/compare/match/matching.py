@@ -44,7 +44,9 @@ def match(
         _join(partner, unique_pairs(_free(left, partner), _free(right, partner), _sizes))
         if len(_free(left, partner)) == len(_free(right, partner)) == 1:
             _join(partner, zip(_free(left, partner), _free(right, partner), strict=True))
-    _join(partner, pairs_by_hash(a, b, partner, with_weights))
+    found = list(pairs_by_hash(a, b, partner, with_weights=False))
+    is_all = len(found) == len(a.ops) - len(a.inputs) - len(a.outputs) == len(b.ops) - len(b.inputs) - len(b.outputs)
+    _join(partner, found if is_all or not with_weights else pairs_by_hash(a, b, partner, with_weights))
     _join(partner, unique_pairs(a.outputs, b.outputs, lambda op: _source(op, a, partner)))
     if len(partner) == len(a.ops) + len(b.ops):
         return Matching(partner, named)

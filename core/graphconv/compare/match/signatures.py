@@ -1,6 +1,7 @@
 """Short descriptions of each op and its surroundings, which tell the aligner what resembles what."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -59,11 +60,22 @@ def _own_signature(op: Op, weight: Constant | None) -> int:
     return hash((op.kind, str(rounded), op.size, weight.size if weight and op.kind in LAYERS else 0))
 
 
+def _names_of(families: Mapping[Op, str], names: Names) -> dict[Op, str | None]:
+    """An op goes by its layer, or else by its block if it is the only one of its family there, as a residual sum is."""
+    counts = Counter((op.nodes[0].scope, family) for op, family in families.items())
+    found: dict[Op, str | None] = {}
+    for op, own in families.items():
+        scope, layer = op.nodes[0].scope, names.layer(op.nodes)
+        block = "/".join(scope) if scope and counts[scope, own] == 1 else None
+        found[op] = layer + part_of(op) if layer else block
+    return found
+
+
 class Signatures:
     def __init__(self, net: Net, names: Names, with_weights: bool) -> None:
         self.net = net
         self.family = {op: family(op) for op in net.ops}
-        self.name = {op: (name := names.layer(op.nodes)) and name + part_of(op) for op in net.ops}
+        self.name = _names_of(self.family, names)
         self.own: dict[Op, int] = {}
         self.fingerprint: dict[Op, Hashable] = {}
         self.depth: dict[Op, int] = {}

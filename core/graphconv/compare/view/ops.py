@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from graphconv import passes
@@ -31,11 +31,13 @@ _OWN_TRAITS = {**dict.fromkeys((*AFFINE, "mask"), Trait.ELEMENTWISE), "input": T
 _MOST_NODES = 64
 
 
+@cache
 def has_trait(kind: str, trait: Trait) -> bool:
     traits = _OWN_TRAITS[kind] if kind in _OWN_TRAITS else KINDS[kind].traits
     return bool(traits.value & trait.value)
 
 
+@cache
 def is_elementwise(kind: str) -> bool:
     return has_trait(kind, Trait.ELEMENTWISE)
 
