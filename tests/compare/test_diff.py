@@ -258,4 +258,4 @@ def test_the_work_grows_with_the_size_and_no_faster(shape):
         return len(seen)
 
     calls(25)
-    assert calls(300) < 7.5 * calls(50)
+    assert calls(400) < 5 * calls(100)

@@ -312,6 +312,34 @@ def test_one_epsilon_in_many_layers_is_told_once_with_its_line_of_source():
     assert len(difference.a) == 5
 
 
+def residual_net(*depths):
+    class Block(nn.Module):
+        def __init__(self, inputs, outputs):
+            super().__init__()
+            self.fc1, self.act1, self.fc2, self.act2 = (
+                nn.Linear(inputs, outputs),
+                nn.ReLU(),
+                nn.Linear(outputs, outputs),
+                nn.ReLU(),
+            )
+            self.skip = nn.Linear(inputs, outputs) if inputs != outputs else nn.Identity()
+
+        def forward(self, x):
+            return self.act2(self.fc2(self.act1(self.fc1(x))) + self.skip(x))
+
+    widths = zip((8, 16), (16, 32), depths, strict=True)
+    stages = (nn.Sequential(Block(i, o), *(Block(o, o) for _ in range(depth - 1))) for i, o, depth in widths)
+    return graphconv.trace(nn.Sequential(*stages, nn.Linear(32, 2)), X)
+
+
+def test_a_deeper_net_has_its_extra_blocks_told_once_for_each_stage():
+    result = graphconv.diff(residual_net(2, 2), residual_net(4, 3), ignore_weights=True)
+    assert [(each.kind, each.message.partition(":")[0]) for each in result.differences] == [
+        ("extra", "0/2/fc1"),
+        ("extra", "1/2/fc1"),
+    ]
+
+
 def test_a_half_precision_copy_is_ranked_by_the_error_that_each_layer_adds():
     """The middle layer takes the difference of nearly equal numbers, which float16 does badly."""
     torch.manual_seed(0)

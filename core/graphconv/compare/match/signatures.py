@@ -1,7 +1,7 @@
 """Short descriptions of each op and its surroundings, which tell the aligner what resembles what."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -60,13 +60,13 @@ def _own_signature(op: Op, weight: Constant | None) -> int:
     return hash((op.kind, str(rounded), op.size, weight.size if weight and op.kind in LAYERS else 0))
 
 
-def _names_of(families: Mapping[Op, str], names: Names) -> dict[Op, str | None]:
-    """An op goes by its layer, or else by its block if it is the only one of its family there, as a residual sum is."""
-    counts = Counter((op.nodes[0].scope, family) for op, family in families.items())
+def _names_of(net: Net, names: Names) -> dict[Op, str | None]:
+    """An op goes by its layer. The one sum of a residual block goes by that block."""
+    sums = Counter(op.nodes[0].scope for op in net.ops if op.kind == "add")
     found: dict[Op, str | None] = {}
-    for op, own in families.items():
+    for op in net.ops:
         scope, layer = op.nodes[0].scope, names.layer(op.nodes)
-        block = "/".join(scope) if scope and counts[scope, own] == 1 else None
+        block = "/".join(scope) if op.kind == "add" and scope and sums[scope] == 1 else None
         found[op] = layer + part_of(op) if layer else block
     return found
 
@@ -75,7 +75,7 @@ class Signatures:
     def __init__(self, net: Net, names: Names, with_weights: bool) -> None:
         self.net = net
         self.family = {op: family(op) for op in net.ops}
-        self.name = _names_of(self.family, names)
+        self.name = _names_of(net, names)
         self.own: dict[Op, int] = {}
         self.fingerprint: dict[Op, Hashable] = {}
         self.depth: dict[Op, int] = {}
