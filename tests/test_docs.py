@@ -7,6 +7,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,18 @@ def clone(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
 
 
+@pytest.mark.usefixtures("clone")
+@pytest.mark.needs("torch")
+def test_what_the_readme_shows_is_what_its_commands_give(capsys):
+    readme = PAGES[0].read_text("utf-8")
+    sessions = re.findall(r"^```console\n\$ graphconv (.*?)\n(.*?)```", readme, re.MULTILINE | re.DOTALL)
+    assert len(sessions) == 3
+    for command, shown in sessions:
+        main(shlex.split(command))
+        assert set(shown.splitlines()) - {"…"} <= set(capsys.readouterr().out.splitlines())
+    assert re.search(r"^```py\n(.*?)```", readme, re.MULTILINE | re.DOTALL)[1] in Path("resnet.py").read_text("utf-8")
+
+
 def examples(pattern, needs):
     """What `pattern` finds in the pages, each marked with the packages whose sign it shows."""
     return [
@@ -50,7 +63,11 @@ def examples(pattern, needs):
 
 @pytest.mark.usefixtures("clone")
 @pytest.mark.parametrize(
-    "command", examples(r"^(?:\$ )?graphconv ((?!view|compare)[^\n]*(?:fixtures/|torch\.nn)[^\n]*)", {"torch": "torch"})
+    "command",
+    examples(
+        r"^(?:\$ )?graphconv ((?!view|compare|export|transfer)[^\n]*(?:fixtures/|torch\.nn)[^\n]*)",
+        {"torch": "torch", ".tflite": "ai_edge_litert"},
+    ),
 )
 def test_each_report_command(command, capsys):
     assert main(shlex.split(command, comments=True)) == 0
