@@ -9,7 +9,9 @@ from graphconv.export.decompositions import DECOMPOSITIONS
 from graphconv.export.lowering import RefusedError
 from graphconv.export.table import UnwritableError
 from graphconv.ops import KINDS, run_program
-from tests.export.steps import CASES, assert_close
+from tests.export.programs import assert_close
+from tests.export.runtimes import onnx_session
+from tests.export.steps import CASES
 from tests.support import older_than, require
 
 onnx = require("onnx")
@@ -51,7 +53,7 @@ def test_a_step_gives_its_values_in_onnxruntime(case):
             continue
         onnx.checker.check_model(content, full_check=True)
         try:
-            session = onnxruntime.InferenceSession(content, _options())
+            session = onnx_session(content)
         except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented:
             if opset == DEFAULT_OPSET:
                 raise
@@ -59,10 +61,3 @@ def test_a_step_gives_its_values_in_onnxruntime(case):
         for arrays in case.inputs():
             feeds = {f"in{i}": array for i, array in enumerate(arrays)}
             assert_close(session.run(None, feeds), run_program(program, arrays))
-
-
-def _options():
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    return options

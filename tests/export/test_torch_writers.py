@@ -11,7 +11,8 @@ from graphconv.export.decompositions import DECOMPOSITIONS
 from graphconv.export.to_torch.file import torch_files
 from graphconv.export.to_torch.writers import NO_WRITER, WRITERS
 from graphconv.ops import KINDS, run_program
-from tests.export.steps import CASES, assert_close
+from tests.export.programs import assert_close
+from tests.export.steps import CASES
 
 WRITABLE = [case for case in CASES if case.kind not in NO_WRITER]
 

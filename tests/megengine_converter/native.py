@@ -3,6 +3,7 @@
 import numpy as np
 
 import graphconv
+from tests.export.runtimes import assert_exports_agree
 from tests.support import require
 
 mge = require("megengine")
@@ -71,7 +72,7 @@ def save(net, inputs, folder, form):
     return folder / "net.tm"
 
 
-def assert_agrees(graph, inputs, wanted, tolerance=2e-4):
+def assert_agrees(graph, inputs, wanted, tolerance=2e-4, *, also_exported=True):
     """Every value, every dtype, and every size that graphconv claims to know. A dump's scalars have one axis."""
     uncounted = [(node.name, node.uncounted) for node in graph.nodes if node.uncounted]
     assert not uncounted, uncounted
@@ -82,3 +83,5 @@ def assert_agrees(graph, inputs, wanted, tolerance=2e-4):
         assert all(claim == size for claim, size in zip(value.shape, got.shape, strict=True) if isinstance(claim, int))
         assert got.dtype == want.dtype
         np.testing.assert_allclose(got.reshape(want.shape).astype(float), want.astype(float), tolerance, tolerance)
+    if also_exported:
+        assert_exports_agree(graph, inputs, wanted, tolerance)

@@ -329,7 +329,8 @@ def test_values_shapes_and_parameters_are_megengines(case, form, tmp_path):
     wanted = results(net, inputs)
     path = save(net, inputs, tmp_path, form)
     graph = graphconv.load(path)
-    assert_agrees(graph, inputs, loader_results(path, inputs) if form in DUMP_DIFFERS.get(case, ()) else wanted)
+    native = loader_results(path, inputs) if form in DUMP_DIFFERS.get(case, ()) else wanted
+    assert_agrees(graph, inputs, native, also_exported=form in ("v2", "tm"))
     if form != "optimized":
         left_out = "cells" if form == "tm" else UNUSED.get(case, "?")  # a recurrent layer's cells are mere copies
         saved = [x for name, x in net.named_parameters() if left_out not in name]

@@ -10,6 +10,7 @@ import pytest
 import graphconv
 from graphconv_nnabla.converter import NnablaConverter
 from graphconv_nnabla.read.signatures import SIGNATURES
+from tests.export.runtimes import assert_exports_agree
 from tests.nnabla_converter.nets import results
 from tests.support import require
 
@@ -18,6 +19,7 @@ save = require("nnabla.utils.save").save
 layers = require("tests.nnabla_converter.layers")
 
 SEEDS = 6
+EXPORTED_SEEDS = 2
 _KEPT = ("ql_min", "ql_max", "qr_min", "qr_max", "t")
 
 
@@ -64,6 +66,9 @@ def test_values_are_nnablas(name, tmp_path):
             for array, y in zip(arrays, outputs.values(), strict=True):
                 assert array.shape == y.shape
                 np.testing.assert_allclose(array, y.d, rtol=1e-4, atol=1e-4, err_msg=f"seed {seed}")
+        if seed < EXPORTED_SEEDS:
+            given = [inputs[node.name].d.astype(node.outputs[0].dtype) for node in from_file.inputs]
+            assert_exports_agree(from_file, given, [y.d for y in outputs.values()])
 
 
 @pytest.mark.parametrize("name", layers.SHAPE_ONLY)

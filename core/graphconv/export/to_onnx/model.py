@@ -25,6 +25,7 @@ from graphconv.ops import number
 OLDEST_OPSET = 11
 DEFAULT_OPSET = 21
 """The newest that every supported release of onnxruntime runs."""
+_INT8_OPSET = 20
 NO_WRITER = {"opaque", "erfinv", "inverse"}
 """The kinds that standard ONNX cannot express."""
 
@@ -40,7 +41,7 @@ def onnx_files(
     program: Program, path: Path, title: str, names: tuple[Sequence[str], Sequence[str]], opset: int | None
 ) -> dict[Path, Content]:
     """The model, and the file with its weights if it needs one. `names` are those of the inputs and the outputs."""
-    opset = DEFAULT_OPSET if opset is None else opset
+    opset = _default_opset(program) if opset is None else opset
     newest = onnx.defs.onnx_opset_version()
     if not OLDEST_OPSET <= opset <= newest:
         raise GraphconvError(f"there is no writer for opset {opset}: choose one from {OLDEST_OPSET} to {newest}")
@@ -64,6 +65,13 @@ def onnx_files(
     data_path = path.with_name(f"{path.name}.data")
     initializers, offsets = _external(maker.stored, data_path.name)
     return {path: partial(_write_model, head, graph, initializers), data_path: partial(_write_data, offsets)}
+
+
+def _default_opset(program: Program) -> int:
+    """From opset 21 on, onnxruntime's optimiser fails on a QuantizeLinear to int8 that lies beside a Transpose."""
+    steps = [step for step in all_steps(program) if step.kind in ("quantize", "dequantize")]
+    dtypes = {(step.outputs if step.kind == "quantize" else step.reads)[0].dtype for step in steps}
+    return _INT8_OPSET if "int8" in dtypes and dtypes <= {"int8", "uint8", "int32"} else DEFAULT_OPSET
 
 
 _Initializers = Sequence[tuple[bytes, Value | None]]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphconv.export.to_torch.code import NO_DEFAULT, Node, Setting, binary, leaves, text
-from graphconv.export.to_torch.identifiers import RESERVED_VARIABLES, Names, attribute_name
 from graphconv.export.to_torch.members import Content, Module
 from graphconv.export.to_torch.outlines import forward_settings
+from graphconv.export.to_torch.syntax.code import NO_DEFAULT, Node, Setting, binary, leaves, text
+from graphconv.export.to_torch.syntax.identifiers import RESERVED_VARIABLES, Names, attribute_name
 
 _MOST_POSITIONAL = 3
 

@@ -6,7 +6,11 @@ from dataclasses import replace
 
 from graphconv.export.to_torch.arguments import Signature, signature_of
 from graphconv.export.to_torch.classes import Class
-from graphconv.export.to_torch.code import (
+from graphconv.export.to_torch.forward import forward_lines
+from graphconv.export.to_torch.lines import all_lines, variables_in
+from graphconv.export.to_torch.members import Container, Content, Module, Tensor
+from graphconv.export.to_torch.outlines import runs
+from graphconv.export.to_torch.syntax.code import (
     NO_DEFAULT,
     Node,
     Repeat,
@@ -17,11 +21,7 @@ from graphconv.export.to_torch.code import (
     render,
     text,
 )
-from graphconv.export.to_torch.forward import forward_lines
-from graphconv.export.to_torch.lines import all_lines, variables_in
-from graphconv.export.to_torch.members import Container, Content, Module, Tensor
-from graphconv.export.to_torch.outlines import runs
-from graphconv.export.to_torch.wrapping import wrapped
+from graphconv.export.to_torch.syntax.wrapping import wrapped
 from graphconv.export.to_torch.writers.table import Helper, Layer, dtype_unless
 from graphconv.ir import Role, Value
 from graphconv.ir.dtypes import is_float

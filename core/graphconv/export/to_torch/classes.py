@@ -4,11 +4,11 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
-from graphconv.export.to_torch.code import Line, leaves
-from graphconv.export.to_torch.identifiers import RESERVED_VARIABLES, Names, class_name, is_index, singular
 from graphconv.export.to_torch.lines import all_lines, plain_call
 from graphconv.export.to_torch.members import Attribute, Content, Module, children
 from graphconv.export.to_torch.outlines import forward_outline, member_outline
+from graphconv.export.to_torch.syntax.code import Line, leaves
+from graphconv.export.to_torch.syntax.identifiers import RESERVED_VARIABLES, Names, class_name, is_index, singular
 from graphconv.export.to_torch.writers.table import Layer
 from graphconv.ir import Scope
 

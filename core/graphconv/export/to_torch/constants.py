@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphconv.export.to_torch.code import Node, Setting, call, method, shortest
+from graphconv.export.to_torch.syntax.code import Node, Setting, call, method, shortest
 from graphconv.export.to_torch.writers.table import dtype_unless, torch_dtype
 from graphconv.ir import Value
 from graphconv.ir.dtypes import is_complex, is_float

@@ -9,11 +9,11 @@ from graphconv.export.lowering import lower
 from graphconv.export.to_torch.class_text import ClassWriter
 from graphconv.export.to_torch.classes import find_classes
 from graphconv.export.to_torch.forward import ATTENTION_INPUTS
-from graphconv.export.to_torch.identifiers import identifier, is_index
 from graphconv.export.to_torch.idioms import with_idioms
 from graphconv.export.to_torch.members import slots
 from graphconv.export.to_torch.modules import build_net
-from graphconv.export.to_torch.wrapping import wrapped
+from graphconv.export.to_torch.syntax.identifiers import identifier, is_index
+from graphconv.export.to_torch.syntax.wrapping import wrapped
 from graphconv.export.to_torch.writers import lines_of
 from graphconv.export.to_torch.writers.table import Slot, held_dtype
 from graphconv.export.weights import write_safetensors

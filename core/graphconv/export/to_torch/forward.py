@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from graphconv.export.to_torch.code import Call, Line, Node, Spelled, Speller, Text, render, text, transform
-from graphconv.export.to_torch.identifiers import RESERVED_VARIABLES, Names, identifier
 from graphconv.export.to_torch.lines import all_lines, body_of, read_counts, variables_in
 from graphconv.export.to_torch.members import Module, Variable
-from graphconv.export.to_torch.wrapping import INDENT, LINE_LENGTH, wrapped
+from graphconv.export.to_torch.syntax.code import Call, Line, Node, Spelled, Speller, Text, render, text, transform
+from graphconv.export.to_torch.syntax.identifiers import RESERVED_VARIABLES, Names, identifier
+from graphconv.export.to_torch.syntax.wrapping import INDENT, LINE_LENGTH, wrapped
 from graphconv.export.to_torch.writers.table import Local
 from graphconv.ir import Symbol, Value
 

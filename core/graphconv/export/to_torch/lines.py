@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from graphconv.export.to_torch.code import Call, Line, Node, leaves, transform
-from graphconv.export.to_torch.identifiers import singular
 from graphconv.export.to_torch.members import Attribute, Container, Module, Variable
+from graphconv.export.to_torch.syntax.code import Call, Line, Node, leaves, transform
+from graphconv.export.to_torch.syntax.identifiers import singular
 from graphconv.export.to_torch.writers.table import Local
 from graphconv.ir import Symbol, Value
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from graphconv.export.to_torch.code import Line, Node
 from graphconv.export.to_torch.constants import Formula, formula_for
-from graphconv.export.to_torch.identifiers import Names, attribute_name, is_index
+from graphconv.export.to_torch.syntax.code import Line, Node
+from graphconv.export.to_torch.syntax.identifiers import Names, attribute_name, is_index
 from graphconv.export.to_torch.writers.table import Layer, Slot, layer
 from graphconv.ir import Role, Scope, Symbol, Value
 from graphconv.ir.dtypes import is_complex, is_float

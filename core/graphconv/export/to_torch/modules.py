@@ -7,9 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from graphconv.export.table import UnwritableError
-from graphconv.export.to_torch.code import Call, Line, Node, binary, call, leaves, text, transform
 from graphconv.export.to_torch.grouping import Group, Grouping, Item, weights_of
-from graphconv.export.to_torch.identifiers import is_index
 from graphconv.export.to_torch.lines import (
     all_lines,
     fold_loops,
@@ -31,6 +29,8 @@ from graphconv.export.to_torch.members import (
     slots,
 )
 from graphconv.export.to_torch.outlines import full_outline
+from graphconv.export.to_torch.syntax.code import Call, Line, Node, binary, call, leaves, text, transform
+from graphconv.export.to_torch.syntax.identifiers import is_index
 from graphconv.export.to_torch.writers import layer_form, lines_of
 from graphconv.export.to_torch.writers.table import DEVICE, Layer, dtype_unless
 from graphconv.export.values import holds_sizes, is_stored, stored_name

@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
 from typing import Any
 
-from graphconv.export.to_torch.code import Line, Node, Setting, Spelled, leaves, render
 from graphconv.export.to_torch.lines import all_lines, body_of
 from graphconv.export.to_torch.members import Container, Content, Module, Tensor, children, slots
+from graphconv.export.to_torch.syntax.code import Line, Node, Setting, Spelled, leaves, render
 from graphconv.export.to_torch.writers.table import Filler, Helper, Layer
 from graphconv.ir import Symbol, Value
 

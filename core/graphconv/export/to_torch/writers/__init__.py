@@ -5,7 +5,7 @@ Values and Symbols stand in it as they are, and `modules` later turns them into 
 """
 
 from graphconv.export.table import require
-from graphconv.export.to_torch.code import Line, shortest
+from graphconv.export.to_torch.syntax.code import Line, shortest
 from graphconv.export.to_torch.writers import control, elementwise, indexing, layers, tensors, windows  # noqa: F401
 from graphconv.export.to_torch.writers.table import LAYER_FORMS, WRITERS, Layer
 from graphconv.ir import Step

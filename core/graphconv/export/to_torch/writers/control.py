@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from graphconv.export.to_torch.code import Line, Node, call, method, text
-from graphconv.export.to_torch.writers.table import DEVICE, WRITERS, Local, as_number, torch_dtype
+from graphconv.export.to_torch.syntax.code import Line, Node, call, method, text
+from graphconv.export.to_torch.writers.table import DEVICE, WRITERS, Local, as_number, fit_a_layer, torch_dtype
 from graphconv.export.values import single_number
 from graphconv.ir import Dim, Program, Step, Value, at_least, known
 
@@ -37,7 +37,7 @@ def _loop(
     before = [*_assignment(state, first), *(Line(each, [], stands_alone=True) for each in lists)]
     inside: list[Line | Step] = []
     readers = [inner for inner in body.steps if iteration in inner.reads]
-    is_only_an_index = all(inner.kind == "gather" and inner.inputs[0] is not iteration for inner in readers)
+    is_only_an_index = all(_is_subscript(inner, iteration) for inner in readers)
     if is_only_an_index and iteration not in body.outputs:
         counter = iteration
     else:
@@ -62,6 +62,11 @@ def _loop(
     never_empty = not may_stop and limit is not None and at_least(single_number(limit) or 0, 1)
     stacks = [_stacked(each, value, never_empty) for each, value in zip(lists, collected, strict=True)]
     return [*before, head, *map(Line, step.outputs, [*state, *stacks])]
+
+
+def _is_subscript(step: Step, index: Value) -> bool:
+    """Whether the step is written `x[index]`, which takes a Python number. An `nn.Embedding` does not."""
+    return step.kind == "gather" and step.inputs[0] is not index and not fit_a_layer(step.reads[0])
 
 
 def _may_stop(body: Program) -> bool:

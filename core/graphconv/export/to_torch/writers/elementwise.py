@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from graphconv.export.table import Rule, require
-from graphconv.export.to_torch.code import Node, Setting, binary, call, method, text, unary
+from graphconv.export.to_torch.syntax.code import Node, Setting, binary, call, method, text, unary
 from graphconv.export.to_torch.writers.table import (
     LAYER_FORMS,
     WRITERS,

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from graphconv.export.table import require
-from graphconv.export.to_torch.code import Line, Node, Setting, binary, call, method, text
+from graphconv.export.to_torch.syntax.code import Line, Node, Setting, binary, call, method, text
 from graphconv.export.to_torch.writers.table import (
     WRITERS,
     Slot,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphconv.export.table import KindTable, require
-from graphconv.export.to_torch.code import Call, Node, Setting, Text, call, shortest, text
+from graphconv.export.to_torch.syntax.code import Call, Node, Setting, Text, call, shortest, text
 from graphconv.export.values import is_stored, single_number
 from graphconv.ir import Dim, Role, Symbol, Value
 from graphconv.ir.dtypes import is_float, is_integer, numpy_dtype

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphconv.export.table import require
-from graphconv.export.to_torch.code import Line, Node, Setting, binary, call, method, text
+from graphconv.export.to_torch.syntax.code import Line, Node, Setting, binary, call, method, text
 from graphconv.export.to_torch.writers.elementwise import converted
 from graphconv.export.to_torch.writers.table import (
     DEVICE,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from graphconv.export.table import require
-from graphconv.export.to_torch.code import Node, Setting, call, method, text
+from graphconv.export.to_torch.syntax.code import Node, Setting, call, method, text
 from graphconv.export.to_torch.writers.layers import has_bias
 from graphconv.export.to_torch.writers.table import (
     LAYER_FORMS,
