@@ -17,8 +17,10 @@ from graphconv.passes.rules import (
     layers,
     norms,
     quantisation,
+    quantisers,
     rearranging,
     spelling,
+    tidying,
     windows,
 )
 from graphconv.passes.trainable import with_trainable_weights
@@ -61,10 +63,15 @@ _RECOGNISE = (
     arithmetic.scaled_clip_as_hardsigmoid,
     norms.centre_before_scaling,
     norms.name_norm,
+    tidying.name_batch_norm,
     norms.name_softmax,
     norms.name_log_softmax,
     attention.fill_as_added_mask,
     windows.pad_into_window,
+    quantisers.name_quantize,
+    quantisers.rounding_into_quantize,
+    quantisers.name_dequantize,
+    quantisers.clip_into_quantize,
 )
 
 _LAYERS = (
@@ -88,6 +95,7 @@ _CANONICAL = (
         *_LAYERS,
         layers.unpack_projection,
         layers.drop_zero_channels,
+        quantisation.dequantize_first,
     ),
     (
         *_CLEAN,
@@ -117,9 +125,22 @@ _CANONICAL = (
 
 _READABLE = (
     (*_CLEAN, arithmetic.name_relu, rearranging.sink_transpose, rearranging.sink_channel_blocks),
-    (*_CLEAN, arithmetic.name_relu, *_RECOGNISE, *_LAYERS),
     (
         *_CLEAN,
+        arithmetic.name_relu,
+        tidying.einsum_as_layer,
+        tidying.pad_after_transpose,
+        tidying.concat_after_transpose,
+        tidying.stack_as_concat,
+        *_RECOGNISE,
+        *_LAYERS,
+    ),
+    (
+        *_CLEAN,
+        tidying.bias_before_heads,
+        tidying.transpose_after_linear,
+        tidying.transpose_before_linear,
+        tidying.split_before_heads,
         rearranging.order_into_weight,
         arithmetic.reshape_into_reduction,
         norms.name_group_norm,
@@ -144,6 +165,9 @@ FROM_ZERO = (cleanup.drop_negative_classes,)
 FOLDING = (layers.fold_batch_norm,)
 """An exact pass that `canonical` leaves out, so that a difference in a batch norm can be named as such."""
 
+IN_FLOATS = (quantisation.dequantize_first,)
+"""An exact pass that `readable` leaves out, since a runtime of quantised nets pools and moves integers faster."""
+
 
 def canonical(
     program: Program,
@@ -159,9 +183,9 @@ def canonical(
     return rewrite(program, _chosen(_CANONICAL, also, skip), fixed)
 
 
-def readable(program: Program, *, skip: Collection[str] = ()) -> Rewritten:
+def readable(program: Program, *, also: Sequence[Pass] = (), skip: Collection[str] = ()) -> Rewritten:
     """The spelling that a person would write: whole layers, few rearrangements, and weights that still train."""
-    result = rewrite(program, _chosen(_READABLE, (), skip), keep_scopes=True)
+    result = rewrite(program, _chosen(_READABLE, also, skip), keep_scopes=True)
     result.program = with_trainable_weights(result.program)
     return result
 

@@ -15,6 +15,7 @@ from graphconv.passes.engine import Replacement, Rewriter, rewrites
 from graphconv.passes.matching import both_orders, filler, unscaled
 from graphconv.passes.ranges import bounds
 from graphconv.passes.rules.arithmetic import without_scale
+from graphconv.passes.triangles import triangles
 
 _ABSORBING = -1e30
 """In floats, a score plus a number as low as this is that number."""
@@ -75,11 +76,15 @@ def finite_fill_as_added_mask(rw: Rewriter, step: Step, x: Value) -> Replacement
     return _with_added_masks(rw, step, _MASKING)
 
 
+def _is_causal(rw: Rewriter, mask: Value) -> bool:
+    return triangles(rw, mask) == ((True, False) if mask.dtype == "bool" else (0, -math.inf))
+
+
 def _may_blank_a_row(rw: Rewriter, mask: Value) -> bool:
     """Whether a mask may leave out every key of some query."""
     array = literal_array(mask)
     if array is None:
-        return mask.dtype == "bool" or bounds(rw, mask)[0] == -math.inf
+        return not _is_causal(rw, mask) and (mask.dtype == "bool" or bounds(rw, mask)[0] == -math.inf)
     left_out = ~array if array.dtype == bool else np.isneginf(array)
     return bool(np.atleast_1d(left_out).all(-1).any())
 
@@ -182,6 +187,8 @@ def simplify_mask(rw: Rewriter, step: Step, q: Value, k: Value, v: Value, mask: 
     """A mask of 0 and minus infinity is a boolean one. A constant one may be no mask, or the causal one."""
     if mask is None:
         return None
+    if mask.dims[-2:] == (q.dims[-2], k.dims[-2]) and _is_causal(rw, mask):
+        return rw.again(step, q, k, v, causal=True)
     expand = rw.made_by(mask, "expand")
     if expand and expand.reads[0].rank == q.rank and q.dims[:-2] == step.outputs[0].dims[:-2]:
         return rw.again(step, q, k, v, expand.reads[0])
@@ -192,14 +199,10 @@ def simplify_mask(rw: Rewriter, step: Step, q: Value, k: Value, v: Value, mask: 
         if fills in ([0, -math.inf], [-math.inf, 0]):
             return rw.again(step, q, k, v, condition if fills[0] == 0 else rw("not", condition))
     array = literal_array(mask)
-    if array is None or (array.dtype != bool and not ((array == 0) | np.isneginf(array)).all()):
+    if array is None:
         return None
-    kept = array if array.dtype == bool else array == 0
-    if kept.all():
-        return rw.again(step, q, k, v)
-    if kept.shape[-2:] == (q.dims[-2], k.dims[-2]) and (kept == np.tri(*kept.shape[-2:], dtype=np.bool_)).all():
-        return rw.again(step, q, k, v, causal=True)
-    return None
+    keeps_all = (array if array.dtype == bool else array == 0).all()
+    return rw.again(step, q, k, v) if keeps_all else None
 
 
 @rewrites("attention")

@@ -56,7 +56,8 @@ def _standardised(rw: Rewriter, top: Value, inside_root: Value) -> Value | None:
     if spread is None or not spread.axes or epsilon < 0:
         return None
     centred = _minus_own(rw, top, "mean")
-    is_its_spread = spread.source is top or (centred and spread.is_variance and spread.source is centred.source)
+    is_about_the_mean = _minus_own(rw, spread.source, "mean") == centred
+    is_its_spread = is_about_the_mean or (centred and spread.is_variance and spread.source is centred.source)
     if centred and centred.axes == spread.axes and is_its_spread:
         kind, x = "layer_norm", centred.source
     elif spread.source is top and not spread.is_variance:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from graphconv.ir import Step, Value
+from graphconv.ir.dtypes import is_float
 from graphconv.passes.constants import Derived, is_constant, scalar
 from graphconv.passes.engine import Replacement, Rewriter, identity_of, rewrites
 from graphconv.passes.matching import both_orders
@@ -36,6 +37,9 @@ def dequantize_first(rw: Rewriter, step: Step, x: Value, *settings: Value) -> Re
     """Steps that only pick and move integers can as well move the floats that these stand for."""
     move = rw.made_by(x, "identity", "reshape", "transpose", "slice", "expand", "gather", "max_pool", "concat")
     if move is None or any(each.size != 1 for each in settings):
+        return None
+    keeps_the_order = is_float(settings[0].dtype) and (scalar(settings[0]) or 0) >= 0
+    if move.kind == "max_pool" and not keeps_the_order:
         return None
     parts = move.reads if move.kind == "concat" else move.reads[:1]
     floats = [rw("dequantize", part, *(rw.reshape(each, ()) for each in settings)) for part in parts]
