@@ -11,6 +11,7 @@ import pytest
 import graphconv
 from tests.support import missing
 
+NOT_IN_ONNX, NOT_IN_PYTORCH = {"erfinv", "inverse"}, {"roi_pool"}
 TARGETS = [
     pytest.param(".onnx", marks=pytest.mark.needs("onnx", "onnxruntime")),
     pytest.param(".py", marks=pytest.mark.needs("torch", "safetensors")),
@@ -72,12 +73,14 @@ def assert_outputs(actual, native, tolerance=1e-4):
 
 def assert_exports_agree(graph, inputs, native, tolerance=1e-4):
     """For the converters' differential tests. Where PyTorch is absent, its source is still written and compiled."""
+    kinds = {step.kind for node in graph.nodes for step in node.steps}
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "As in the source")
-        source = Path(folder, "net.py")
-        graphconv.export(graph, source, check=False)
-        compile(source.read_text("utf-8"), source, "exec")
-        if not missing("torch"):
-            assert_outputs(runner(source)(inputs), native, tolerance)
-        if not missing("onnxruntime"):
+        if kinds.isdisjoint(NOT_IN_PYTORCH):
+            source = Path(folder, "net.py")
+            graphconv.export(graph, source, check=False)
+            compile(source.read_text("utf-8"), source, "exec")
+            if not missing("torch"):
+                assert_outputs(runner(source)(inputs), native, tolerance)
+        if kinds.isdisjoint(NOT_IN_ONNX) and not missing("onnxruntime"):
             assert_outputs(exported(graph, Path(folder, "net.onnx"), fused=False)(inputs), native, tolerance)

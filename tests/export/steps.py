@@ -278,6 +278,7 @@ def _layout():
 
 
 def _indexing():
+    case("index", x(2, 4, 5), np.array(1), None, ints(2, 3, low=0, high=5))
     cube, places = x(N, 4, 6), ints(3, 2, low=-4, high=4)
     case("gather", weight(9, 3), ints(N, 2, low=0, dtype="int32"))
     case("gather", cube, places, axis=1)

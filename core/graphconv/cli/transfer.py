@@ -23,7 +23,7 @@ def run(args: Namespace) -> int:
     from graphconv.compare import diff
     from graphconv.display.progress import progress
     from graphconv.export.transfer.transferring import complete_weights, move_weights, weights_writer, with_weights
-    from graphconv.files import Replace, check_outputs, local_path, write_files
+    from graphconv.files import PathLike, Replace, check_outputs, local_path, write_files
 
     spared, replace = input_files([args.a, args.b], args), Replace.ANYTHING if args.force else Replace.NOTHING
     check_outputs([args.out], inputs=spared, replace=replace)
@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
         write = weights_writer(local_path(args.out), b)
         moved = move_weights(a, b)
         weights = complete_weights(moved, b)
-        sources = [*spared, *a.source.files, *b.source.files]
+        sources: list[PathLike] = [*spared, *a.source.files, *b.source.files]
         write_files({args.out: partial(write, weights)}, inputs=sources, replace=replace)
     kept = ["Those keep the values that B had."] if moved.unfilled else []
     for sentence in (f"Wrote {len(weights)} tensors to {args.out}.", *moved.notes, *moved.problems(), *kept):

@@ -1,6 +1,8 @@
 """Reads back what was written, runs it in its real runtime, and compares it with the source."""
 
 import importlib.util
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,16 +25,19 @@ def check_export(graph: Graph, written: Sequence[Path], inputs: Any = None) -> C
     extra, packages = _RUNTIMES[path.suffix.lower()]
     if missing := [name for name in packages if importlib.util.find_spec(name) is None]:
         needs = " and ".join(missing)
-        return unchecked(graph, f"{path.name} is not checked: that needs {needs}, from the extra graphconv[{extra}]")
+        return _unchecked(graph, f"{path.name} is not checked: that needs {needs}, from the extra graphconv[{extra}]")
     try:
         if extra == "onnx":
             return diff(graph, str(path), inputs=inputs)
-        return diff(*_read_back(graph, path, written[1]), inputs=inputs)
+        # A copy is imported, so that Python neither leaves bytecode beside the file nor finds that of an earlier one.
+        with tempfile.TemporaryDirectory(prefix="graphconv-") as folder:
+            copy = Path(shutil.copy(path, folder))
+            return diff(*_read_back(graph, copy, written[1]), inputs=inputs)
     except GraphconvError as error:
-        return unchecked(graph, f"{path.name} could not be checked: {error}")
+        return _unchecked(graph, f"{path.name} could not be checked: {error}")
 
 
-def unchecked(graph: Graph, reason: str) -> Comparison:
+def _unchecked(graph: Graph, reason: str) -> Comparison:
     return Comparison.undecided_because((graph, graph), reason)
 
 

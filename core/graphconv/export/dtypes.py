@@ -52,7 +52,7 @@ def _input_dtypes(step: Step) -> list[str | None]:
     def set_for(places: slice | None, choose: Callable[[Value], str | None]) -> None:
         for place in range(len(wanted))[places or slice(0)]:
             value = step.inputs[place]
-            wanted[place] = value and choose(value)
+            wanted[place] = choose(value) if value else None
 
     set_for(_INDEX_INPUTS.get(step.kind), lambda value: _index_dtype(step, value))
     set_for(_CONDITION_INPUTS.get(step.kind), lambda _: "bool")

@@ -11,6 +11,7 @@ from graphconv.convert import LoadOptions
 from graphconv.convert.options import array_specs, merge_specs, shape_specs
 from graphconv.errors import GraphconvError, import_extra
 from graphconv.export.preparation import caveats, prepared
+from graphconv.export.table import UnwritableError
 from graphconv.files import Content, PathLike, Replace, check_outputs, local_path, write_files
 from graphconv.ir import Graph, Node
 from graphconv.ir.names import clean_segment
@@ -76,11 +77,17 @@ def write_export(
     """Write all files of an export, or none, and return them. No file of `spared` or of the source is replaced."""
     spared = [*spared, *graph.source.files]
     path = planned_files(out, opset, force=force, spared=spared)[0]
-    opened = with_open_dims(graph)
     with collector_paused():
-        files = _onnx(opened, path, opset) if path.suffix.lower() == ".onnx" else _torch(opened, path)
+        try:
+            files = _contents(with_open_dims(graph), path, opset)
+        except UnwritableError:  # what the source took for a batch may be a size that an op needs as a number
+            files = _contents(with_open_dims(graph, fixed_batch_too=False), path, opset)
     write_files(files, inputs=spared, replace=Replace.ANYTHING if force else Replace.NOTHING)
     return list(files)
+
+
+def _contents(graph: Graph, path: Path, opset: int | None) -> dict[Path, Content]:
+    return _onnx(graph, path, opset) if path.suffix.lower() == ".onnx" else _torch(graph, path)
 
 
 def _onnx(graph: Graph, path: Path, opset: int | None) -> dict[Path, Content]:

@@ -7,7 +7,7 @@ remains are listed in one error.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from graphconv.errors import GraphconvError, UnknownError
+from graphconv.errors import UnknownError
 from graphconv.export.decompositions import DECOMPOSITIONS
 from graphconv.export.dtypes import in_common_dtype, in_wider_dtype
 from graphconv.export.table import UnwritableError
@@ -21,7 +21,7 @@ _DEEPEST = 16
 _Rewrite = Callable[[Emitter, Step], Value | Sequence[Value] | None]
 
 
-class RefusedError(GraphconvError):
+class RefusedError(UnwritableError):
     """Some nodes cannot be written exactly."""
 
     def __init__(self, target: str, reasons: dict[Node, str]) -> None:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from graphconv.errors import NeedsShapesError
-from graphconv.export.values import require_weights, single_number, some
+from graphconv.export.values import require_weights, single_number, some, stored_name
 from graphconv.ir import Attributes, Graph, Index, Node, Program, Role, Step, Value, all_steps, flatten, is_static
 from graphconv.ops import Trait, has_trait
-from graphconv.passes import is_constant, readable
+from graphconv.passes import IN_FLOATS, is_constant, readable
 from graphconv.passes.constants import derive
 
 _RATE_NAMES = ("rate", "ratio", "p", "drop_prob")
@@ -22,9 +22,9 @@ def prepared(graph: Graph, *, to_train: bool) -> Program:
     program = flatten(graph)
     if to_train:
         program = _following_the_mode(program, is_training=graph.mode == "train")
-    program = _with_stored_recurrent_weights(readable(program).program)
+    program = _with_stored_recurrent_weights(readable(program, also=IN_FLOATS if to_train else ()).program)
     require_weights(program)
-    return program
+    return _with_float_weights(program) if to_train else program
 
 
 def caveats(graph: Graph) -> list[str]:
@@ -58,6 +58,20 @@ def _idle_dropout_rate(node: Node) -> float | None:
         return None
     given = [node.attrs.get(name) for name in _RATE_NAMES] + [single_number(value) for value in node.inputs[1:2]]
     return next((rate for rate in given if isinstance(rate, float) and 0 < rate < 1), None)
+
+
+def _with_float_weights(program: Program) -> Program:
+    """A quantised weight becomes a parameter with the floats that it stands for, so that a layer can hold it."""
+    floats: dict[Value, Value] = {}
+    steps = []
+    for step in program.steps:
+        step = replace(step, inputs=tuple(value and floats.get(value, value) for value in step.inputs))
+        if step.kind == "dequantize" and step.reads[0].is_weight and all(map(is_constant, step.reads)):
+            (derived,) = derive(step)
+            name = stored_name(step.reads[0])
+            floats[step.outputs[0]] = Value(*derived.type, Role.PARAMETER, name, data=derived.data)
+        steps.append(step)
+    return replace(program, steps=steps)
 
 
 def _with_stored_recurrent_weights(program: Program) -> Program:

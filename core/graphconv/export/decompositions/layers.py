@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from graphconv.export.decompositions.table import DECOMPOSITIONS
+from graphconv.export.decompositions.tensors import padded_along
 from graphconv.export.table import UnwritableError
 from graphconv.ir import Dim, Value
 from graphconv.ops import Emitter, replaced
@@ -69,8 +70,7 @@ def _batch_norm(emit: Emitter, x: Value, *vectors: Value | None, epsilon: float,
 
 @DECOMPOSITIONS.rule("lrn")
 def _lrn(emit: Emitter, x: Value, size: int, alpha: float, beta: float, bias: float) -> Value:
-    pads = replaced(((0, 0),) * x.rank, 1, ((size - 1) // 2, size // 2))
-    squares = emit("pad", emit("mul", x, x), pads=pads)
+    squares = padded_along(emit, emit("mul", x, x), 1, ((size - 1) // 2, size // 2))
     total = emit.slice(squares, 1, 0, x.dims[1])
     for start in range(1, size):
         total = emit("add", total, emit.slice(squares, 1, start, start + x.dims[1]))

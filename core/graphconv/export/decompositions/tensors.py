@@ -9,6 +9,10 @@ from graphconv.ir import Dim, Value, at_least, maximum
 from graphconv.ops import Emitter, replaced
 
 
+def padded_along(emit: Emitter, x: Value, axis: int, widths: tuple[Dim, Dim], value: float = 0) -> Value:
+    return emit("pad", x, pads=[widths if each == axis else (0, 0) for each in range(x.rank)], value=value)
+
+
 def counting(emit: Emitter, stop: Dim, start: Dim = 0) -> Value:
     return emit("range", start=start, stop=stop, step=1, dtype="int64")
 
@@ -118,7 +122,7 @@ def _scan(emit: Emitter, x: Value, mode: str, axis: int, exclusive: bool, revers
         return emit.flip(emit("scan", emit.flip(x, [axis]), mode=mode, axis=axis, exclusive=exclusive), [axis])
     neutral = 0 if mode == "sum" else 1
     if exclusive:
-        shifted = emit("pad", x, pads=replaced(((0, 0),) * x.rank, axis, (1, 0)), value=neutral)
+        shifted = padded_along(emit, x, axis, (1, 0), neutral)
         return emit("scan", emit.slice(shifted, axis, 0, length), mode=mode, axis=axis)
     # Each result reduces its own copy of the axis, in which the later elements are neutral.
     places = counting(emit, length)

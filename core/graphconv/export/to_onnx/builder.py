@@ -182,7 +182,7 @@ class Builder:
         """A constant that stands for an input which the step omits and the op needs."""
         if any(isinstance(dim, Symbol) for dim in shape):
             return self._shaped(self.op("Expand", self.scalar(number, dtype), self.integers(shape)), shape)
-        return literal(np.full(shape, number, numpy_dtype(dtype)), dtype)  # type: ignore[arg-type]
+        return literal(np.full(shape, number, numpy_dtype(dtype)), dtype)
 
     def _can_fold(self, x: Value) -> bool:
         """A weight that several steps read is stored once, so each rearranges it with an op."""

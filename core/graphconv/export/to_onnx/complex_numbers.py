@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from graphconv.export.decompositions.tensors import padded_along
 from graphconv.export.values import is_stored, stored_name
 from graphconv.ir import Attributes, Program, Step, Value
 from graphconv.ir.dtypes import is_complex, real_dtype
-from graphconv.ops import Emitter, Trait, has_trait, literal, replaced
+from graphconv.ops import Emitter, Trait, has_trait, literal
 
 _Parts: TypeAlias = tuple[Value, Value]
 _LINEAR_KINDS = ("add", "sub", "neg", "concat", "reduce", "set_slice")
@@ -56,8 +57,8 @@ class _Splitter:
             "imag": lambda x: x[1],
             "conj": lambda x: (x[0], emit("neg", x[1])) if is_complex(step.outputs[0].dtype) else x[0],
             "abs": lambda x: emit("sqrt", self._squared_magnitude(x)),
-            "cast": lambda x, to: tuple(emit.cast(each, real_dtype(to)) for each in x) if is_complex(to) else x[0],
-            "exp": lambda x: tuple(emit("mul", emit("exp", x[0]), emit(kind, x[1])) for kind in ("cos", "sin")),
+            "cast": self._cast,
+            "exp": self._exp,
             "div": self._divide,
             "fft": self._fft,
         }
@@ -101,6 +102,15 @@ class _Splitter:
         real = self._emit("sub", product(x[0], y[0]), product(x[1], y[1]))
         return real, self._emit("add", product(x[0], y[1]), product(x[1], y[0]))
 
+    def _cast(self, x: _Parts, to: str) -> Value | _Parts:
+        dtype = real_dtype(to)
+        return (self._emit.cast(x[0], dtype), self._emit.cast(x[1], dtype)) if is_complex(to) else x[0]
+
+    def _exp(self, x: _Parts) -> _Parts:
+        magnitude = self._emit("exp", x[0])
+        real, imag = (self._emit("mul", magnitude, self._emit(kind, x[1])) for kind in ("cos", "sin"))
+        return real, imag
+
     def _squared_magnitude(self, x: _Parts) -> Value:
         return self._emit("add", *(self._emit("mul", part, part) for part in x))
 
@@ -132,4 +142,4 @@ class _Splitter:
 def _cut_or_padded(emit: Emitter, x: Value, axis: int, length: Any) -> Value:
     if x.dims[axis] == length:
         return x
-    return emit("pad", x, pads=replaced(((0, 0),) * x.rank, axis, (0, length - x.dims[axis])))
+    return padded_along(emit, x, axis, (0, length - x.dims[axis]))

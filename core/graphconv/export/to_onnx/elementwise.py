@@ -10,9 +10,9 @@ from graphconv.ops import literal
 
 _TRIGONOMETRY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
 _SAME_NAME = ("neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt", "exp", "log", "erf", "identity")
-_SAME_NAME += ("add", "sub", "mul", "equal", "less", "greater", "not", "and", "or", "xor")  # type: ignore[assignment]
+_OPERATORS = ("add", "sub", "mul", "equal", "less", "greater", "not", "and", "or", "xor")
 _OPS = {
-    **{kind: kind.capitalize() for kind in (*_TRIGONOMETRY, *_SAME_NAME)},
+    **{kind: kind.capitalize() for kind in (*_TRIGONOMETRY, *_SAME_NAME, *_OPERATORS)},
     **{kind: kind.capitalize() for kind in ("sigmoid", "softsign", "mish", "elu", "selu", "celu", "shrink")},
     "less_equal": "LessOrEqual",
     "greater_equal": "GreaterOrEqual",

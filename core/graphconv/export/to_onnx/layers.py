@@ -13,7 +13,7 @@ from graphconv.ir.dtypes import is_float
 from graphconv.ops import literal, number
 from graphconv.ops.windows import Ints, Pads
 
-_CELLS = {
+_CELLS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
     "lstm": ("LSTM", (0, 3, 1, 2), {}),
     "gru": ("GRU", (1, 0, 2), {"linear_before_reset": 1}),
     "gru_reset_first": ("GRU", (1, 0, 2), {}),
@@ -144,9 +144,9 @@ def _group_norm(
 
 
 @WRITERS.rule("lrn")
-def _lrn(b: Builder, x: Value, size: int, **numbers: float) -> Value:
+def _lrn(b: Builder, x: Value, size: int, alpha: float, beta: float, bias: float) -> Value:
     require(x.rank == 4 and size % 2, "runtimes have LRN only for images and odd sizes")
-    return b.op("LRN", x, size=size, **{name: float(value) for name, value in numbers.items()})
+    return b.op("LRN", x, size=size, alpha=float(alpha), beta=float(beta), bias=float(bias))
 
 
 @WRITERS.rule("resize")
@@ -215,7 +215,7 @@ def _recurrent(
     bias = b.join_vectors(reordered(w_bias), reordered(r_bias)) if w_bias or r_bias else None
     weights = [each and b.reshape(each, (1, *each.dims)) for each in (reordered(w), reordered(r), bias)]
     states = [each and b.op("Unsqueeze", each, axes=[0]) for each in ([h, c] if cell == "lstm" else [h])]
-    attributes = {**attributes, "hidden_size": hidden, "direction": "reverse" if reverse else None}  # type: ignore[dict-item]
+    attributes = {**attributes, "hidden_size": hidden, "direction": "reverse" if reverse else None}
     every_h, *last = b.several(op_type, [x.dtype] * (1 + len(states)), [x, *weights, None, *states], attributes)
     results = [b.op("Squeeze", every_h, axes=[1]), *(b.op("Squeeze", each, axes=[0]) for each in last)]
     return results if cell == "lstm" else [*results, b.filled(b.step.outputs[2].dims, 0, x.dtype)]

@@ -1,15 +1,19 @@
 """Gives the recorded ops and tensors their names, and turns them into the `onnx` library's messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper
 
 from graphconv.export.to_onnx.builder import Body, Op, element_type
-from graphconv.export.values import is_stored, stored_name
+from graphconv.export.values import is_stored, single_number, stored_name
+from graphconv.export.weights import raw_bytes
 from graphconv.ir import Dim, Scope, Value, is_unknown
+from graphconv.ir.dtypes import is_float
 from graphconv.ir.names import Namespace
 
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _LARGEST_SHARED_LITERAL = 16
 """Equal nameless constants of at most this many elements are stored once."""
 
@@ -41,7 +45,19 @@ class GraphMaker:
             self._names[value] = self._tensor_names.claim(name)
             outputs.append(_value_info(self._names[value], declared))
         inputs = [_value_info(self._names[value], value) for value in body.inputs]
-        return helper.make_graph([self._node(op) for op in ops], title, inputs, outputs)
+        return helper.make_graph([node for op in ops for node in self._nodes(op)], title, inputs, outputs)
+
+    def _nodes(self, op: Op) -> Iterator[NodeProto]:
+        """A float literal gets a node of its own before the op, since tools take an initializer for a weight."""
+        inputs = list(op.inputs)
+        for place, value in enumerate(inputs if op.type in _ARITHMETIC else ()):
+            if value is not None and single_number(value) is not None and is_float(value.dtype):
+                inputs[place] = literal = Value(value.shape, value.dtype)
+                tensor = helper.make_tensor(
+                    "", element_type(value.dtype), [1] * value.rank, bytes(raw_bytes(value)), True
+                )
+                yield self._node(Op("Constant", [], [literal], {"value": tensor}, op.scope))
+        yield self._node(replace(op, inputs=inputs))
 
     def _node(self, op: Op) -> NodeProto:
         name = self._node_names.claim("/".join(("", *op.scope, op.type)))
@@ -51,7 +67,7 @@ class GraphMaker:
         for port, value in enumerate(op.outputs):
             if value not in self._names:
                 self._names[value] = self._tensor_names.claim(f"{name}_output_{port}")
-        attributes = {
+        attributes: dict[str, Any] = {
             key: self.graph(value, f"{name}_{key}") if isinstance(value, Body) else value
             for key, value in op.attributes.items()
         }

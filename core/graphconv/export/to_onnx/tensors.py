@@ -11,7 +11,7 @@ from graphconv.export.to_onnx.elementwise import require_common_dtype
 from graphconv.export.values import single_number
 from graphconv.ir import UNKNOWN, Dim, Shape, Symbol, Value, at_least, is_static, is_unknown, variables
 from graphconv.ir.dtypes import is_float
-from graphconv.ops import literal
+from graphconv.ops import literal, number
 
 _NO_END = int(np.iinfo(np.int64).max)
 _REDUCTIONS = {
@@ -121,9 +121,9 @@ def _count_to(b: Builder, count: Value, shape: Shape, dtype: str) -> Value:
 def _random(b: Builder, shape: Shape, dtype: str, distribution: str, parameters: Sequence[float]) -> Value:
     require(distribution in _DISTRIBUTIONS and is_float(dtype), f"ONNX draws no {distribution} numbers of {dtype}")
     op_type, *names = _DISTRIBUTIONS[distribution]
-    settings = dict(zip(names, map(float, parameters), strict=False))
+    settings: dict[str, Any] = dict(zip(names, map(float, parameters), strict=False))
     if is_static(shape):
-        settings |= {"shape": list(shape), "dtype": element_type(dtype)}  # type: ignore[dict-item]
+        settings |= {"shape": list(shape), "dtype": element_type(dtype)}
         return b.several(op_type.removesuffix("Like"), [dtype], [], settings)[0]
     return b.several(op_type, [dtype], [_fill(b, shape, 0, dtype)], settings)[0]
 
@@ -133,7 +133,10 @@ def _scatter(b: Builder, x: Value, indices: Value, updates: Value, reduction: st
     require(reduction not in ("max", "min") or b.opset >= 18, f"a scatter has the reduction {reduction} from opset 18")
     if axis is None:
         depth = indices.dims[-1]
-        require(isinstance(depth, int) and updates.dims == indices.dims[:-1] + x.dims[depth:], "updates must fit")
+        require(isinstance(depth, int), "the number of coordinates is open")
+        wanted = indices.dims[:-1] + x.dims[number(depth) :]
+        fits = all(is_unknown(dim) or dim == given for dim, given in zip(wanted, updates.dims, strict=False))
+        require(fits and len(wanted) == updates.rank, "ScatterND takes one update for each index")
     else:
         require(updates.shape == indices.shape, "ScatterElements takes one update for each index")
     op_type = "ScatterND" if axis is None else "ScatterElements"

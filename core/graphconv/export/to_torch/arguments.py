@@ -99,7 +99,7 @@ def _matching(
     """An argument of the same meaning that gives these values, with the whole number to multiply it by."""
     is_like_a_width = _is_width(setting) or setting.name in ("groups", "size")
     is_varied = len(set(map(repr, values.values()))) > 1
-    matches = []
+    matches: list[tuple[int, bool, int, Argument]] = []
     for argument in arguments:
         names = {each.name for each in argument.settings}
         are_widths = is_like_a_width and _is_width(argument.settings[0]) and (is_varied or _is_width(setting))

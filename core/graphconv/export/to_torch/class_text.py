@@ -26,7 +26,7 @@ from graphconv.export.to_torch.writers.table import Helper, Layer, dtype_unless
 from graphconv.ir import Role, Value
 from graphconv.ir.dtypes import is_float
 
-_HELPER_NAMES = ("quantize", "quantize_half_away", "dequantize")
+_HELPER_NAMES = ("quantize", "quantize_half_away", "fake_quantize_half_away", "dequantize")
 
 
 class ClassWriter:
@@ -134,6 +134,8 @@ def _tensor_constructor(tensor: Tensor) -> Node:
     value = tensor.value
     if tensor.formula:
         return tensor.formula.code
-    sizes = [Setting(dim, "features" if axis == value.rank - 1 else "size") for axis, dim in enumerate(value.dims)]
+    sizes: list[Node] = [
+        Setting(dim, "features" if axis == value.rank - 1 else "size") for axis, dim in enumerate(value.dims)
+    ]
     zeros = call("torch.zeros", *(sizes or [()]), dtype=dtype_unless(value.dtype))
     return call("nn.Parameter", zeros) if tensor.is_parameter else zeros

@@ -13,7 +13,7 @@ from graphconv.export.to_torch.writers.table import Layer
 from graphconv.ir import Scope
 
 _GENERIC_CLASSES = ("Sequential", "Module", "ModuleList", "ModuleDict", "Functional", "Model")
-_STAGE = re.compile(r"(layer|stage|feature|body|net|model|main|h)s?_?\d+|features|body|net|model|main|h")
+_STAGE = re.compile(r"(layer|stage|feature|body|net|model|main|h|m)s?_?\d+|features|body|net|model|main|h|m")
 """The name of a list that says nothing about its members."""
 _FEWEST_COMMON_MEMBERS = 2
 _MOST_LAYERS_IN_A_NAME = 3
@@ -132,7 +132,8 @@ def _name_choices(found: Class, authored: Mapping[Scope, str]) -> Iterator[str]:
     words = [segment for segment in scope if not is_index(segment)] or ["block"]
     word = words[-1]
     if is_index(scope[-1]):
-        word = "block" if _STAGE.fullmatch(word) else singular(word)
+        is_one_of_many = singular(word) != word or word.endswith(("layer", "block"))
+        word = "block" if _STAGE.fullmatch(word) else singular(word) if is_one_of_many else f"{word}_block"
     if len(found.instances) > 1:
         word = word.rstrip("0123456789_") or word
     if word != "self":

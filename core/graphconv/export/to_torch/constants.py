@@ -25,21 +25,23 @@ def formula_for(value: Value) -> Formula | None:
     if value.is_weight or is_complex(value.dtype) or not 0 < number(value.size) <= _MOST_INSPECTED_ELEMENTS:
         return None
     array = value.array()
+    sizes = tuple(Setting(size, "size") for size in array.shape)
     default = "float32" if is_float(value.dtype) else "bool" if value.dtype == "bool" else "int64"
 
     def plain(elements: object) -> object:
         return elements if value.dtype == "float64" else shortest(elements)
 
     if array.size <= _MOST_LISTED_ELEMENTS:
-        listed = Setting(plain(array.tolist()), "values")
-        return Formula(call("torch.tensor", listed, dtype=dtype_unless(value.dtype, default)), "constant")
-    sizes = tuple(Setting(size, "size") for size in array.shape)
+        is_one_row = array.ndim > 1 and array.size in array.shape
+        listed = Setting(plain((array.ravel() if is_one_row else array).tolist()), "values")
+        made = call("torch.tensor", listed, dtype=dtype_unless(value.dtype, default))
+        return Formula(method(made, "reshape", *sizes) if is_one_row else made, "constant")
     if (array == array.flat[0]).all():
         element = Setting(plain(array.flat[0].item()), "value")
         return Formula(call("torch.full", sizes, element, dtype=torch_dtype(value.dtype)), "constant")
     if np.array_equal(array.ravel(), np.arange(array.size)):
         counted = call("torch.arange", Setting(array.size, "size"), dtype=dtype_unless(value.dtype, "int64"))
         return Formula(counted if array.ndim == 1 else method(counted, "reshape", *sizes), "positions")
-    if array.ndim > 1 and (array == np.tri(*array.shape[-2:], dtype=bool)).all():
+    if array.ndim > 1 and (array == np.tri(*array.shape[-2:], dtype=np.bool_)).all():
         return Formula(method(call("torch.ones", *sizes, dtype=dtype_unless(value.dtype)), "tril"), "causal_mask")
     return None

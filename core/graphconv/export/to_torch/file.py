@@ -12,6 +12,7 @@ from graphconv.export.to_torch.forward import ATTENTION_INPUTS
 from graphconv.export.to_torch.idioms import with_idioms
 from graphconv.export.to_torch.members import slots
 from graphconv.export.to_torch.modules import build_net
+from graphconv.export.to_torch.scopes import Scopes
 from graphconv.export.to_torch.syntax.identifiers import identifier, is_index
 from graphconv.export.to_torch.syntax.wrapping import wrapped
 from graphconv.export.to_torch.writers import lines_of
@@ -34,7 +35,7 @@ _IMPORTS = {
     r"\bnn\.": "from torch import nn",
 }
 _CONTROL_NAMES = {"if": "condition", "loop": "i"}
-_MADE_UP_INPUT = re.compile(r"(arg|args|input|in|data|x|\w+_in)?[_.]?\d*(:0)?")
+_MADE_UP_INPUT = re.compile(r"(args?|in|data|x|input_layer|(\w+_)?(in|input))?[_.]?\d*(:0)?", re.IGNORECASE)
 
 
 def torch_files(
@@ -42,9 +43,10 @@ def torch_files(
 ) -> dict[Path, Content]:
     """`classes` has the class that the source's author gave each scope."""
     program = with_idioms(lower(program, "PyTorch", lines_of))
-    root = build_net(program)
+    scopes = Scopes(program, classes or {})
+    root = build_net(program, scopes.of_step)
     state = dict(slots(root))
-    found, class_of = find_classes(root, classes or {})
+    found, class_of = find_classes(root, scopes.classes)
     writer = ClassWriter(class_of, _hints(program))
     ending = [line for statement in (*_ties(state), *_frozen(state)) for line in wrapped(statement, 2)]
     blocks = [writer.class_text(each, ending if each.instances[0] is root else ()) for each in found]
@@ -70,7 +72,7 @@ def _as_saved(slot: Slot) -> Value:
 
 def _hints(program: Program) -> dict[Value, str]:
     """Names for the tensors that have better ones than `x`."""
-    hints = {}
+    hints: dict[Value, str] = {}
     for step in all_steps(program):
         if step.kind == "attention":
             hints.update(zip(step.reads, ATTENTION_INPUTS, strict=False))

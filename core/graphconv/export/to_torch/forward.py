@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import count
 
 from graphconv.export.to_torch.lines import all_lines, body_of, read_counts, variables_in
-from graphconv.export.to_torch.members import Module, Variable
+from graphconv.export.to_torch.members import Attribute, Module, Variable
 from graphconv.export.to_torch.syntax.code import Call, Line, Node, Spelled, Speller, Text, render, text, transform
 from graphconv.export.to_torch.syntax.identifiers import RESERVED_VARIABLES, Names, identifier
 from graphconv.export.to_torch.syntax.wrapping import INDENT, LINE_LENGTH, wrapped
@@ -22,10 +22,13 @@ _PLAIN_NAMES = ("x", "h", "y", "z")
 def forward_lines(module: Module, spell: Speller, hints: Mapping[Value, str], reserved: Sequence[str]) -> list[str]:
     """`spell` spells all leaves but variables. `hints` has better names than `x` for some tensors."""
     result = Line(None, text("return " + ", ".join(["{}"] * len(module.results)), *module.results))
+    body = module.lines
     if not module.results:
         result = Line(None, text("return ()"))
+    elif body and body[-1].targets == tuple(module.results) and _calls_a_module(body[-1]):
+        body, result = body[:-1], Line(None, text("return {}", body[-1].code))
     reads = read_counts(module)
-    lines = _Nester(module, reads, spell, hints).nested([*module.lines, result], depth=2)
+    lines = _Nester(module, reads, spell, hints).nested([*body, result], depth=2)
     names = _variable_names(module.arguments, lines, reads, hints, reserved)
 
     def spell_all(leaf: Node) -> Spelled | None:
@@ -33,6 +36,11 @@ def forward_lines(module: Module, spell: Speller, hints: Mapping[Value, str], re
 
     head = f"def forward({', '.join(['self', *(names[each] for each in module.arguments)])}):"
     return [*wrapped(head, 1), *_text_of(lines, spell_all, 2)]
+
+
+def _calls_a_module(line: Line) -> bool:
+    """A generated module gives a plain tuple, where a function such as `sort` gives a named one."""
+    return isinstance(line.code, Call) and isinstance(line.code.function, Attribute)
 
 
 def _text_of(lines: Sequence[Line], spell: Speller, depth: int) -> Iterator[str]:

@@ -4,16 +4,13 @@ A file may list the steps of several scopes in turns, and a module may be called
 can be one call only if no path leaves them and comes back. Where one does, they stay in the scope above.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphconv.export.lowering import size_givers
-from graphconv.export.values import stored_name
+from graphconv.export.to_torch.scopes import weights_of
 from graphconv.ir import Program, Scope, Step, Value, sizes_read
-
-_STATE_DICT_KEY = re.compile(r"([\w-]+(?:\.[\w-]+)*)\.(?:weight|bias|weight_ih_l0)")
 
 
 @dataclass(eq=False)
@@ -32,12 +29,8 @@ class Group:
 Item: TypeAlias = Step | Group
 
 
-def weights_of(step: Step) -> list[Value]:
-    return [value for value in step.reads if value.is_weight]
-
-
 class Grouping:
-    def __init__(self, program: Program, root_scope: Scope = ()) -> None:
+    def __init__(self, program: Program, scopes: Mapping[Step, Scope], root_scope: Scope = ()) -> None:
         self.scopes: dict[Step, Scope] = {}
         self.kinds_in: dict[Scope, set[str]] = {}
         """The kinds of the steps that lie directly in each scope. One with scopes within it also has the kind ''."""
@@ -49,7 +42,7 @@ class Grouping:
             self._reads[step] = list(dict.fromkeys(x for x in (*step.reads, *sized_by) if x not in step.outputs))
             for value in self._reads[step]:
                 self._readers.setdefault(value, []).append(step)
-            self.scopes[step] = scope = scope_of(step)
+            self.scopes[step] = scope = scopes[step]
             self.kinds_in.setdefault(scope, set()).add(step.kind)
             for depth in range(len(scope)):
                 self.kinds_in.setdefault(scope[:depth], set()).add("")
@@ -103,15 +96,6 @@ class Grouping:
                 inside.remove(step)
                 self.scopes[step] = scope[:-1]
         return [step for step in steps if step in inside]
-
-
-def scope_of(step: Step) -> Scope:
-    """The scope of its node. A state dict's key says more where the source has lost the layer's own scope."""
-    scope = step.nodes[0].scope if step.nodes else ()
-    weights = weights_of(step)
-    key = _STATE_DICT_KEY.fullmatch(stored_name(weights[0])) if weights and not step.regions else None
-    path = tuple(key[1].split(".")) if key else ()
-    return path if path[: len(scope)] == scope else scope
 
 
 def _calls(steps: list[Step]) -> Iterator[list[Step]]:

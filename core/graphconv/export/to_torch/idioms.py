@@ -1,4 +1,4 @@
-"""Joins steps that PyTorch says in one call: `x[:, 0, 1:]`, `x.chunk(3)` and `torch.stack`.
+"""Joins steps that PyTorch says in one call: `x[:, 0, 1:]`, `x.chunk(3)`, `torch.stack` and the like.
 
 The joined steps have kinds that start with `torch.`. They exist only between here and the writers.
 """
@@ -8,16 +8,31 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from graphconv.export.lowering import without_dead_steps
+from graphconv.export.lowering import size_givers, without_dead_steps
 from graphconv.export.to_torch.recurrent_stacks import with_recurrent_stacks
+from graphconv.export.values import is_stored
 from graphconv.ir import Attributes, Index, Program, Step, Value, is_unknown
 from graphconv.ops import replaced
+
+_BOUNDS = ("start", "stop")
+_MOST_PARTS = 8
+_SHUFFLE = (0, 1, 4, 2, 5, 3)
+_LEVELS = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767), "uint16": (0, 65535)}
 
 
 def with_idioms(program: Program) -> Program:
     steps = [replace(step, regions=tuple(map(with_idioms, step.regions))) for step in program.steps]
     program = with_recurrent_stacks(replace(program, steps=steps))
-    for join in (_as_split, _as_subscript, _as_stack):
+    program = replace(program, steps=[new for step in program.steps for new in _as_pool_and_flatten(step) or [step]])
+    for join in (
+        _as_split,
+        _as_subscript,
+        _as_stack,
+        _as_pixel_shuffle,
+        _as_normalize,
+        _as_fake_quantize,
+        _as_used_loop,
+    ):
         program = _joined(program, join)
     return program
 
@@ -45,6 +60,9 @@ class _Context:
         is_private = len(self.index.users(value)) == 1 and value not in self._outputs
         return step if step and step.kind == kind and is_private else None
 
+    def is_read(self, value: Value) -> bool:
+        return bool(self.index.users(value)) or value in self._outputs
+
 
 def _as_split(step: Step, context: _Context) -> Step | None:
     """Slices that cut one tensor into adjacent parts."""
@@ -67,10 +85,6 @@ def _as_split(step: Step, context: _Context) -> Step | None:
     if not are_adjacent or not is_whole or len(parts) == x.dims[axis] or len(parts) > _MOST_PARTS:
         return None
     return Step("torch.split", (x,), tuple(each.outputs[0] for each in parts), Attributes(axis=axis), nodes=step.nodes)
-
-
-_BOUNDS = ("start", "stop")
-_MOST_PARTS = 8
 
 
 def _as_subscript(step: Step, context: _Context) -> Step | None:
@@ -105,3 +119,75 @@ def _as_stack(step: Step, context: _Context) -> Step | None:
             return None
         parts.append(maker.reads[0])
     return replace(step, kind="torch.stack", inputs=tuple(parts))
+
+
+def _as_pixel_shuffle(step: Step, context: _Context) -> Step | None:
+    move = context.private_maker(step.reads[0], "transpose") if step.kind == "reshape" else None
+    split = move and move.attrs["perm"] == _SHUFFLE and context.private_maker(move.reads[0], "reshape")
+    if not split:
+        return None
+    batch, channels, factor, other_factor, height, width = split.outputs[0].dims
+    shapes = (batch, channels * factor * factor, height, width), (batch, channels, height * factor, width * factor)
+    if not isinstance(factor, int) or factor != other_factor or (split.reads[0].shape, step.outputs[0].shape) != shapes:
+        return None
+    return replace(step, kind="torch.pixel_shuffle", inputs=split.inputs, attrs=Attributes(factor=factor))
+
+
+def _as_normalize(step: Step, context: _Context) -> Step | None:
+    """`x / norm(x).clamp(min=epsilon)`"""
+    clip = context.private_maker(step.reads[1], "clip") if step.kind == "div" else None
+    norm = clip and clip.attrs["max"] is None and context.private_maker(clip.reads[0], "reduce")
+    if not clip or not norm or norm.reads[0] is not step.reads[0] or not isinstance(clip.attrs["min"], float):
+        return None
+    if norm.attrs["mode"] != "l2" or len(norm.attrs["axes"]) != 1 or not norm.attrs["keepdims"]:
+        return None
+    attrs = Attributes(axis=norm.attrs["axes"][0], epsilon=clip.attrs["min"])
+    return replace(step, kind="torch.normalize", inputs=norm.inputs, attrs=attrs)
+
+
+def _as_fake_quantize(step: Step, context: _Context) -> Step | None:
+    """A `quantize` that is undone at once. PyTorch's own function for the pair lets gradients through."""
+    quantize = context.made.get(step.reads[0]) if step.kind == "dequantize" else None
+    if quantize is None or quantize.kind != "quantize":
+        return None
+    x, settings = quantize.reads[0], _scale_and_zero(step)
+    if settings is None or settings != _scale_and_zero(quantize) or x.type != step.outputs[0].type:
+        return None
+    if x.dtype != "float32" or quantize.attrs["to"] not in _LEVELS or settings[0] <= 0:
+        return None
+    limits = _LEVELS[quantize.attrs["to"]]
+    attrs = Attributes(scale=settings[0], zero=settings[1], limits=limits, rounding=quantize.attrs["rounding"])
+    return replace(step, kind="torch.fake_quantize", inputs=(x,), attrs=attrs, nodes=quantize.nodes)
+
+
+def _scale_and_zero(step: Step) -> tuple[float, int] | None:
+    """None unless each is one stored number."""
+    if not all(is_stored(value) and value.size == 1 for value in step.reads[1:]):
+        return None
+    scale, zero = [*(value.array().item() for value in step.reads[1:]), 0][:2]
+    return scale, int(zero)
+
+
+def _as_used_loop(step: Step, context: _Context) -> Step | None:
+    """A loop without the lists that nothing reads."""
+    if step.kind != "loop":
+        return None
+    (body,) = step.regions
+    carried = len(body.inputs) - 2
+    kept = [place for place, value in enumerate(step.outputs) if place < carried or context.is_read(value)]
+    if not kept or size_givers(Program((), [step], ())):
+        return None
+    body = without_dead_steps(replace(body, outputs=(body.outputs[0], *(body.outputs[1 + place] for place in kept))))
+    return replace(step, outputs=tuple(step.outputs[place] for place in kept), regions=(body,))
+
+
+def _as_pool_and_flatten(step: Step) -> list[Step] | None:
+    """The passes make one reduction of these two. Where its author had a module for the pooling, it is two again."""
+    if step.kind != "reduce" or step.attrs["mode"] not in ("mean", "max") or step.attrs["keepdims"]:
+        return None
+    (x,) = step.reads
+    if x.rank < 4 or step.attrs["axes"] != tuple(range(2, x.rank)) or len({node.scope for node in step.nodes}) < 2:
+        return None
+    pooled = Value((*x.dims[:2], *[1] * (x.rank - 2)), step.outputs[0].dtype)
+    pool = replace(step, outputs=(pooled,), attrs=Attributes(step.attrs, keepdims=True))
+    return [pool, Step("reshape", (pooled,), step.outputs, Attributes(shape=x.dims[:2]), nodes=step.nodes[-1:])]

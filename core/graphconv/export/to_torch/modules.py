@@ -1,13 +1,13 @@
 """Turns each group of steps into a module: its members, and the lines of its `forward`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from graphconv.export.table import UnwritableError
-from graphconv.export.to_torch.grouping import Group, Grouping, Item, weights_of
+from graphconv.export.to_torch.grouping import Group, Grouping, Item
 from graphconv.export.to_torch.lines import (
     all_lines,
     fold_loops,
@@ -29,6 +29,7 @@ from graphconv.export.to_torch.members import (
     slots,
 )
 from graphconv.export.to_torch.outlines import full_outline
+from graphconv.export.to_torch.scopes import weights_of
 from graphconv.export.to_torch.syntax.code import Call, Line, Node, binary, call, leaves, text, transform
 from graphconv.export.to_torch.syntax.identifiers import is_index
 from graphconv.export.to_torch.writers import layer_form, lines_of
@@ -40,14 +41,14 @@ from graphconv.ir.symbols import outermost_operation
 _FEWEST_STEPS_OF_A_CLASS = 4
 """A scope without weights is written into the module above it, unless it has this many steps."""
 _AUTHORED_NAME = re.compile(r"[A-Za-z_][\w-]*")
+_WEIGHT_OF_A_LAYER = re.compile(r"(\w+)_(?:weight|bias)")
 _MADE_UP_NAME = re.compile(r"(val|const|constant|initializer|var|tensor|param|parameter)?_?\d+", re.IGNORECASE)
 
 
-def build_net(program: Program) -> Module | Container:
+def build_net(program: Program, scopes: Mapping[Step, Scope]) -> Module | Container:
     """The outermost module. It is a `Sequential` if its author's was one."""
-    grouping = Grouping(program)
-    builder = _Builder(grouping)
-    root = replace(grouping.root, reads=list(program.inputs), outputs=list(program.outputs))
+    builder = _Builder(program, scopes, ())
+    root = replace(builder.grouping.root, reads=list(program.inputs), outputs=list(program.outputs))
     if (sequential := builder.sequential(root)) is not None:
         return sequential
     module = _Forward(builder, root).module()
@@ -58,8 +59,9 @@ def build_net(program: Program) -> Module | Container:
 
 
 class _Builder:
-    def __init__(self, grouping: Grouping) -> None:
-        self.grouping = grouping
+    def __init__(self, program: Program, scopes: Mapping[Step, Scope], root_scope: Scope) -> None:
+        self.scopes = scopes
+        self.grouping = Grouping(program, scopes, root_scope)
         self._built: dict[Group, tuple[Content, list[Variable]] | None] = {}
 
     def content(self, group: Group) -> tuple[Content, list[Variable]] | None:
@@ -74,7 +76,7 @@ class _Builder:
         weighted = [item for item in group.items if isinstance(item, Group) or weights_of(item)]
         if weighted and all(map(is_index, self._child_names(group, weighted))):
             sequential = self.sequential(group)
-            return sequential and (sequential, [value for value in group.reads if _is_variable(value)])
+            return (sequential, [value for value in group.reads if _is_variable(value)]) if sequential else None
         if not any(map(weights_of, group.steps)) and len(group.steps) < _FEWEST_STEPS_OF_A_CLASS:
             return None
         if len(weighted) == 1 and isinstance(weighted[0], Step) and _is_one_layer(weighted[0]):
@@ -195,7 +197,7 @@ class _Forward:
     def _lines_of_region(self, steps: list[Step], holder: Step) -> list[Line]:
         """The scopes within a branch or a loop become modules too."""
         region = next(each for each in holder.regions if each.steps[:1] == steps[:1])
-        outer, self._builder = self._builder, _Builder(Grouping(region, self._group.scope))
+        outer, self._builder = self._builder, _Builder(region, self._builder.scopes, self._group.scope)
         lines = [line for item in self._builder.grouping.root.items for line in self._lines_of_item(item)]
         self._builder = outer
         return lines
@@ -230,14 +232,20 @@ class _Forward:
         weights = tuple(slot.value for slot in layer.slots.values() if slot.value.is_weight and stored_name(slot.value))
         path = self._path(self._scope)
         words = self._words(weights[0]) if weights else []
-        stem = words[-2] if len(words) > 1 else layer.stem
+        stem = words[-2] if len(words) > 1 else self._stem_in_names(weights) or layer.stem
         return self._members.setdefault((() if layer.slots else path, full_outline(layer)), Member(layer, path, stem))
+
+    def _stem_in_names(self, weights: Sequence[Value]) -> str | None:
+        """`in_proj` for a layer with the bias `in_proj_bias`."""
+        found = (_WEIGHT_OF_A_LAYER.fullmatch(word) for weight in weights for word in self._words(weight)[-1:])
+        return next((each[1] for each in found if each), None)
 
     def _words(self, value: Value) -> list[str]:
         """The segments of a weight's name after those of the module. None, if the name is made up by an exporter."""
         words = re.split(r"[./]", stored_name(value).removesuffix(":0"))
         own = list(self._group.scope)
         words = words[len(own) :] if words[: len(own)] == own else words[-2:]
+        words = [word for word in words[:-1] if word not in own[-2:]] + words[-1:]
         are_authored = all(is_index(word) or _AUTHORED_NAME.fullmatch(word) for word in words)
         return words if words and are_authored and not _MADE_UP_NAME.fullmatch(words[-1]) else []
 

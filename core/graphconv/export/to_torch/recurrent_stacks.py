@@ -31,6 +31,8 @@ class _Stacker:
         """The steps whose outputs a stack now gives."""
         self._index = Index(program)
         self._outputs = set(program.outputs)
+        self._with_batch_first: dict[Value, Value] = {}
+        """For the output of a stack, the same with the batch first, where the stack gives it so."""
 
     def steps_for(self, first: Step) -> list[Step]:
         if first in self.replaced:
@@ -78,8 +80,9 @@ class _Stacker:
         first = cells[0]
         x, is_backwards = first.reads[0], first.attrs["reverse"]
         before = self._index.producer(x)
-        batch_first = bool(before and _is_swap(before) and not is_backwards)
-        x = before.reads[0] if before and batch_first else emit.flip(x, [0]) if is_backwards else x
+        swapped = before.reads[0] if before and _is_swap(before) else self._with_batch_first.get(x)
+        batch_first = swapped is not None and not is_backwards
+        x = emit.flip(x, [0]) if is_backwards else swapped or x
         is_lstm = first.attrs["cell"] == "lstm"
         has_state = any(_input(cell, place) for cell in cells for place in (_H, _C))
         h = self._first_state(emit, cells, _H) if has_state else None
@@ -94,8 +97,9 @@ class _Stacker:
         _give(
             emit, emit.flip(every, [0]) if is_backwards else emit.transpose(every, _SWAP) if batch_first else every, y
         )
-        for reader in self._index.users(y) if batch_first else ():
-            if _is_swap(reader):
+        if batch_first:
+            self._with_batch_first[y] = every
+            for reader in filter(_is_swap, self._index.users(y)):
                 self.replaced.add(reader)
                 _give(emit, every, reader.outputs[0])
         if not is_lstm:

@@ -15,19 +15,8 @@ from graphconv.ir.dtypes import cast, is_integer, limits_of, numpy_dtype
 from graphconv.ops import evaluate, number
 from graphconv.passes import derivation, sources
 
-_ADDITIVE_KINDS = (
-    "identity",
-    "cast",
-    "reshape",
-    "transpose",
-    "slice",
-    "concat",
-    "gather",
-    "expand",
-    "add",
-    "sub",
-    "neg",
-)
+_MOVING_KINDS = ("identity", "cast", "reshape", "transpose", "slice", "concat", "gather", "expand")
+_ADDITIVE_KINDS = (*_MOVING_KINDS, "add", "sub", "neg")
 
 
 @dataclass
@@ -152,7 +141,7 @@ def _evaluated(target: Constant, stored: dict[Value, Array]) -> Array:
     """The constant as its op sees it, if the stored weights held these arrays. No cast rounds them."""
     arrays = dict(stored)
     for step in derivation(target.value):
-        inputs = [each and (arrays[each] if each in arrays else each.array()) for each in step.inputs]
+        inputs = [None if each is None else arrays[each] if each in arrays else each.array() for each in step.inputs]
         if step.kind == "dequantize":
             inputs = [None if each is None else each.astype(np.float64) for each in inputs]
         results = inputs[:1] if step.kind == "cast" else evaluate(step, inputs)

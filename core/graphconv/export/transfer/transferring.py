@@ -105,7 +105,7 @@ def _stored_weights(graph: Graph) -> dict[str, Value]:
 def _keys(graph: Graph) -> Mapping[str, str]:
     """For each key of a weights file, the name of the graph's weight. A tied weight has several keys."""
     names = _stored_weights(graph)
-    keys: Mapping[str, str] | None = getattr(graph.source, "state_keys", None)
+    keys = graph.source.state_keys
     return {key: name for key, name in keys.items() if name in names} if keys else {name: name for name in names}
 
 

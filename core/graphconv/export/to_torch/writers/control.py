@@ -18,8 +18,11 @@ def _assignment(targets: Sequence[Value], values: Sequence[Node]) -> list[Line]:
 
 @WRITERS.rule("if")
 def _if(step: Step, condition: Value) -> list[Line]:
-    then, otherwise = ([*region.steps, *_assignment(step.outputs, region.outputs)] for region in step.regions)
-    return [Line(None, text("if {}:", condition), then), Line(None, text("else:"), otherwise)]
+    heads = text("if {}:", condition), text("else:")
+    return [
+        Line(None, head, [*region.steps, *_assignment(step.outputs, region.outputs)])
+        for head, region in zip(heads, step.regions, strict=True)
+    ]
 
 
 @WRITERS.rule("loop")

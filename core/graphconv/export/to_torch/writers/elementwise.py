@@ -51,10 +51,18 @@ _CASTS = {"float32": "float", "float64": "double", "float16": "half", "int64": "
 _FUNCTIONS = {"Sigmoid": "torch.sigmoid", "Tanh": "torch.tanh", "LeakyReLU": "F.leaky_relu"}
 """The function of an activation is its module's name in lower case, but for these."""
 
-_ROUNDINGS = {"even": "torch.round(x / scale)", "away": "torch.trunc(x / scale + 0.5 * torch.sign(x))"}
+_ROUNDINGS = {"even": "torch.round(x)", "away": "torch.sign(x) * torch.floor(x.abs() + 0.5)"}
 _QUANTIZE = """def quantize{}(x, scale, zero_point=0, dtype=torch.int8):
+    x = x / scale
     levels = {} + zero_point
     return levels.clamp(torch.iinfo(dtype).min, torch.iinfo(dtype).max).to(dtype)"""
+_FAKE_QUANTIZE_HALF_AWAY = Helper(
+    "fake_quantize_half_away",
+    """def fake_quantize_half_away(x, scale, zero_point, low, high):
+    x = x / scale
+    x = torch.sign(x) * torch.floor(x.abs() + 0.5) * scale
+    return torch.fake_quantize_per_tensor_affine(x, scale, zero_point, low, high)""",
+)
 _DEQUANTIZE = """def dequantize(x, scale, zero_point=0):
     return (x.float() - zero_point) * scale"""
 
@@ -72,7 +80,10 @@ def _infix(operator: str, name: str) -> Rule:
         require(operator != "-" or a.dtype != "bool", "PyTorch does not subtract booleans")
         if operator in _MIRRORED and single_number(a) is not None:
             return binary(operand(b, name, a), _MIRRORED[operator], operand(a, name, b))
-        return binary(operand(a, name, b), operator, operand(b, name, a))
+        right = operand(b, name, a)
+        if operator == "**" and isinstance(right, Setting) and right.value in (2, 3):
+            right = Setting(int(right.value), name)
+        return binary(operand(a, name, b), operator, right)
 
     return write
 
@@ -214,8 +225,14 @@ def _quantize(step: Step, x: Value, scale: Value, zero: Value | None = None, *, 
     return call(helper, x, factor, zero_point=zero_point, dtype=dtype_unless(to, "int8"))
 
 
+@WRITERS.rule("torch.fake_quantize")
+def _fake_quantize(step: Step, x: Value, scale: float, zero: int, limits: tuple[int, int], rounding: str) -> Node:
+    function = "torch.fake_quantize_per_tensor_affine" if rounding == "even" else _FAKE_QUANTIZE_HALF_AWAY
+    return call(function, x, Setting(scale, "scale"), Setting(zero, "zero_point"), *limits)
+
+
 @WRITERS.rule("dequantize")
 def _dequantize(step: Step, x: Value, scale: Value, zero: Value | None = None) -> Node:
-    require(scale.dtype == "float32" and not is_float(zero and zero.dtype), "the helper gives float32")
+    require(scale.dtype == "float32" and not (zero and is_float(zero.dtype)), "the helper gives float32")
     factor, zero_point = _scale_and_zero(x, scale, zero)
     return call(Helper("dequantize", _DEQUANTIZE), x, factor, zero_point=zero_point)

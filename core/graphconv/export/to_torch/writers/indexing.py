@@ -22,7 +22,6 @@ _SCATTER_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"
 
 WRITERS.add(
     {
-        "index": lambda step, x, *indices: _subscript(x, dict(pair for pair in enumerate(indices) if pair[1])),
         "compress": lambda step, x, mask: text("{}[{}]", x, mask),
         "nonzero": lambda step, x: text("{}.T", method(x, "nonzero")),
     }
@@ -37,6 +36,15 @@ def _subscript(x: Value, entries: dict[int, Node]) -> Text:
     is_at_the_end = first > 1 and last == x.rank - 1
     parts = [entries.get(axis, _WHOLE_AXIS) for axis in range(first if is_at_the_end else 0, last + 1)]
     return text(f"{{}}[{'..., ' if is_at_the_end else ''}{', '.join(['{}'] * len(parts))}]", x, *parts)
+
+
+@WRITERS.rule("index")
+def _advanced_index(step: Step, x: Value, *indices: Value | None) -> Node:
+    given = {axis: index for axis, index in enumerate(indices) if index}
+    are_adjacent = max(given) - min(given) + 1 == len(given)
+    has_scalar = any(index.rank == 0 for index in given.values())
+    require(are_adjacent or not has_scalar, "PyTorch orders the axes otherwise where one index is a scalar")
+    return _subscript(x, {axis: as_number(index, "index", 0) or index for axis, index in given.items()})
 
 
 def _bound(bound: Dim | None, length: Dim, name: str) -> Node:

@@ -17,7 +17,8 @@ from graphconv.export.to_torch.writers.table import (
     with_weights,
 )
 from graphconv.export.values import is_stored
-from graphconv.ir import Dim, Role, Step, Symbol, Value, product
+from graphconv.ir import Dim, Role, Step, Symbol, Value
+from graphconv.ops import number
 from graphconv.ops.windows import Ints
 
 CELL_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
@@ -166,7 +167,7 @@ def _recurrent(step: Step, x: Value, *rest: Value | None, cell: str, reverse: bo
     require(cell in _CELLS, "PyTorch's GRU applies its reset gate after the product")
     require(_are_stored(w, r, w_bias, r_bias, projection), "PyTorch's recurrent layers store their weights")
     if projection is not None:
-        require(cell == "lstm" and product(projection.dims) > projection.dims[0] ** 2, "a projection must narrow")
+        require(cell == "lstm" and number(projection.dims[0]) < number(projection.dims[1]), "a projection must narrow")
     return []
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphconv.export.table import require
-from graphconv.export.to_torch.syntax.code import Line, Node, Setting, binary, call, method, text
+from graphconv.export.to_torch.syntax.code import Line, Node, Setting, binary, call, method, shortest, text
 from graphconv.export.to_torch.writers.elementwise import converted
 from graphconv.export.to_torch.writers.table import (
     DEVICE,
@@ -14,11 +14,13 @@ from graphconv.export.to_torch.writers.table import (
     dim_of,
     dtype_unless,
     layer,
+    per_axis,
     require_floats,
     setting,
     torch_dtype,
 )
 from graphconv.export.to_torch.writers.windows import adaptive_pool_layer
+from graphconv.export.values import single_number
 from graphconv.ir import UNKNOWN, Dim, Shape, Step, Symbol, Value, at_least, is_unknown, product, variables
 from graphconv.ir.dtypes import is_complex, is_float, is_integer
 
@@ -34,6 +36,10 @@ WRITERS.add(
     {
         "concat": lambda step, *parts, axis: call("torch.cat", list(parts), dim=dim_of(parts[0], axis) or None),
         "torch.stack": lambda step, *parts, axis: call("torch.stack", list(parts), dim=axis or None),
+        "torch.pixel_shuffle": lambda step, x, factor: call("F.pixel_shuffle", x, Setting(factor, "upscale_factor")),
+        "torch.normalize": lambda step, x, axis, epsilon: call(
+            "F.normalize", x, dim=dim_of(x, axis), eps=Setting(epsilon, "eps", 1e-12)
+        ),
         "tile": lambda step, x, repeats: method(x, "repeat", *(setting(each, "repeats") for each in repeats)),
         "trilu": lambda step, x, upper, k: method(x, "triu" if upper else "tril", *([] if k == 0 else [k])),
         "shape": lambda step, x, dtype: call(
@@ -67,7 +73,7 @@ def _with_one_left_open(x: Value, sizes: Shape) -> list[Node]:
     given = {size for dim in x.shape or () for size in variables(dim)}
     open_axes = [axis for axis, dim in enumerate(sizes) if isinstance(dim, Symbol)]
     new = [axis for axis in open_axes if is_unknown(sizes[axis]) and not given.issuperset(variables(sizes[axis]))]
-    left = (new or open_axes or [None])[-1]
+    left = max(new or open_axes, default=None)
     if not new and any(dim == 0 or is_unknown(dim) for axis, dim in enumerate(sizes) if axis != left):
         left = None  # PyTorch cannot work a size out beside an empty axis
     return [-1 if axis == left else setting(dim, "size") for axis, dim in enumerate(sizes)]
@@ -98,6 +104,11 @@ def _flatten_layer(step: Step, x: Value, shape: Shape) -> Layer | None:
     return layer("Flatten", "flatten") if is_flatten else None
 
 
+@LAYER_FORMS.rule("torch.pixel_shuffle")
+def _pixel_shuffle_layer(step: Step, x: Value, factor: int) -> Layer:
+    return layer("PixelShuffle", "shuffle", Setting(factor, "upscale_factor"))
+
+
 @WRITERS.rule("transpose")
 def _transpose(step: Step, x: Value, perm: Sequence[int]) -> Node:
     moved = [axis for axis, source in enumerate(perm) if axis != source]
@@ -108,6 +119,8 @@ def _transpose(step: Step, x: Value, perm: Sequence[int]) -> Node:
 
 @WRITERS.rule("expand")
 def _expand(step: Step, x: Value, shape: Shape) -> Node:
+    if isinstance(element := single_number(x), int | float):
+        return _fill(step, shape, element if x.dtype == "float64" else shortest(element), x.dtype)
     old = (None,) * (len(shape) - x.rank) + x.dims
     sizes = [-1 if new == dim else setting(new, "size") for dim, new in zip(old, shape, strict=True)]
     return method(x, "expand", *sizes) if sizes else x
@@ -135,7 +148,9 @@ def _pad(step: Step, x: Value, pads: Sequence[tuple[Dim, Dim]], mode: str, value
 def _pad_layer(step: Step, x: Value, pads: Sequence[tuple[Dim, Dim]], mode: str, value: Any) -> Layer | None:
     widths = _pad_widths(x, pads, mode)
     fits = len(widths) == 4 and all(isinstance(width, Setting) for width in widths) and value == 0
-    return layer(_PAD_LAYERS[mode], "pad", widths) if fits and mode in _PAD_LAYERS else None
+    if not fits or mode not in _PAD_LAYERS:
+        return None
+    return layer(_PAD_LAYERS[mode], "pad", per_axis([width.value for width in widths], "padding"))
 
 
 @WRITERS.rule("pad_by")
@@ -146,7 +161,7 @@ def _pad_by(step: Step, x: Value, pads: Value, shape: Shape, mode: str, value: A
 
 
 @WRITERS.rule("fill")
-def _fill(step: Step, shape: Shape, value: Any, dtype: str) -> Node:
+def _fill(step: Step, shape: Shape, value: Any, dtype: str | None) -> Node:
     sizes = [setting(dim, "size") for dim in shape]
     if value in (0, 1):
         return call(
