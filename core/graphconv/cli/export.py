@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model file, file.py:Name or package.module:Name")
     parser.add_argument("out", metavar="OUT", help="model.onnx, or model.py, which also writes model.safetensors")
     parser.add_argument(
-        "--opset", type=int, metavar="N", help="the opset of an ONNX file (default: 21, or 20 for int8)"
+        "--opset", type=int, metavar="N", help="the ONNX opset (default: 21, or 20 for int8)"
     )
     parser.add_argument("--no-check", action="store_true", help="do not run the result and compare it with MODEL")
     parser.add_argument("--force", action="store_true", help="replace existing files")
