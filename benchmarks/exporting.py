@@ -44,7 +44,7 @@ def nnabla_exporter(source, out):
     return python(
         "from nnabla.utils.converter.nnabla import NnpImporter; from nnabla.utils.converter.onnx import OnnxExporter\n"
         f"net = NnpImporter({str(source)!r}, expand_network=True).execute()\n"
-        f"OnnxExporter(net, 1, opset='13').execute({str(out)!r})"
+        f"OnnxExporter(net, 1, ir_version=8, opset='13').execute({str(out)!r})"
     )
 
 

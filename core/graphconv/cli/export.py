@@ -17,9 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "exit codes: 0 same (or not checked, with --no-check), 1 different, 2 error, 3 undecided"
     parser.add_argument("model", metavar="MODEL", help="a model file, file.py:Name or package.module:Name")
     parser.add_argument("out", metavar="OUT", help="model.onnx, or model.py, which also writes model.safetensors")
-    parser.add_argument(
-        "--opset", type=int, metavar="N", help="the ONNX opset (default: 21, or 20 for int8)"
-    )
+    parser.add_argument("--opset", type=int, metavar="N", help="the ONNX opset (default: 21, or 20 for int8)")
     parser.add_argument("--no-check", action="store_true", help="do not run the result and compare it with MODEL")
     parser.add_argument("--force", action="store_true", help="replace existing files")
     add_loading_arguments(parser)
