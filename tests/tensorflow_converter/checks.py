@@ -24,6 +24,19 @@ def numpy_outputs(graph, arrays):
     return [values[node][0] for node in graph.outputs]
 
 
+def run_litert(path, arrays):
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path))
+    for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
+        interpreter.resize_tensor_input(details["index"], array.shape)
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
 def assert_close(ours, theirs, tolerance=2e-5):
     """Within `tolerance` of the largest magnitude, and with the same shapes and kinds of number."""
     assert len(ours) == len(theirs)

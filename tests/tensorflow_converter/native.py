@@ -1,19 +1,7 @@
-"""Converts, freezes and runs nets with TensorFlow and LiteRT."""
+"""Converts and freezes nets with TensorFlow."""
 
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-
-
-def run_litert(path, arrays):
-    interpreter = Interpreter(str(path))
-    for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
-        interpreter.resize_tensor_input(details["index"], array.shape)
-    interpreter.allocate_tensors()
-    for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
-        interpreter.set_tensor(details["index"], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
 
 
 def to_tflite(source, path, **settings):

@@ -89,9 +89,9 @@ def test_a_model_and_its_weights_may_be_two_files(tmp_path):
     model = written(tmp_path / "net.json", json.dumps(config).encode())
     with zipfile.ZipFile(LENET / "keras3.keras") as archive:
         weights = archive.extract("model.weights.h5", tmp_path)
-    for alone in (model, weights):
-        with pytest.raises(graphconv.GraphconvError, match="--weights"):
-            graphconv.load(alone)
+    with pytest.raises(graphconv.GraphconvError, match="--weights"):
+        graphconv.load(weights)
+    assert any("--weights" in note for note in graphconv.load(model).notes)
     for file in (weights, LENET / "keras2.h5"):
         assert graphconv.diff(graphconv.load(model, weights=file), LENET / "tf1.pb").verdict == "same"
 

@@ -16,6 +16,10 @@ CASES = [
     for case, specs in {**keras_cases.CASES, **own}.items()
 ]
 
+FIGURES = ("macs", "params", "buffers")
+NEED_THEIR_WEIGHTS = ("dense", "over_frames", "attention", "new_layers")
+"""These have a layer whose weights' shapes graphconv cannot tell from its configuration."""
+
 
 @pytest.mark.parametrize(("module", "case", "specs"), CASES)
 def test_layers_give_what_keras_gives(module, case, specs, tmp_path):
@@ -29,3 +33,11 @@ def test_layers_give_what_keras_gives(module, case, specs, tmp_path):
         assert_agrees(graph, arrays, native)
         counted = totals(graph)
         assert counted["params"] + counted["buffers"] == model.count_params()
+    (tmp_path / "model.json").write_text(model.to_json())
+    bare = graphconv.measure(
+        graphconv.load(tmp_path / "model.json", shapes=[array.shape for array in arrays])
+    ).to_dict()
+    if case.__name__ in NEED_THEIR_WEIGHTS:
+        assert bare["uncounted"]
+    else:
+        assert [bare["totals"][key] for key in FIGURES] == [counted[key] for key in FIGURES]

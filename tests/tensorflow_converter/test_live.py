@@ -148,7 +148,14 @@ def test_the_graph_in_an_event_file_of_tf2(way, tmp_path):
     writer.close()
     graph = graphconv.load(next(tmp_path.iterdir()))
     assert [node.name for node in graph.inputs] == ["x"]
-    if way == "graph":  # this way does not record the shapes of variables
-        assert "MatMul" in uncounted(graph)
-    else:
-        assert (totals(graph)["macs"], totals(graph)["params"]) == (graph.inputs[0].outputs[0].shape[0] * 4 * 3, 12)
+    assert "MatMul" in uncounted(graph)  # the file does not record the shapes of variables
+
+
+@pytest.mark.parametrize("K", [keras, tf_keras], ids=["keras3", "keras2"])
+def test_the_model_in_an_event_file_of_keras(K, tmp_path):
+    model = K.Sequential([K.Input((4,)), K.layers.Dense(3)])
+    callback = K.callbacks.TensorBoard(str(tmp_path))
+    callback.set_model(model)
+    callback.on_train_end()
+    counted = totals(graphconv.load(next(tmp_path.rglob("*tfevents*"))))
+    assert (counted["macs"], counted["params"]) == (4 * 3, model.count_params())

@@ -6,7 +6,7 @@ import pytest
 
 import graphconv
 from tests.support import require
-from tests.tensorflow_converter.checks import assert_agrees, assert_close, numpy_outputs
+from tests.tensorflow_converter.checks import assert_agrees, assert_close, numpy_outputs, run_litert
 
 tf = require("tensorflow")
 from tests.tensorflow_converter import native, op_cases  # noqa: E402
@@ -30,7 +30,7 @@ def test_a_function_gives_what_tensorflow_gives(case):
 @pytest.mark.parametrize("case", op_cases.CONVERTIBLE, ids=names(op_cases.CONVERTIBLE))
 def test_a_tflite_file_gives_what_litert_gives(case, tmp_path):
     path = native.to_tflite(concrete(case), tmp_path / "net.tflite")
-    assert_agrees(graphconv.load(path), INPUTS, native.run_litert(path, INPUTS))
+    assert_agrees(graphconv.load(path), INPUTS, run_litert(path, INPUTS))
 
 
 def inputs_of(graph):

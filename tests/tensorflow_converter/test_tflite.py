@@ -5,7 +5,7 @@ import pytest
 
 import graphconv
 from tests.support import require
-from tests.tensorflow_converter.checks import assert_agrees, assert_close, totals
+from tests.tensorflow_converter.checks import assert_agrees, assert_close, run_litert, totals
 from tests.tensorflow_converter.keras_cases import randomise
 
 keras, tf_keras, tf = require("keras"), require("tf_keras"), require("tensorflow")
@@ -39,7 +39,7 @@ def run(graph, x):
 def test_a_net_with_smaller_weights(function, settings, tolerance, tmp_path):
     """In a dynamic-range net, LiteRT also rounds the input of each product, at a scale that it works out."""
     path, x = native.to_tflite(function, tmp_path / "net.tflite", **settings), SAMPLES[0]
-    graph, expected = graphconv.load(path), native.run_litert(path, [x])
+    graph, expected = graphconv.load(path), run_litert(path, [x])
     assert_agrees(graph, [x], expected, tolerance)
     assert_close(run(graph, x), expected, tolerance)
     assert totals(graph)["macs"] == MACS
@@ -51,7 +51,7 @@ def test_an_integer_net_is_within_two_steps(function, dtype, tmp_path):
     graph = graphconv.load(path)
     assert totals(graph)["macs"] == MACS
     for x in SAMPLES:
-        (ours,), (theirs,) = run(graph, x), native.run_litert(path, [x])
+        (ours,), (theirs,) = run(graph, x), run_litert(path, [x])
         assert ours.dtype == theirs.dtype
         assert np.abs(ours.astype(int) - theirs).max() <= 2
 
@@ -65,6 +65,6 @@ def test_an_lstm(K, op, tmp_path):
     path = native.to_tflite(model if K is tf_keras else native.frozen(model, x.shape), tmp_path / "net.tflite")
     graph = graphconv.load(path)
     assert op in {node.op for node in graph.nodes}
-    assert_agrees(graph, [x], native.run_litert(path, [x]))
+    assert_agrees(graph, [x], run_litert(path, [x]))
     assert_close(run(graph, x), [model(x)])
     assert totals(graph)["macs"] == 9 * 4 * 4 * (3 + 4)

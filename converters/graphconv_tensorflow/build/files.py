@@ -20,7 +20,7 @@ def _keras(path: Path, _found: Format, options: LoadOptions) -> Graph:
     options.refuse("network", why="a Keras file holds one model")
     keras = read_keras(path, options.weights)
     graph = build_keras(keras, options) if keras.model.is_model or not options.trust else None
-    if graph is None or (options.trust and not all(node.runs for node in graph.nodes)):
+    if graph is None or (options.trust and keras.has_weights and not all(node.runs for node in graph.nodes)):
         from graphconv_tensorflow.build.live import from_object
         from graphconv_tensorflow.read.live import load_with_keras
 
@@ -29,6 +29,18 @@ def _keras(path: Path, _found: Format, options: LoadOptions) -> Graph:
     if path.is_dir():
         graph.source.files = tuple(each for each in path.iterdir() if each.is_file())
     return graph
+
+
+def _events(path: Path, found: Format, options: LoadOptions) -> Graph:
+    """A Keras model comes before a graph of ops, which would lack the shapes of its variables."""
+    from graphconv_tensorflow.build.models import build_keras
+    from graphconv_tensorflow.read.graph_def.files import event_model
+    from graphconv_tensorflow.read.keras.files import read_keras
+
+    if model := event_model(mapped(path)):
+        options.refuse("network", why="the file's last model is read")
+        return build_keras(read_keras(model, options.weights), options)
+    return _graph_def(path, found, options)
 
 
 def _tflite(path: Path, _found: Format, options: LoadOptions) -> Graph:
@@ -58,10 +70,16 @@ def _graph_def(path: Path, found: Format, options: LoadOptions) -> Graph:
         proto, meta = files.decode_meta_graph(mapped(path))
         return build_net(saved_model.read_meta_graph(proto, meta, path.with_suffix(""), options), options)[0]
     options.refuse("network", why="the file holds one graph")
-    decode = {Format.GRAPH_DEF: protos.decode_graph, Format.TEXT_GRAPH_DEF: files.text_graph}.get(
-        found, files.event_graph
-    )
-    return build_net(nets.read_graph(decode(mapped(path))), options)[0]
+    decoders = {
+        Format.GRAPH_DEF: protos.decode_graph,
+        Format.TEXT_GRAPH_DEF: files.text_graph,
+        Format.EVENTS: files.event_graph,
+    }
+    return build_net(nets.read_graph(decoders[found](mapped(path))), options)[0]
 
 
-_READERS: dict[Format, Callable[[Path, Format, LoadOptions], Graph]] = {Format.KERAS: _keras, Format.TFLITE: _tflite}
+_READERS: dict[Format, Callable[[Path, Format, LoadOptions], Graph]] = {
+    Format.KERAS: _keras,
+    Format.EVENTS: _events,
+    Format.TFLITE: _tflite,
+}

@@ -27,11 +27,13 @@ from graphconv_tensorflow.build.layers import LayerCall
 from graphconv_tensorflow.build.masks import Masks
 from graphconv_tensorflow.build.nets import add_inputs, advice_on_shapes
 from graphconv_tensorflow.build.weights import Weights
+from graphconv_tensorflow.read.keras.blanks import fill_with_blanks
 from graphconv_tensorflow.read.keras.config import input_type
 from graphconv_tensorflow.read.keras.files import KerasModel
-from graphconv_tensorflow.read.keras.model import Layer, Ref, Release, leaves, with_leaves
+from graphconv_tensorflow.read.keras.model import Layer, Ref, leaves, with_leaves
 
 _MOST_OUTPUTS = 1024
+_NO_WEIGHTS = "The file lacks the weights, so the net is counted but cannot run; --weights names their file."
 
 
 def build_keras(keras: KerasModel, options: LoadOptions) -> Graph:
@@ -46,7 +48,9 @@ def build_keras(keras: KerasModel, options: LoadOptions) -> Graph:
         raise GraphconvError(f"the model lacks its input layer {absent[0]}")
     binding = InputBinding([(ref.layer, input_type(layers[ref.layer])) for ref in model.inputs], options)
     builder = GraphBuilder("tensorflow")
-    walk = ModelWalk(builder, keras.release, binding)
+    if not keras.has_weights:
+        builder.note(_NO_WEIGHTS)
+    walk = ModelWalk(builder, keras, binding)
     with advice_on_shapes(options):
         results = walk.model(LayerCall(model, [list(add_inputs(builder, binding))], {}, ()), ())
     for (name, _), value in zip(model.outputs, results, strict=True):
@@ -55,9 +59,10 @@ def build_keras(keras: KerasModel, options: LoadOptions) -> Graph:
 
 
 class ModelWalk:
-    def __init__(self, builder: GraphBuilder, release: Release, binding: InputBinding) -> None:
-        self.builder, self.version = builder, release.major
-        self.masks = Masks(builder, release)
+    def __init__(self, builder: GraphBuilder, keras: KerasModel, binding: InputBinding) -> None:
+        self.builder, self.version = builder, keras.release.major
+        self.masks = Masks(builder, keras.release)
+        self._has_weights = keras.has_weights
         self._binding = binding
         self._weights = Weights(builder)
 
@@ -113,8 +118,10 @@ class ModelWalk:
         self.masks.follow(call, results)
         return results
 
-    def weights(self, layer: Layer, scope: Scope) -> dict[str, Value]:
+    def weights(self, layer: Layer, scope: Scope, inputs: Sequence[Value] = ()) -> dict[str, Value]:
         """The weights of a layer, by their names in it. `scope` is the layer's own."""
+        if not self._has_weights and not layer.weights:
+            fill_with_blanks(layer, [x.shape for x in inputs])
         values = {}
         for name, tensor in layer.weights.items():
             is_learnt = is_float(tensor.type.dtype) and not names_a_buffer(name)
@@ -141,7 +148,7 @@ class ModelWalk:
     def _plain(self, call: LayerCall) -> Sequence[Value]:
         """A layer with weights is a scope that holds them and its node."""
         layer, path = call.layer, call.path
-        weights = self.weights(layer, path)
+        weights = self.weights(layer, path, call.inputs)
         for inner_path, inner in wrappers.within(layer.children.values(), path):
             weights |= {"/".join((*inner_path, name)): value for name, value in self.weights(inner, inner_path).items()}
         masks = self.masks_of(call) if self.masks.are_read_by(layer) else [None] * len(call.inputs)

@@ -29,7 +29,7 @@ class Walk(Protocol):
     version: int
 
     def layer(self, call: LayerCall) -> Sequence[Value]: ...
-    def weights(self, layer: Layer, scope: Scope) -> dict[str, Value]: ...
+    def weights(self, layer: Layer, scope: Scope, inputs: Sequence[Value]) -> dict[str, Value]: ...
     def masks_of(self, call: LayerCall) -> list[Value | None]: ...
 
 
@@ -81,7 +81,7 @@ def _recurrent(walk: Walk, call: LayerCall, in_input_order: bool = False) -> Seq
         options = {**layer.config, "in_input_order": in_input_order}
         if cell is not cells[-1]:
             options |= {"return_sequences": True, "in_input_order": True}
-        weights = walk.weights(cell, scope)
+        weights = walk.weights(cell, scope, [x])
         describe = partial(_describe, call, cell, weights, walk.version, options, x, initial, mask)
         walk.builder.scope_class(scope, layer.kind)
         types = [TensorType()] * (1 + count if layer.config.get("return_state") else 1)

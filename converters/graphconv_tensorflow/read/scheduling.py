@@ -123,8 +123,8 @@ class Pool:
         for op in self.ops:
             if op.type in IF and all(len(body.outputs) == len(op.outputs) for body in op.bodies):
                 kept = [place for place, key in enumerate(op.outputs) if key in read]
-                for holder in (op, *op.bodies):
-                    holder.outputs = [holder.outputs[place] for place in kept]
+                for outputs in (op.outputs, *(body.outputs for body in op.bodies)):
+                    outputs[:] = [outputs[place] for place in kept]
 
     def _fill(self, body: Body, outer: ChainMap[str, None], places: MutableMapping[Op, int]) -> None:
         check_limit(len(outer.maps), MAX_NESTING, "the depth of a loop or branch")

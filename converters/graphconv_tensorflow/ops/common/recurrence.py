@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from graphconv.convert import Emitter, Shape, Value
-from graphconv_tensorflow.ops.common.slicing import split_evenly
 
 Activation: TypeAlias = Callable[[Emitter, Value], Value]
 State: TypeAlias = Sequence[Value]
@@ -43,10 +42,3 @@ class Recurrence:
     """[batch, steps]. Where it is false, the state stays as it is."""
     zero_where_masked: bool = False
     """A masked step gives zeros, and not the output of the step before it."""
-
-
-def lstm_update(emit: Emitter, gates: Value, c: Value, gate: Activation, activation: Activation) -> tuple[Value, Value]:
-    """The output gate and the next cell state, from the gates i, f, g and o before their activations."""
-    i, f, g, o = split_evenly(emit, gates, -1, 4)
-    kept, added = emit("mul", gate(emit, f), c), emit("mul", gate(emit, i), activation(emit, g))
-    return gate(emit, o), emit("add", kept, added)

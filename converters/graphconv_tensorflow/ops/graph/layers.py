@@ -39,8 +39,8 @@ def _bias_add(emit: Emitter, x: Value, bias: Value, *, attrs: NativeAttributes) 
 
 def _spatial(values: Any, attrs: NativeAttributes, rank: int, what: str) -> tuple[Any, ...]:
     """The entries for the spatial axes, of a list that has one for each axis."""
-    values = sized(values, rank, what)
-    return values[1:-1] if _is_channels_last(attrs) else values[2:]
+    entries = sized(values, rank, what)
+    return entries[1:-1] if _is_channels_last(attrs) else entries[2:]
 
 
 def _per_window(values: Any, attrs: NativeAttributes, rank: int, what: str) -> tuple[int, ...]:

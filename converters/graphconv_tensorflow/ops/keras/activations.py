@@ -27,7 +27,6 @@ def _square_plus(emit: Emitter, x: Value, b: float = 4) -> Value:
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: unary(name) for name in _LIKE_THEIR_KIND.split()},
     "linear": identity,
     "swish": unary("silu"),
     "exponential": unary("exp"),
@@ -47,6 +46,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sparse_plus": _sparse_plus,
     "squareplus": _square_plus,
 }
+FUNCTIONS.update((name, unary(name)) for name in _LIKE_THEIR_KIND.split())
 _RENAMED_BY_TENSORFLOW = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax"}
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU", "Softmax", "Activation")
 

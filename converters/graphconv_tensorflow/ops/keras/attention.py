@@ -48,10 +48,9 @@ def _multi_head(
 ) -> list[Value]:
     attrs.ignore(*_SHOWN_BY_WEIGHTS.split())
     attrs.allow(use_gate=False, softmax_robust_masking=False)
-    axes = attrs.get("attention_axes", range(1, query.rank - 1))
-    if [axis_of(axis, query.rank + 1) for axis in ([axes] if isinstance(axes, int) else axes)] != [
-        *range(1, query.rank - 1)
-    ]:
+    all_axes = list(range(1, query.rank - 1))
+    axes = attrs.get("attention_axes", all_axes)
+    if [axis_of(axis, query.rank + 1) for axis in ([axes] if isinstance(axes, int) else axes)] != all_axes:
         raise UnknownError("it attends along only some of its axes")
 
     def heads(x: Value, name: str) -> Value:

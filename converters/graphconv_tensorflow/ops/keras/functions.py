@@ -196,7 +196,8 @@ def _resize(
 ) -> Value:
     if preserve_aspect_ratio:
         raise UnknownError("it preserves the aspect ratio")
-    return reshaping.resize(emit, x, _sizes(size), **({"interpolation": method} if method else {}), **options)
+    options.setdefault("interpolation", method or "bilinear")
+    return reshaping.resize(emit, x, _sizes(size), **options)
 
 
 def _normalise(emit: Emitter, x: Value, axis: Any = -1, order: int = 2, epsilon: float = 1e-7) -> Value:

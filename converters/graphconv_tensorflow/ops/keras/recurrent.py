@@ -8,7 +8,7 @@ from typing import Any
 from graphconv.convert import Emitter, NativeAttributes, Shape, UnknownError, Value
 from graphconv_tensorflow.ops.common import windows
 from graphconv_tensorflow.ops.common.arguments import with_rank
-from graphconv_tensorflow.ops.common.recurrence import Activation, Cell, Fused, State, lstm_update
+from graphconv_tensorflow.ops.common.recurrence import Activation, Cell, Fused, State
 from graphconv_tensorflow.ops.common.slicing import split_evenly
 from graphconv_tensorflow.ops.keras.activations import activate, function_name
 from graphconv_tensorflow.ops.keras.table import Weights
@@ -44,10 +44,8 @@ class CellSpec:
 
     @property
     def is_standard(self) -> bool:
-        return [function_name(self.config.get(each)) for each in ("activation", "recurrent_activation")] == [
-            "tanh",
-            "sigmoid",
-        ]
+        names = [function_name(self.config.get(each)) for each in ("activation", "recurrent_activation")]
+        return names == ["tanh", "sigmoid"]
 
 
 def _both_products(spec: CellSpec, emit: Emitter, x: Value, h: Value) -> Value:
@@ -65,9 +63,10 @@ def _simple(spec: CellSpec) -> Cell:
 
 
 def _after_gates(spec: CellSpec, emit: Emitter, gates: Value, c: Value) -> State:
-    activation = spec.function("activation")
-    output_gate, c = lstm_update(emit, gates, c, spec.function("recurrent_activation"), activation)
-    return [emit("mul", output_gate, activation(emit, c)), c]
+    gate, activation = spec.function("recurrent_activation"), spec.function("activation")
+    i, f, g, o = split_evenly(emit, gates, -1, 4)
+    c = emit("add", emit("mul", gate(emit, f), c), emit("mul", gate(emit, i), activation(emit, g)))
+    return [emit("mul", gate(emit, o), activation(emit, c)), c]
 
 
 def _lstm(spec: CellSpec) -> Cell:

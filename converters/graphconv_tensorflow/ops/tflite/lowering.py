@@ -84,7 +84,7 @@ def lowering(op: Op, inputs: Sequence[Value | None], ins: Sequence[Port], outs: 
         rule = OPS.lowering(op.type, real, attrs, result_dtype=outs[0].dtype if outs else None)
         results = rule(emit) if rule else ()
         activate = choice(ACTIVATIONS, activation, "activation")
-        values = [activate(emit, y) for y in ([results] if isinstance(results, Value) else results)]
+        values = [activate(emit, y) for y in ([results] if isinstance(results, Value) else filter(None, results))]
         return values if is_raw else [quantised(emit, y, port) for y, port in zip(values, outs, strict=False)]
 
     return lower

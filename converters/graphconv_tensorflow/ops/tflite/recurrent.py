@@ -6,14 +6,14 @@ from typing import Any
 
 from graphconv.convert import Emitter, UnknownError, Value, number
 from graphconv_tensorflow.ops.common.arguments import choice, with_rank
-from graphconv_tensorflow.ops.common.arithmetic import unary
-from graphconv_tensorflow.ops.common.recurrence import Cell, Fused, Recurrence, State, lstm_update
+from graphconv_tensorflow.ops.common.recurrence import Cell, Fused, Recurrence, State
+from graphconv_tensorflow.ops.common.slicing import split_evenly
 from graphconv_tensorflow.ops.tflite.lowering import ACTIVATIONS, Port, dequantised, quantised
 
 # The places of an LSTM's inputs. The gates are in the order i, f, g, o.
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES = range(1, 5), range(5, 9), range(12, 16)
 _PROJECTION, _PROJECTION_BIAS = 16, 17
-_PEEPHOLES_AND_NORMS = (9, 10, 11, 20, 21, 22, 23)
+_PEEPHOLES, _NORMS = range(9, 12), range(20, 24)
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Call:
         return dequantised(emit, self.stored(place), self.ins[place].quantisation)
 
     def joined(self, emit: Emitter, places: range) -> Value:
-        return emit("concat", *(self.real(emit, place) for place in places), axis=0)
+        return emit("concat", *(self.real(emit, place) for place in places if self.has(place)), axis=0)
 
     def activation(self) -> Callable[..., Any]:
         return choice(ACTIVATIONS, self.attrs.get("fused_activation_function"), "activation")
@@ -57,8 +57,10 @@ def _clipped(emit: Emitter, x: Value, bound: float) -> Value:
 
 
 def _lstm(call: Call) -> Recurrence:
-    if any(map(call.has, _PEEPHOLES_AND_NORMS)) or call.attrs.get("diagonal_recurrent_tensors"):
-        raise UnknownError("its rule does not cover peepholes, layer normalisation or diagonal weights")
+    """A cell may lack its input gate, which is then one minus the forget gate. Peepholes let a gate see the cell."""
+    if any(map(call.has, _NORMS)) or call.attrs.get("diagonal_recurrent_tensors"):
+        raise UnknownError("its rule does not cover layer normalisation or diagonal weights")
+    has_input_gate = call.has(_INPUT_WEIGHTS[0])
     units, width = map(number, with_rank(call.stored(_RECURRENT_WEIGHTS[1]), 2).dims)
     activation, bound = call.activation(), call.attrs.get("cell_clip", 0)
     steps = with_rank(call.stored(0), 3).dims[0 if call.attrs.get("time_major") else 1]
@@ -69,12 +71,17 @@ def _lstm(call: Call) -> Recurrence:
     def weights(emit: Emitter) -> list[Value]:
         return [call.joined(emit, places) for places in (_INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES)]
 
+    def gate(emit: Emitter, x: Value, c: Value, peephole: int) -> Value:
+        return emit("sigmoid", emit("add", x, emit("mul", c, call.real(emit, peephole))) if call.has(peephole) else x)
+
     def step(emit: Emitter, x: Value, state: State) -> State:
         (h, c), (w, r, bias) = state, weights(emit)
         gates = emit("add", emit("linear", x, w, bias), emit("linear", h, r))
-        output_gate, c = lstm_update(emit, gates, c, unary("sigmoid"), activation)
-        c = _clipped(emit, c, bound)
-        h = emit("mul", output_gate, activation(emit, c))
+        *i, f, g, o = split_evenly(emit, gates, -1, 4 if has_input_gate else 3)
+        kept = gate(emit, f, c, _PEEPHOLES[1])
+        added = gate(emit, i[0], c, _PEEPHOLES[0]) if has_input_gate else emit("sub", 1, kept)
+        c = _clipped(emit, emit("add", emit("mul", kept, c), emit("mul", added, activation(emit, g))), bound)
+        h = emit("mul", gate(emit, o, c, _PEEPHOLES[2]), activation(emit, c))
         if call.has(_PROJECTION):
             bias_after = call.real(emit, _PROJECTION_BIAS) if call.has(_PROJECTION_BIAS) else None
             h = _clipped(
@@ -84,7 +91,8 @@ def _lstm(call: Call) -> Recurrence:
             h = dequantised(emit, quantised(emit, h, port), port.quantisation)
         return [h, c]
 
-    is_plain = is_tanh and not bound > 0 and not call.has(_PROJECTION) and not call.ins[0].quantisation
+    has_extras = bound > 0 or any(map(call.has, (*_PEEPHOLES, _PROJECTION))) or call.ins[0].quantisation
+    is_plain = is_tanh and has_input_gate and not has_extras
     return call.over_time(Cell("LSTMCell", [(width,), (units,)], step, Fused("lstm", weights) if is_plain else None))
 
 

@@ -1,5 +1,6 @@
 """The files that hold one GraphDef: binary, as text, within a MetaGraphDef or within an event file."""
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from graphconv_tensorflow.read.graph_def import protos
 _RECORD_HEADER = struct.Struct("<QI")
 """An event's length and the checksum of that. Another checksum follows the event."""
 _CHECKSUM_BYTES = 4
-_TRACE_PLUGINS = (b"graph_run_metadata",)
+_TRACE_PLUGIN, _KERAS_PLUGIN = "graph_run_metadata", "graph_keras_model"
 
 
 def parse_text(content: memoryview, message: Any) -> Any:
@@ -48,6 +49,12 @@ def event_graph(content: memoryview) -> protos.GraphProto:
     return graphs[-1]
 
 
+def event_model(content: memoryview) -> bytes | None:
+    """The JSON of the last model that Keras's TensorBoard callback wrote into an event file."""
+    models = [text for record in _records(content) for text in _summaries(record, _KERAS_PLUGIN)]
+    return models[-1] if models else None
+
+
 def _records(content: memoryview) -> Iterator[memoryview]:
     """The file may end within an event while it is being written."""
     start = _RECORD_HEADER.size
@@ -60,15 +67,24 @@ def _records(content: memoryview) -> Iterator[memoryview]:
 
 
 def _graphs_in(record: memoryview) -> Iterator[protos.GraphProto]:
-    graphs, rest = protos.split_off(record, protos.field_number(event_pb2.Event, "graph_def"))
+    graphs, _ = protos.split_off(record, protos.field_number(event_pb2.Event, "graph_def"))
     yield from map(protos.decode_graph, graphs)
-    if not any(plugin in rest for plugin in _TRACE_PLUGINS):
-        return
-    for summary in protos.parse(event_pb2.Event, rest).summary.value:  # `tf.summary.trace_export` writes these
-        if summary.metadata.plugin_data.plugin_name.encode().startswith(_TRACE_PLUGINS):
-            for encoded in summary.tensor.string_val:
-                traces = protos.parse(config_pb2.RunMetadata, encoded).function_graphs
-                yield from (protos.whole_graph(trace.pre_optimization_graph) for trace in traces)
+    for encoded in _summaries(record, _TRACE_PLUGIN):  # `tf.summary.trace_export` writes these
+        traces = protos.parse(config_pb2.RunMetadata, encoded).function_graphs
+        # Each eager op that ran during the trace has a small graph of its own. The largest comes last.
+        yield from sorted((protos.whole_graph(each.pre_optimization_graph) for each in traces), key=_size)
+
+
+def _size(graph: protos.GraphProto) -> int:
+    return len(graph.nodes)
+
+
+def _summaries(record: memoryview, plugin: str) -> Iterator[bytes]:
+    """What an event holds for the TensorBoard plugins whose names start with `plugin`."""
+    if re.search(plugin.encode(), record):
+        for summary in protos.parse(event_pb2.Event, record).summary.value:
+            if protos.text(summary.metadata.plugin_data.plugin_name).startswith(plugin):
+                yield from summary.tensor.string_val
 
 
 def _is_tensorflows(graph: protos.GraphProto) -> bool:

@@ -155,11 +155,10 @@ class Linker:
         )
 
     def _placeholder(self, frame: _Frame, node: Any, op: Op) -> None:
-        """The graph of a `tf.function` also has one for each variable, and does not always give its type."""
+        """The graph of a `tf.function` also has one for each variable, whose type it does not give."""
         key, dtype = op.outputs[0], op.attrs.get("dtype", op.attrs.get("T"))
         if dtype == "resource":
-            shape, dtype = protos.type_behind_handle(node)
-            self._variable(frame, node, replace(op, attrs={"shape": shape, "dtype": dtype}))
+            self._variable(frame, node, replace(op, attrs={}))
             return
         shape = op.attrs.get("shape", self.pool.net.types.get(key, TensorType()).shape)
         if shape == () and self._graph.producer < _FIRST_VERSION_WITH_SCALAR_INPUTS:

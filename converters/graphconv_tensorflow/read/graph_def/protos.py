@@ -113,14 +113,6 @@ def shape_of(shape: Any) -> Shape | None:
     return None if shape.unknown_rank else tuple(dim.size if dim.size >= 0 else UNKNOWN for dim in shape.dim)
 
 
-def type_behind_handle(node: Any) -> TensorType:
-    """The type of the variable whose handle a function takes."""
-    if "_handle_shapes" not in node.attr or "_handle_dtypes" not in node.attr:
-        return TensorType()
-    types = zip(node.attr["_handle_shapes"].list.shape, node.attr["_handle_dtypes"].list.type, strict=False)
-    return next((TensorType(shape_of(shape), dtype_of(dtype)) for shape, dtype in types), TensorType())
-
-
 def text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode("utf-8", "replace")
 
@@ -185,7 +177,7 @@ def from_bytes(content: memoryview, dtype: str) -> Array:
     if not hasattr(ml_dtypes, dtype):
         raise GraphconvError(f"values of the type {dtype} cannot be read")
     narrow = np.dtype(getattr(ml_dtypes, dtype))
-    return elements(content, f"<u{narrow.itemsize}").view(narrow).astype(numpy_dtype(dtype))
+    return np.array(elements(content, f"<u{narrow.itemsize}").view(narrow), numpy_dtype(dtype))
 
 
 def _listed(tensor: Any, dtype: str) -> Array:

@@ -9,7 +9,6 @@ from graphconv.convert.readers import archives, hdf5
 from graphconv.convert.readers.content import mapped
 from graphconv_tensorflow.read.keras.config import parse_json, read_model
 from graphconv_tensorflow.read.keras.model import Layer, Release
-from graphconv_tensorflow.read.keras.slots import slots_of
 from graphconv_tensorflow.read.keras.weights import attach_weights
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
@@ -19,6 +18,7 @@ class KerasModel(NamedTuple):
     model: Layer
     release: Release
     """That of the Keras that saved it, on which the meaning of some settings depends."""
+    has_weights: bool = True
 
 
 def release_of(version: Any) -> Release:
@@ -27,8 +27,9 @@ def release_of(version: Any) -> Release:
     return Release(int(found[1]), int(found[2] or 0)) if found else Release(3, 0)
 
 
-def read_keras(path: Path, weights_file: Path | None) -> KerasModel:
-    entry, version, weights = _parts(path)
+def read_keras(source: Path | bytes, weights_file: Path | None) -> KerasModel:
+    """`source` is a file, or else the JSON of a model."""
+    entry, version, weights = _parts(source) if isinstance(source, Path) else _json_parts(source)
     model, release = read_model(entry), release_of(version)
     if weights_file:
         weights = mapped(weights_file)
@@ -38,9 +39,7 @@ def read_keras(path: Path, weights_file: Path | None) -> KerasModel:
             raise GraphconvError(f"{weights_file.name} is no HDF5 file, so it holds no Keras weights")
     if weights is not None:
         attach_weights(model, weights, release)
-    elif any(map(slots_of, model.family())):
-        raise GraphconvError("the file describes a Keras model but lacks its weights; name their file with --weights")
-    return KerasModel(model, release)
+    return KerasModel(model, release, has_weights=weights is not None)
 
 
 def _parts(path: Path) -> tuple[Any, Any, memoryview | None]:
@@ -57,7 +56,11 @@ def _parts(path: Path) -> tuple[Any, Any, memoryview | None]:
         with hdf5.opened(content) as file:
             text, version = file.attrs["model_config"], file.attrs.get("keras_version", "2.")
             return parse_json(text if isinstance(text, str) else bytes(text)), version, content
-    entry = parse_json(bytes(content))
+    return _json_parts(bytes(content))
+
+
+def _json_parts(text: bytes) -> tuple[Any, Any, None]:
+    entry = parse_json(text)
     return entry, _version(entry), None
 
 

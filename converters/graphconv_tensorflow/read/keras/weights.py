@@ -146,7 +146,7 @@ def _distribute(layer: Layer, tensors: Sequence[Tensor], release: Release) -> No
     inner = [each for each in layer.family() if not each.children]
     by_layer: dict[Layer, list[Tensor]] = {each: [] for each in inner}
     unknown = {each.name: each for each in inner if not slots_of(each)}
-    rest = []
+    rest: list[Tensor] = []
     for tensor in tensors:
         owner = next((unknown[part] for part in tensor.name.split("/")[:-1] if part in unknown), None)
         (by_layer[owner] if owner else rest).append(tensor)

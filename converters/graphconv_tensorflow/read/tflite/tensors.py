@@ -111,7 +111,7 @@ def _flat(raw: memoryview, dtype: str) -> Array:
     if width >= 8:
         import ml_dtypes
 
-        return elements(raw, f"<u{width // 8}").view(getattr(ml_dtypes, dtype)).astype(np.float32)
+        return np.array(elements(raw, f"<u{width // 8}").view(getattr(ml_dtypes, dtype)), np.float32)
     # Narrow integers fill each byte from its lowest bits. Shifting one up and down again gives it its sign.
     packed = elements(raw, str(numpy_dtype(dtype)))
     return np.stack([(packed << shift) >> (8 - width) for shift in range(8 - width, -1, -width)], -1).ravel()
