@@ -139,6 +139,7 @@ def _products():
 
 
 def _windows():
+    case("conv", x(N, 2, 5, 6), weight(3, 2, 2, 3), pads=((0, 1), (1, 1)))
     image = x(2, 4, N, 7)
     case("conv", image, weight(6, 2, 3, 2), weight(6), groups=2, strides=(2, 1), pads=(1, 0), dilations=(1, 2))
     case("conv", image, weight(3, 4, 3, 3), strides=2, pads="same_upper")

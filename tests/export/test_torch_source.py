@@ -102,6 +102,34 @@ def test_tied_weights_stay_tied_and_dropout_follows_the_mode(tmp_path):
     assert not torch.equal(net.train()(tokens), net(tokens))
 
 
+class Unrolled(nn.Module):
+    def __init__(self, cell):
+        super().__init__()
+        self.cell = cell
+
+    def forward(self, x):
+        return self.cell(x[:, 1], self.cell(x[:, 0]))
+
+
+def without_weights():
+    pads = nn.ZeroPad1d((1, 2)), nn.CircularPad1d(1), nn.ReflectionPad1d(2)
+    norms = nn.InstanceNorm1d(4), nn.GroupNorm(2, 4, affine=False), nn.LayerNorm(12, elementwise_affine=False)
+    return nn.Sequential(*pads, nn.Conv1d(2, 4, 2, padding="same"), *norms)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(
+    "make", [lambda: Unrolled(nn.LSTMCell(3, 4)), lambda: Unrolled(nn.GRUCell(3, 4, bias=False)), without_weights]
+)
+def test_a_live_module_keeps_its_layers_and_their_keys(make, tmp_path):
+    net, x = make().eval(), torch.randn(4, 2, 3)
+    source_of(graphconv.trace(net, x), tmp_path)
+    port = torch_net(tmp_path / "net.py")
+    assert repr(port).splitlines()[1:] == repr(net).splitlines()[1:]
+    assert port.state_dict().keys() == net.state_dict().keys()
+    torch.testing.assert_close(port(x), net(x))
+
+
 class Tagger(nn.Module):
     def __init__(self):
         super().__init__()

@@ -78,7 +78,7 @@ def _archive_contents(archive: Archive) -> _Contents:
 
 
 def _member_tensors(archive: Archive, name: str) -> Tensors:
-    content = memoryview(archive.read(name))
+    content = archive.checked_view(name)
     if name.lower().endswith(".h5"):
         return weights.hdf5_tensors(content)
     return weights.message_tensors(binary.parse(content))

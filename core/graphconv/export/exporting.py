@@ -91,10 +91,12 @@ def _contents(graph: Graph, path: Path, opset: int | None) -> dict[Path, Content
 
 
 def _onnx(graph: Graph, path: Path, opset: int | None) -> dict[Path, Content]:
-    from graphconv.export.to_onnx.model import onnx_files
+    from graphconv.export.to_onnx.model import ATTENTION_OPSET, onnx_files
 
     names = list(map(_native_name, graph.inputs)), list(map(_native_name, graph.outputs))
-    return onnx_files(prepared(graph, to_train=False), path, Path(graph.title).stem, names, opset)
+    # Without an op for it, an attention would only be spelled out again, and with a guard that the source may lack.
+    skip = () if opset and opset >= ATTENTION_OPSET else ("name_attention",)
+    return onnx_files(prepared(graph, to_train=False, skip=skip), path, Path(graph.title).stem, names, opset)
 
 
 def _torch(graph: Graph, path: Path) -> dict[Path, Content]:

@@ -1,5 +1,6 @@
 """From a graph to the program that a target writes: open sizes, whole layers, and what must be said about it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from graphconv.errors import NeedsShapesError
@@ -14,15 +15,16 @@ _RECURRENT_WEIGHTS = (1, 2, 3, 4, 7)
 """The places of the weights among the inputs of a `recurrent` step."""
 
 
-def prepared(graph: Graph, *, to_train: bool) -> Program:
-    """With `to_train`, the result follows the mode as the source's author meant it to."""
+def prepared(graph: Graph, *, to_train: bool, skip: Collection[str] = ()) -> Program:
+    """With `to_train`, the result follows the mode as the source's author meant it to. `skip` names passes."""
     for node in graph.inputs:
         if node.outputs[0].shape is None:
             raise NeedsShapesError(f"{graph.title} does not say what shape its input {node.name} has: give --shape")
     program = flatten(graph)
     if to_train:
         program = _following_the_mode(program, is_training=graph.mode == "train")
-    program = _with_stored_recurrent_weights(readable(program, also=IN_FLOATS if to_train else ()).program)
+    program = readable(program, also=IN_FLOATS if to_train else (), skip=skip).program
+    program = _with_stored_recurrent_weights(program)
     require_weights(program)
     return _with_float_weights(program) if to_train else program
 

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graphconv.convert.readers.content import Stream, check_unchanged, damaged
+from graphconv.convert.readers.content import Stream, check_unchanged, damaged, release
 from graphconv.errors import GraphconvError
 from graphconv.ir.limits import MAX_GRAPH_BYTES, MAX_UNPACKED_BYTES, check_limit
 
@@ -20,6 +20,7 @@ MAGIC = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<26xHH")
 """It ends in the lengths of the name and of the extra field, which lie between it and a member's data."""
 _ENCRYPTED = 0x1
+_CHUNK_BYTES = 2**22
 _LARGEST_RATIO = 250
 _SMALL_BYTES = 2**24
 """A graph's text deflates about 20 times. Past this size, one that deflates `_LARGEST_RATIO` times is a zip bomb."""
@@ -69,6 +70,14 @@ class Archive:
         if start + member.file_size > len(self._content):
             raise damaged(f"{name} is longer than the archive")
         return self._content[start : start + member.file_size]
+
+    def checked_view(self, name: str) -> memoryview:
+        """The same, after a pass over a stored member that checks its CRC and keeps none of it."""
+        if self.is_stored(name):
+            with _explained(), self._file.open(self.members[name]) as stream:
+                while stream.read(_CHUNK_BYTES):
+                    release(self._content)
+        return self.view(name)
 
     def _readable(self, name: str) -> zipfile.ZipInfo:
         if name not in self.members:

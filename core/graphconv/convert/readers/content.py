@@ -31,6 +31,12 @@ def check_unchanged(content: memoryview) -> None:
         raise GraphconvError("the file has changed since it was read; load it again")
 
 
+def release(content: memoryview) -> None:
+    """Hand back the pages that were read, which would else add up to a copy of the file. They can be read again."""
+    if isinstance(content.obj, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        content.obj.madvise(mmap.MADV_DONTNEED)
+
+
 def elements(raw: memoryview, dtype: str) -> Array:
     """A flat copy of the numbers in `raw`. `dtype` is anything that NumPy takes, such as "<f4"."""
     check_unchanged(raw)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.convert.readers.content import Stream, check_unchanged
+from graphconv.convert.readers.content import Stream, check_unchanged, release
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array
 from graphconv.ir.limits import MAX_TENSOR_BYTES, check_limit
@@ -55,4 +55,6 @@ def read_dataset(content: memoryview, path: str) -> Array:
         if dataset.dtype.kind not in "biuf":
             raise GraphconvError(f"the values of {path} are not numbers")
         check_limit(dataset.size * dataset.dtype.itemsize, MAX_TENSOR_BYTES, f"the byte size of {path}")
-        return np.asarray(dataset[()])
+        array = np.asarray(dataset[()])
+    release(content)
+    return array

@@ -95,8 +95,7 @@ def _attention(
         scores = emit("where", emit("less", emit.unsqueeze(rows, [1]), columns), -math.inf, scores)
     weights = emit("softmax", scores, axis=-1)
     if mask is not None:
-        is_wholly_masked = emit("reduce", emit("equal", scores, -math.inf), mode="all", axes=(-1,), keepdims=True)
-        weights = emit("where", is_wholly_masked, 0, weights)
+        weights = emit("where", emit("isnan", weights), 0, weights)  # a row that is masked whole gives zeros
     return emit("matmul", weights, v)
 
 

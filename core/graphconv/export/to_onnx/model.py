@@ -25,6 +25,7 @@ from graphconv.ops import number
 OLDEST_OPSET = 11
 DEFAULT_OPSET = 21
 """The newest that every supported release of onnxruntime runs."""
+ATTENTION_OPSET = 23
 _INT8_OPSET = 20
 NO_WRITER = {"opaque", "erfinv", "inverse"}
 """The kinds that standard ONNX cannot express."""

@@ -37,6 +37,8 @@ class _Stacker:
     def steps_for(self, first: Step) -> list[Step]:
         if first in self.replaced:
             return []
+        if _is_one_cell(first):
+            return self._cell_steps(first)
         cells, y = self._layer(first)
         directions = len(cells)
         while not first.attrs["reverse"] or directions == 2:
@@ -53,6 +55,21 @@ class _Stacker:
         emit = Emitter()
         self._emit_stack(emit, cells, directions, y)
         return [replace(step, nodes=first.nodes) for step in emit.steps]
+
+    def _cell_steps(self, step: Step) -> list[Step]:
+        """A sequence of one element, as `nn.LSTMCell` and its like take it."""
+        emit, (sequence, *weights) = Emitter(), (_input(step, place) for place in range(_H))
+        assert sequence is not None
+        before = self._index.producer(sequence)
+        x = emit.reshape(before.reads[0] if before and before.kind == "reshape" else sequence, sequence.dims[1:])
+        y, *states = step.outputs
+        new = [Value(*state.type) for state in (states if step.attrs["cell"] == "lstm" else states[:1])]
+        inputs = (x, _input(step, _H), _input(step, _C), *weights)
+        emit.steps.append(Step("torch.recurrent_cell", inputs, tuple(new), Attributes(cell=step.attrs["cell"])))
+        new.append(emit("fill", shape=states[1].dims, value=0, dtype=y.dtype))  # only an LSTM has a second state
+        for result, output in zip([emit.unsqueeze(new[0], [0]), *new], step.outputs, strict=False):
+            _give(emit, result, output)
+        return [replace(each, nodes=step.nodes) for each in emit.steps]
 
     def _starts_afresh(self, step: Step) -> bool:
         """Whether its first state is no result of an earlier layer, which one call could not feed it."""
@@ -145,6 +162,14 @@ class _Stacker:
     def _reshaped(self, value: Value) -> Value:
         reader = self._only_reader(value)
         return reader.outputs[0] if reader and reader.kind == "reshape" else value
+
+
+def _is_one_cell(step: Step) -> bool:
+    """Whether it takes one step in time, with both or neither of its biases and of an LSTM's states."""
+    w_bias, r_bias, h, c, projection = (_input(step, place) is not None for place in range(3, 8))
+    has_whole_state = h == c or step.attrs["cell"] != "lstm"
+    is_from_a_cell = any("cell" in node.op.lower() for node in step.nodes)
+    return is_from_a_cell and step.reads[0].dims[0] == 1 and w_bias == r_bias and has_whole_state and not projection
 
 
 def _joins_rows(join: Step) -> bool:

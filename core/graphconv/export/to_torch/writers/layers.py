@@ -6,7 +6,9 @@ from typing import Any
 from graphconv.export.table import require
 from graphconv.export.to_torch.syntax.code import Line, Node, Setting, binary, call, method, text
 from graphconv.export.to_torch.writers.table import (
+    LAYER_FORMS,
     WRITERS,
+    Layer,
     Slot,
     dtype_unless,
     filled,
@@ -17,7 +19,7 @@ from graphconv.export.to_torch.writers.table import (
     with_weights,
 )
 from graphconv.export.values import is_stored
-from graphconv.ir import Dim, Role, Step, Symbol, Value
+from graphconv.ir import Dim, Role, Step, Symbol, Value, is_static
 from graphconv.ops import number
 from graphconv.ops.windows import Ints
 
@@ -153,6 +155,23 @@ def _group_norm(
     return call(with_weights(made, (channels,), **_affine(x, channels, scale, bias)), x)
 
 
+@LAYER_FORMS.rule("group_norm")
+def _plain_group_norm(step: Step, x: Value, *affine: Value | None, groups: Dim, epsilon: float) -> Layer | None:
+    if any(affine) or not is_static((groups, x.dims[1])):
+        return None
+    size, eps = Setting(x.dims[1], "channels"), _epsilon(epsilon)
+    if groups == x.dims[1] and 3 <= x.rank <= 5:
+        return layer(f"InstanceNorm{x.rank - 2}d", "norm", size, eps=eps)
+    return layer("GroupNorm", "norm", Setting(groups, "groups"), size, eps=eps, affine=False)
+
+
+@LAYER_FORMS.rule("layer_norm")
+def _plain_layer_norm(step: Step, x: Value, *affine: Value | None, axes: Ints, epsilon: float) -> Layer | None:
+    if any(affine) or tuple(axes) != (x.rank - 1,) or not is_static(x.dims[-1:]):
+        return None
+    return layer("LayerNorm", "norm", Setting(x.dims[-1], "features"), eps=_epsilon(epsilon), elementwise_affine=False)
+
+
 @WRITERS.rule("lrn")
 def _lrn(step: Step, x: Value, size: int, alpha: float, beta: float, bias: float) -> Node:
     require(size % 2 and x.rank > 2, "PyTorch centres a window of even size on the other side")
@@ -204,3 +223,22 @@ def _recurrent_stack(
         return [Line((y, last_h), call(made, x, *filter(None, [h])))]
     state = [(h, c)] if h and c else []
     return [Line((y, text("({}, {})", last_h, last_c)), call(made, x, *state))]
+
+
+@WRITERS.rule("torch.recurrent_cell")
+def _recurrent_cell(step: Step, x: Value, h: Value | None, c: Value | None, *weights: Any, cell: str) -> list[Line]:
+    """One step in time. The weights are the first four of CELL_WEIGHTS, with both biases or neither."""
+    name, gates = _CELLS[cell]
+    rows, features = weights[0].dims
+    made = layer(
+        f"{name}Cell",
+        "cell",
+        Setting(features, "in_features"),
+        Setting(rows // gates, "hidden_features"),
+        bias=has_bias(weights[2]),
+        nonlinearity="relu" if cell == "relu" else None,
+        dtype=dtype_unless(x.dtype),
+    )
+    with_weights(made, None, **dict(zip(CELL_WEIGHTS[:4], weights, strict=True)))
+    state = [] if h is None else [(h, c) if cell == "lstm" else h]
+    return [Line(step.outputs if cell == "lstm" else step.outputs[0], call(made, x, *state))]

@@ -25,7 +25,7 @@ from graphconv.ir import UNKNOWN, Dim, Shape, Step, Symbol, Value, at_least, is_
 from graphconv.ir.dtypes import is_complex, is_float, is_integer
 
 _PAD_MODES = {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}
-_PAD_LAYERS = {"constant": "ZeroPad2d", "reflect": "ReflectionPad2d", "edge": "ReplicationPad2d"}
+_PAD_LAYERS = {"constant": "Zero", "reflect": "Reflection", "edge": "Replication", "wrap": "Circular"}
 _REDUCTIONS = {
     "max": "amax",
     "min": "amin",
@@ -147,10 +147,12 @@ def _pad(step: Step, x: Value, pads: Sequence[tuple[Dim, Dim]], mode: str, value
 @LAYER_FORMS.rule("pad")
 def _pad_layer(step: Step, x: Value, pads: Sequence[tuple[Dim, Dim]], mode: str, value: Any) -> Layer | None:
     widths = _pad_widths(x, pads, mode)
-    fits = len(widths) == 4 and all(isinstance(width, Setting) for width in widths) and value == 0
+    fits = len(widths) <= 6 and all(isinstance(width, Setting) for width in widths) and value == 0
     if not fits or mode not in _PAD_LAYERS:
         return None
-    return layer(_PAD_LAYERS[mode], "pad", per_axis([width.value for width in widths], "padding"))
+    return layer(
+        f"{_PAD_LAYERS[mode]}Pad{len(widths) // 2}d", "pad", per_axis([width.value for width in widths], "padding")
+    )
 
 
 @WRITERS.rule("pad_by")

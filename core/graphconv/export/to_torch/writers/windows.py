@@ -41,6 +41,13 @@ def _padding(pads: Pads) -> Node:
     return per_axis([low for low, _ in pads], "padding", 0)
 
 
+def _needs_same(kernel: Shape, pads: Pads, strides: Ints, dilations: Ints) -> bool:
+    """Whether the pads are uneven, in just the way of `padding="same"`."""
+    totals = [(size - 1) * dilation for size, dilation in zip(kernel, dilations, strict=True)]
+    is_same = list(pads) == [(total // 2, total - total // 2) for total in totals]
+    return is_same and set(strides) == {1} and any(low != high for low, high in pads)
+
+
 def _convolution(name: str, x: Value, weight: Value, bias: Value | None, channels: Shape, **keywords: Node) -> Node:
     """As a layer if the weights are stored, and else as a function."""
     axes = _spatial_axes(x)
@@ -60,7 +67,7 @@ def _conv(
 ) -> Node:
     keywords = {
         "stride": per_axis(window["strides"], "stride", 1),
-        "padding": _padding(pads),
+        "padding": Setting("same", "padding", 0) if _needs_same(weight.dims[2:], pads, **window) else _padding(pads),
         "dilation": per_axis(window["dilations"], "dilation", 1),
         "groups": Setting(groups, "groups", 1),
     }
