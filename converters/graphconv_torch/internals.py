@@ -146,7 +146,8 @@ def generator_address(generator: Any) -> int:
 
 def is_last_user_of_memory(tensor: torch.Tensor) -> bool:
     """Whether no other tensor shares its storage. The second user is the Python object of the storage."""
-    return torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) <= 2
+    storage = tensor.untyped_storage()  # in torch 2.6, it counts as a user only while it is held
+    return torch._C._storage_Use_Count(storage._cdata) <= 2
 
 
 def has_schema(target: Any) -> bool:

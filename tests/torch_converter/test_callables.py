@@ -152,4 +152,5 @@ def test_what_runs_without_gradients_is_marked():
 
     net, x = Fn(forward, teacher=nn.Linear(2, 2), student=nn.Linear(2, 2)), torch.ones(1, 2)
     for graph in (graphconv.trace(net, x), graphconv.load(torch.export.export(net, (x,), strict=False))):
-        assert {node.name for node in graph.nodes if not node.outputs[0].trainable} == {"teacher/linear", "detach"}
+        marked = {node.name for node in graph.nodes if not node.outputs[0].trainable}
+        assert marked - {"detach_1"} == {"teacher/linear", "detach"}  # torch 2.6 exports a detach as two

@@ -28,6 +28,7 @@ def assert_runs(graph, inputs, wanted):
     assert_close(native_outputs(graph, inputs) + step_outputs(graph, inputs), [*wanted, *wanted])
 
 
+@pytest.mark.skipif(older_than("torch", 2, 7), reason="torch 2.6 exports this branch wrongly")
 def test_only_the_branch_that_is_taken_runs(tmp_path):
     def forward(m, x, ids):
         return torch.cond(ids.max() < 3, lambda x, ids: m.head(x)[ids], lambda x, ids: x[:2].cos(), (x, ids))

@@ -12,7 +12,7 @@ import pytest
 
 import graphconv
 from graphconv import GraphconvError
-from tests.support import TWINS, expected, twin_module
+from tests.support import TWINS, expected, older_than, twin_module
 from tests.torch_converter.checks import Fn, assert_close, names, native_outputs, step_outputs, torch, totals, uncounted
 
 nn, Dim = torch.nn, torch.export.Dim
@@ -244,6 +244,7 @@ def test_checkpoints_and_pickled_modules(tmp_path, zipped):
     assert_close(native_outputs(graph, np.ones((1, 3))), [net(torch.ones(1, 3))])
 
 
+@pytest.mark.skipif(older_than("torch", 2, 8), reason="older releases cannot leave a number open")
 def test_an_open_number_among_the_inputs(export):
     class Head(nn.Linear):
         def forward(self, x, rows):

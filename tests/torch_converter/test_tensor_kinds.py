@@ -5,6 +5,7 @@ import importlib
 import pytest
 
 import graphconv
+from tests.support import older_than
 from tests.torch_converter.checks import (
     Fn,
     assert_close,
@@ -30,6 +31,8 @@ def mlp():
 @pytest.fixture(scope="module")
 def mesh():
     """Two ranks that exist in this process alone."""
+    if older_than("torch", 2, 9):
+        pytest.skip("the fake ranks of older releases leave what they exchange unfilled")
     store = importlib.import_module("torch.testing._internal.distributed.fake_pg").FakeStore()
     torch.distributed.init_process_group("fake", rank=0, world_size=2, store=store)
     yield importlib.import_module("torch.distributed.device_mesh").init_device_mesh("cpu", (2,))
@@ -193,6 +196,7 @@ def test_fake_tensors():
     assert totals(graphconv.trace(net, x)) == (PARAMS, MACS)
 
 
+@pytest.mark.skipif(older_than("torch", 2, 7), reason="a layer norm of a jagged tensor cannot be traced there")
 def test_a_jagged_batch_counts_its_rows():
     net = Fn(lambda m, x: m.norm(m.body(x)) + 1, body=mlp(), norm=nn.LayerNorm(2))
     x = torch.nested.nested_tensor([torch.randn(2, 4), torch.randn(3, 4)], layout=torch.jagged)
