@@ -150,6 +150,11 @@ def is_last_user_of_memory(tensor: torch.Tensor) -> bool:
     return torch._C._storage_Use_Count(storage._cdata) <= 2
 
 
+def is_transformed(tensor: torch.Tensor) -> bool:
+    """Whether it is the wrapper that a transform of `torch.func`, such as `grad` or `vmap`, puts around a tensor."""
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+
+
 def has_schema(target: Any) -> bool:
     return hasattr(target, "_schema")
 

@@ -161,6 +161,16 @@ def test_a_forward_that_takes_gradients():
     assert totals(graph) == (8, 2 * 4 * 3 * 2)
 
 
+def test_a_forward_that_takes_gradients_with_torch_func():
+    def forces(m, x):
+        return torch.func.vmap(torch.func.grad(lambda row: m.energy(row).tanh().sum()))(x)
+
+    net, x = Fn(forces, energy=nn.Linear(3, 2)), torch.randn(4, 3)
+    graph = graphconv.trace(net, x)
+    assert totals(graph) == (8, 2 * 4 * 3 * 2)
+    assert_close(native_outputs(graph), [net(x)])
+
+
 def test_cond_checkpointing_and_compiled_modules():
     def forward(m, x):
         h = torch.utils.checkpoint.checkpoint(m.first, x, use_reentrant=False)

@@ -10,7 +10,7 @@ import torch
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
-from graphconv_torch.internals import modes_off
+from graphconv_torch.internals import is_transformed, modes_off
 from graphconv_torch.run.recording.call_stack import grad_mode_change
 from graphconv_torch.run.recording.recorder import Recorder
 from graphconv_torch.tensors import flat_tensors, parts_of
@@ -89,7 +89,9 @@ class PythonCalls(TorchFunctionMode):
     def _assign(self, func: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
         attribute = func.__self__.__name__ if func.__name__ == "__set__" else "requires_grad"
         table = self._recorder.table
-        if attribute not in _ASSIGNABLE or self._recorder.locate().is_bookkeeping:
+        if is_transformed(tensor) and not self._recorder.with_autograd:
+            raise NeedsAutograd
+        if attribute not in _ASSIGNABLE or is_transformed(tensor) or self._recorder.locate().is_bookkeeping:
             return func(tensor, *args, **kwargs)
         with modes_off():
             if table.may_be_borrowed(tensor):
