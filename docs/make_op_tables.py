@@ -11,7 +11,7 @@ FRAMEWORKS = {
     "onnx": ("ONNX", "onnxruntime runs every op that it has."),
     "tensorflow": (
         "TensorFlow, TFLite and Keras",
-        "That is in NumPy. A `keras.ops` row stands for TensorFlow's function of that name in a Keras 2 model too.",
+        "That is in NumPy. A `bare` op is a function of `keras.ops` or TensorFlow between the layers of a Keras model.",
     ),
     "megengine": ("MegEngine", "Files run in NumPy."),
     "nnabla": ("nnabla", "Files run in NumPy."),

@@ -181,7 +181,8 @@ def recurrent(L, x):
 
 
 def over_frames(L, x):
-    return each(x, L.ConvLSTM2D(2, 3, strides=2, padding="same"), L.TimeDistributed(L.Conv2D(2, 2)))
+    images = each(x, L.ConvLSTM2D(2, 3, strides=2, padding="same"), L.TimeDistributed(L.Conv2D(2, 2)))
+    return [*images, L.ConvLSTM1D(2, 2, return_sequences=True)(images[0])]
 
 
 def masking(L, tokens):
@@ -262,91 +263,27 @@ def new_layers(L, x, image):
         L.GroupQueryAttention(2, 4, 2)(x, x),
         L.AdaptiveAveragePooling2D((7, 2))(image),
         L.AdaptiveMaxPooling1D(3)(x),
+        L.AdaptiveAveragePooling1D(2)(x),
+        L.AdaptiveMaxPooling2D((1, 4))(image),
     ]
 
 
-def keras_ops(_L, x, image):
-    from keras import ops
-
-    positive = ops.exp(x)
-    unary = "abs sin cos tanh sigmoid square sign floor ceil round erf relu silu gelu softplus hard_silu leaky_relu"
-    return [
-        *(getattr(ops, name)(x) for name in unary.split()),
-        *(getattr(ops, name)(positive) for name in ("log", "sqrt", "rsqrt", "reciprocal", "log1p")),
-        *(getattr(ops, name)(x, axis=1) for name in ("sum", "mean", "max", "min", "std", "var", "argmax", "cumsum")),
-        *(
-            getattr(ops, name)(x, positive)
-            for name in ("maximum", "minimum", "arctan2", "mod", "less", "divide_no_nan")
-        ),
-        ops.mean(x, axis=(1, 2), keepdims=True),
-        ops.softmax(x, axis=1),
-        ops.clip(x, -0.5, 0.25),
-        ops.where(x > 0, x, 0.5),
-        ops.cast(x, "int32"),
-        ops.reshape(x, (-1, 3, 8)),
-        ops.transpose(x, (0, 2, 1)),
-        ops.swapaxes(image, 1, 3),
-        ops.moveaxis(image, 1, 3),
-        ops.squeeze(ops.expand_dims(x, 1), 1),
-        ops.concatenate([x, positive], -1),
-        ops.stack([x, positive], 2),
-        *ops.split(x, 2, -1),
-        ops.split(x, [1, 4], 1)[1],
-        ops.unstack(x, axis=2)[3],
-        ops.pad(x, ((0, 0), (1, 2), (0, 1)), constant_values=2.0),
-        ops.pad(x, ((0, 0), (1, 2), (0, 1)), "reflect"),
-        ops.tile(x, (1, 2, 1)),
-        ops.repeat(x, 2, 1),
-        ops.roll(x, 2, 1),
-        ops.flip(x, 1),
-        ops.take(x, [3, 0], axis=2),
-        ops.tril(x),
-        ops.matmul(x, ops.transpose(x, (0, 2, 1))),
-        ops.einsum("bij,bkj->bik", x, positive),
-        ops.normalize(x),
-        ops.zeros_like(x),
-        x[..., 0],
-        ops.image.resize(image, (3, 9)),
-        ops.max_pool(image, 2),
-        ops.average_pool(image, 3, 2, "same"),
-        ops.dot_product_attention(image, image, image),
-    ]
+def augmentations(L, image):
+    """None of them changes an image at inference."""
+    names = """AugMix CutMix MixUp RandAugment RandomElasticTransform RandomErasing RandomGaussianBlur RandomGrayscale
+    RandomInvert RandomPerspective RandomShear RandomColorJitter"""
+    with_factor = "Brightness ColorDegeneration Contrast Hue Saturation Sharpness"
+    return each(
+        L.Conv2D(3, 1)(image),
+        *(getattr(L, name)() for name in names.split()),
+        *(getattr(L, f"Random{name}")(0.3) for name in with_factor.split()),
+        L.RandomPosterization(4),
+        L.RandomTranslation(0.2, 0.2),
+        L.SpatialDropout2D(0.5),
+    )
 
 
-def tensorflow_functions(L, x, image):
-    import tensorflow as tf
-
-    unary = (tf.abs, tf.sin, tf.nn.relu, tf.nn.relu6, tf.nn.silu, tf.nn.gelu, tf.nn.softmax, tf.square, tf.sigmoid)
-    return [
-        *(function(x) for function in unary),
-        tf.nn.leaky_relu(x, alpha=0.1),
-        tf.reduce_mean(x, axis=[1, 2], keepdims=True),
-        tf.reduce_max(x, 1),
-        tf.argmax(x, -1),
-        tf.argmax(x),
-        L.RandomCrop(4, 5)(image),
-        tf.reshape(x, [tf.shape(x)[0], -1]),
-        tf.transpose(x, [0, 2, 1]),
-        tf.concat([x, 2 * x], axis=-1),
-        tf.stack([x, x + 1], 1),
-        *tf.split(x, [1, 3], 2),
-        tf.squeeze(tf.expand_dims(x, 1), 1),
-        tf.pad(x, [[0, 0], [1, 2], [0, 1]], "REFLECT"),
-        tf.tile(x, [1, 2, 1]),
-        tf.clip_by_value(x, -0.5, 0.25),
-        tf.cast(x, tf.int32),
-        tf.maximum(0.1, x),
-        tf.where(x > 0, x, 0.5),
-        tf.gather(x, [3, 0], axis=2),
-        tf.matmul(x, x, transpose_b=True),
-        tf.math.l2_normalize(x, -1),
-        tf.image.resize(image, (3, 9), "nearest"),
-        tf.nn.depth_to_space(image, 2),
-    ]
-
-
-ONLY_KERAS_3 = {new_layers: [SEQUENCE, IMAGE], keras_ops: [SEQUENCE, IMAGE]}
-ONLY_KERAS_2 = {tensorflow_functions: [SEQUENCE, IMAGE]}
+ONLY_KERAS_3 = {new_layers: [SEQUENCE, IMAGE], augmentations: [IMAGE]}
 
 
 def randomise(model, seed=0):

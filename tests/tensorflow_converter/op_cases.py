@@ -161,7 +161,16 @@ def signals(x, image, _ids):
         score_threshold=0.0,
         pad_to_max_output_size=True,
     )
-    return [tf.math.real(spectrum), tf.math.imag(spectrum), tf.abs(spectrum), *kept]
+    scored = raw.NonMaxSuppressionV5(
+        boxes=corners,
+        scores=scores,
+        max_output_size=20,
+        iou_threshold=0.2,
+        score_threshold=0.0,
+        soft_nms_sigma=0.0,
+        pad_to_max_output_size=True,
+    )
+    return [*scored, tf.math.real(spectrum), tf.math.imag(spectrum), tf.abs(spectrum), *kept]
 
 
 def control_flow(x, _image, ids):
@@ -231,5 +240,32 @@ def tensorflow_only(x, image, ids):
     ]
 
 
+def rare(x, image, ids):
+    """Older and seldom used ops, which no function of the Python API writes any more."""
+    scale, signal = tf.abs(weight(4)) + 0.5, tf.complex(image, -image)
+    corners, scores = tf.reshape(tf.nn.sigmoid(image), [-1, 4])[:24], tf.reshape(x, [-1])
+    items = tf.TensorArray(tf.float32, 4).unstack(x)
+    return [
+        *(op(input=x) for op in (raw.Snapshot, raw.PreventGradient, raw.Rank)),
+        *(op(x=x) for op in (raw.Inv, raw.ZerosLike)),
+        *(op(x=x, y=tf.abs(x[0]) + 0.5) for op in (raw.Mod, raw.Div)),
+        *raw.ShapeN(input=[x, image]),
+        raw.CheckNumerics(tensor=x, message=""),
+        raw.BroadcastArgs(s0=raw.Shape(input=x), s1=[3, 1, 1]),
+        raw.BatchMatMul(x=image, y=image, adj_x=True),
+        raw.BatchMatMulV3(x=image, y=x, Tout=tf.float32),
+        raw.BiasAddV1(value=image, bias=scale),
+        raw.FusedBatchNormV2(x=image, scale=scale, offset=scale, mean=-scale, variance=scale, is_training=False)[0],
+        raw.FakeQuantWithMinMaxVarsPerChannel(inputs=image, min=-scale, max=2 * scale, num_bits=3),
+        raw.MatrixDiagV2(diagonal=x, k=0, num_rows=-1, num_cols=-1, padding_value=0),
+        raw.NonMaxSuppressionV2(boxes=corners, scores=scores, max_output_size=5, iou_threshold=0.2),
+        *(function(signal) for function in (tf.signal.ifft, tf.signal.fft2d, tf.signal.fft3d, tf.signal.ifft3d)),
+        tf.signal.irfft2d(tf.signal.rfft2d(image)),
+        tf.signal.irfft3d(tf.signal.rfft3d(image)),
+        items.gather(ids),
+        items.size(),
+    ]
+
+
 CONVERTIBLE = (elementwise, reductions, arrays, indexing, layers, signals, control_flow)
-ALL = (*CONVERTIBLE, tensorflow_only)
+ALL = (*CONVERTIBLE, tensorflow_only, rare)

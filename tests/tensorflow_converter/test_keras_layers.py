@@ -4,7 +4,7 @@ import pytest
 
 import graphconv
 from tests.support import require
-from tests.tensorflow_converter import keras_cases
+from tests.tensorflow_converter import function_cases, keras_cases
 from tests.tensorflow_converter.checks import assert_agrees, totals
 
 keras, tf_keras = require("keras"), require("tf_keras")
@@ -12,7 +12,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::Deprecat
 
 CASES = [
     pytest.param(module, case, specs, id=f"{module.__name__}-{case.__name__}")
-    for module, own in ((keras, keras_cases.ONLY_KERAS_3), (tf_keras, keras_cases.ONLY_KERAS_2))
+    for module, own in (
+        (keras, keras_cases.ONLY_KERAS_3 | function_cases.ONLY_KERAS_3),
+        (tf_keras, function_cases.ONLY_KERAS_2),
+    )
     for case, specs in {**keras_cases.CASES, **own}.items()
 ]
 
@@ -26,6 +29,8 @@ def test_layers_give_what_keras_gives(module, case, specs, tmp_path):
     model, arrays = keras_cases.build(module, case, specs)
     native = [output.numpy() for output in model(arrays if len(arrays) > 1 else arrays[0], training=False)]
     files = [tmp_path / "model.keras", tmp_path / "model.h5"]
+    if case is keras_cases.augmentations:  # Keras cannot save these as HDF5
+        files.pop()
     for file in files:
         model.save(file)
     for source in (*files, model):

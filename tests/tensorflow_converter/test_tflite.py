@@ -45,6 +45,17 @@ def test_a_net_with_smaller_weights(function, settings, tolerance, tmp_path):
     assert totals(graph)["macs"] == MACS
 
 
+def test_sparse_weights(tmp_path):
+    kernel = SAMPLES.reshape(-1, 8)[:16] * (np.arange(16) // 4 == 1)[:, None]
+    x = SAMPLES.reshape(-1, 8)[16:20]
+    function = tf.function(lambda x: tf.nn.conv2d(x, kernel.T[None, None].astype("float32"), 1, "SAME"))
+    concrete = function.get_concrete_function(tf.TensorSpec((1, 1, *x.shape)))
+    path = native.to_tflite(concrete, tmp_path / "net.tflite", optimizations=[tf.lite.Optimize.EXPERIMENTAL_SPARSITY])
+    graph = graphconv.load(path)
+    assert "DENSIFY" in {node.op for node in graph.nodes}
+    assert_agrees(graph, [x[None, None]], [(x @ kernel.T)[None, None].astype("float32")])
+
+
 @pytest.mark.parametrize("dtype", [tf.int8, tf.uint8], ids=lambda dtype: dtype.name)
 def test_an_integer_net_is_within_two_steps(function, dtype, tmp_path):
     path = native.to_tflite(function, tmp_path / "net.tflite", **CALIBRATED, inference_output_type=dtype)

@@ -1,4 +1,4 @@
-"""The builtin ops that today's converter no longer writes, in files of one op, against LiteRT."""
+"""The builtin ops that today's converter seldom writes, in files of one op, against LiteRT."""
 
 import numpy as np
 import pytest
@@ -82,6 +82,11 @@ CASES = {
     "embedding": ("EMBEDDING_LOOKUP", [np.int32([2, 0, 2]), normal(3, 4)], (3, 4), {}),
     "reshape": ("RESHAPE", [normal(2, 6)], (4, 3), {"options": "ReshapeOptions", "newShape": [-1, 3]}),
     "softmax": ("SOFTMAX", [normal(2, 6)], (2, 6), {"options": "SoftmaxOptions", "beta": 0.5}),
+    "prelu": ("PRELU", [normal(1, 2, 3, 4), normal(1, 1, 4)], (1, 2, 3, 4), {}),
+    "unit relu": ("RELU_0_TO_1", [normal(2, 6)], (2, 6), {}),
+    "zeros": ("ZEROS_LIKE", [normal(2, 6)], (2, 6), {}),
+    "squeeze": ("SQUEEZE", [normal(1, 6, 1)], (1, 6), {"options": "SqueezeOptions", "squeezeDims": [-1]}),
+    "new axis": ("EXPAND_DIMS", [normal(2, 6), np.int32([1])], (2, 1, 6), {}),
     "update": ("DYNAMIC_UPDATE_SLICE", [normal(4, 5), normal(2, 2), np.int32([3, 1])], (4, 5), {}),
     "fake quantisation": (
         "FAKE_QUANT",

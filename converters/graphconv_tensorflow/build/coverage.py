@@ -1,4 +1,4 @@
-"""Lists the ops that have a rule, for the docs' tables. A prefix tells the three sets of ops apart."""
+"""Lists the ops that have a rule, for the docs' tables. A prefix tells the sets of ops apart."""
 
 from graphconv_tensorflow.build.wrappers import WRAPPERS
 from graphconv_tensorflow.ops import graph, tflite
@@ -13,7 +13,7 @@ def counted_ops() -> dict[str, bool]:
         "tf.raw_ops": graph.OPS.coverage() | {op: True for op in control if not op.isupper()},
         "tflite": tflite.OPS.coverage() | {op: True for op in (*control, *tflite.RECURRENT) if op.isupper()},
         "keras.layers": LAYERS.coverage() | dict.fromkeys(WRAPPERS, True),
-        "keras.ops": dict.fromkeys(functions.function_names(), True),
+        "bare": dict.fromkeys(functions.NAMES, True),
     }
     del tables["tflite"][SET_ITEM]
     return {f"{prefix}.{op}": runs for prefix, table in tables.items() for op, runs in table.items()}

@@ -32,7 +32,7 @@ _USES_BY_OPS = {
     """While StatelessWhile WHILE If StatelessIf IF Fill FILL Range RANGE OneHot ONE_HOT Shape SHAPE Size Rank
     ZerosLike ZEROS_LIKE TensorListReserve""": (_SET,),
     """Pad PadV2 PAD PADV2 ClipByValue NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4
-    NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TFLite_Detection_PostProcess""": (_X, _SET),
+    NonMaxSuppressionV5 NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TFLite_Detection_PostProcess""": (_X, _SET),
 }
 _USES = {op: uses for ops, uses in _USES_BY_OPS.items() for op in ops.split()}
 """The last use holds for all further inputs."""

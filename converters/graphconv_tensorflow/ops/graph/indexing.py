@@ -7,7 +7,7 @@ import numpy as np
 
 from graphconv.convert import Emitter, UnknownError, Value, is_float, number, numpy_dtype
 from graphconv_tensorflow.ops.common import slicing
-from graphconv_tensorflow.ops.common.arguments import dims, integer, integers, scalar, with_rank
+from graphconv_tensorflow.ops.common.arguments import dims, integer, integers, scalar, sized, with_rank
 from graphconv_tensorflow.ops.graph.table import OPS
 
 OPS.add(
@@ -129,7 +129,7 @@ def _suppress(
 
 
 @OPS.rule("NonMaxSuppressionV4")
-def suppress_and_count(
+def _suppress_and_count(
     emit: Emitter, boxes: Value, scores: Value, limit: Value, *thresholds: Value, pad_to_max_output_size: bool = False
 ) -> list[Value]:
     if len(thresholds) != 2:
@@ -141,3 +141,18 @@ def suppress_and_count(
         padded = emit("pad", indices, pads=[(0, length)])
         indices = emit("gather", padded, emit("range", start=0, stop=length, step=1, dtype="int64"))
     return [indices, count]
+
+
+@OPS.rule("NonMaxSuppressionV5")
+def _suppress_with_scores(
+    emit: Emitter, boxes: Value, scores: Value, *settings: Value, pad_to_max_output_size: bool = False
+) -> list[Value]:
+    *limits, sigma = sized(settings, 4, "list of limits")
+    if scalar(sigma):
+        emit.cost_only("there is no NumPy rule for soft suppression")
+    indices, count = _suppress_and_count(emit, boxes, scores, *limits, pad_to_max_output_size=pad_to_max_output_size)
+    kept = emit("gather", scores, indices)
+    if pad_to_max_output_size:
+        is_valid = emit("less", emit("range", start=0, stop=indices.size, step=1, dtype="int32"), count)
+        kept = emit("where", is_valid, kept, 0.0)
+    return [indices, kept, count]

@@ -21,6 +21,8 @@ from graphconv_tensorflow.ops.keras.table import is_channels_last
 _Rule = Callable[..., Results]
 _RULES: dict[str, _Rule] = {}
 """By the function's name in lower case, without its module and without underscores."""
+NAMES: set[str] = set()
+"""The names of the functions that have a rule."""
 _RENAMED_KEYWORDS = {"x1": "x", "x2": "y", "a": "x", "b": "y", "keep_dims": "keepdims", "inputs": "x", "images": "x"}
 _LIKE_KERAS_OPS = re.compile(
     r"tf\.(compat\.v1\.(?!where))?((math|nn|__operators__)\.)?\w+"
@@ -30,15 +32,13 @@ _LIKE_KERAS_OPS = re.compile(
 
 
 def _add(rules: Mapping[str, _Rule]) -> None:
-    _RULES.update((_key(name), rule) for names, rule in rules.items() for name in names.split())
+    for names, rule in rules.items():
+        NAMES.update(names.split())
+        _RULES.update(dict.fromkeys(map(_key, names.split()), rule))
 
 
 def _key(name: str) -> str:
     return name.rpartition(".")[2].replace("_", "").lower()
-
-
-def function_names() -> list[str]:
-    return sorted(_RULES)
 
 
 def lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
@@ -48,10 +48,14 @@ def lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lower
         return None
 
     def lower(emit: Emitter) -> Results:
-        keywords = {_RENAMED_KEYWORDS.get(key, key): value for key, value in kwargs.items() if value is not None}
-        keywords.pop("name", None)
+        signature = inspect.signature(rule)
+        keywords = {
+            key if key in signature.parameters else _RENAMED_KEYWORDS.get(key, key): value
+            for key, value in kwargs.items()
+            if value is not None and key != "name"
+        }
         try:
-            inspect.signature(rule).bind(emit, *args, **keywords)
+            signature.bind(emit, *args, **keywords)
         except TypeError as error:
             raise UnknownError(f"its rule does not cover these arguments ({error})") from error
         return rule(emit, *args, **keywords)
@@ -241,20 +245,17 @@ _BINARY = {
     **{f"logical_{name}": name for name in ("and", "or", "xor")},
 }
 _REDUCTIONS = {
-    "sum": "sum",
-    "mean": "mean",
-    "prod": "prod",
-    "max amax": "max",
-    "min amin": "min",
-    "var variance": "var",
+    **{f"{mode} reduce_{mode}": mode for mode in ("sum", "mean", "prod", "max", "min", "all", "any", "logsumexp")},
+    "amax": "max",
+    "amin": "min",
+    "var reduce_variance": "var",
 }
 
 _add(activations.FUNCTIONS)
 _add({name: arithmetic.unary(name) for name in _SAME_NAME.split()})
 _add({f"arc{name}": arithmetic.unary(f"a{name}") for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")})
 _add({names: partial(_binary, kind) for names, kind in _BINARY.items()})
-for _names, _mode in {**_REDUCTIONS, "all": "all", "any": "any", "logsumexp": "logsumexp"}.items():
-    _add({f"{name} reduce_{name}": partial(_reduce, _mode) for name in _names.split()})
+_add({names: partial(_reduce, mode) for names, mode in _REDUCTIONS.items()})
 _add(
     {
         "absolute": arithmetic.unary("abs"),

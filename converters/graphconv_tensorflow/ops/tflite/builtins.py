@@ -1,16 +1,16 @@
 """The TFLite ops that have no window and no weights. Most are a TensorFlow op by another name."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from graphconv.convert import Emitter, NativeAttributes, Rule, UnknownError, Value, apply_rule, literal
 from graphconv_tensorflow.ops import graph
 from graphconv_tensorflow.ops.common import slicing
-from graphconv_tensorflow.ops.common.arguments import dims, integer, scalar
+from graphconv_tensorflow.ops.common.arguments import dims, integer
 from graphconv_tensorflow.ops.common.arithmetic import identity, l2_normalise, unary
 from graphconv_tensorflow.ops.graph.arithmetic import fake_quantise
 from graphconv_tensorflow.ops.graph.arrays import reshape
-from graphconv_tensorflow.ops.graph.indexing import suppress_and_count
 from graphconv_tensorflow.ops.tflite.table import OPS
 from graphconv_tensorflow.read.tflite.lists import SET_ITEM
 
@@ -107,17 +107,6 @@ def _fake_quantise(emit: Emitter, x: Value, *, min: float, max: float, num_bits:
     return fake_quantise(emit, x, min, max, num_bits=num_bits, narrow_range=narrow_range)
 
 
-@OPS.rule("NON_MAX_SUPPRESSION_V4")
-def _suppress(emit: Emitter, boxes: Value, scores: Value, limit: Value, overlap: Value, lowest: Value) -> list[Value]:
-    return suppress_and_count(emit, boxes, scores, limit, overlap, lowest, pad_to_max_output_size=True)
-
-
-@OPS.rule("NON_MAX_SUPPRESSION_V5")
-def _suppress_with_scores(
-    emit: Emitter, boxes: Value, scores: Value, limit: Value, overlap: Value, lowest: Value, sigma: Value
-) -> list[Value]:
-    if scalar(sigma):
-        emit.cost_only("there is no NumPy rule for soft suppression")
-    indices, count = _suppress(emit, boxes, scores, limit, overlap, lowest)
-    is_valid = emit("less", emit("range", start=0, stop=indices.size, step=1, dtype="int32"), count)
-    return [indices, emit("where", is_valid, emit("gather", scores, indices), 0.0), count]
+for _version in ("V4", "V5"):
+    _rule = partial(graph.OPS[f"NonMaxSuppression{_version}"], pad_to_max_output_size=True)
+    OPS.add({f"NON_MAX_SUPPRESSION_{_version}": _rule})

@@ -20,6 +20,7 @@ _OUTPUT_NAMES = {
     **dict.fromkeys(("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"), _NORM_OUTPUTS),
     "TopKV2": ("values", "indices"),
     "NonMaxSuppressionV4": ("selected_indices", "valid_outputs"),
+    "NonMaxSuppressionV5": ("selected_indices", "selected_scores", "valid_outputs"),
     "TensorArrayV3": ("handle", "flow"),
     **dict.fromkeys(("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"), ("loss", "backprop")),
     "DecodeWav": ("audio", "sample_rate"),
