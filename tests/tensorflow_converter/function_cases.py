@@ -7,9 +7,9 @@ def more_keras_ops(_L, x, tokens):
     from keras import ops
 
     unit, is_large = ops.tanh(x), x > 0.5
-    unary = """arccos arcsin arcsinh arctan arctanh celu copy cosh elu erfinv expm1 glu hard_shrink hard_sigmoid hard_tanh
-    isfinite isinf isnan log_sigmoid log_softmax ones_like selu sinh soft_shrink softsign sparse_plus sparse_sigmoid
-    squareplus stop_gradient tan tanh_shrink triu trunc"""
+    unary = """arccos arcsin arcsinh arctan arctanh celu copy cosh elu erfinv expm1 glu hard_shrink hard_sigmoid
+    hard_tanh isfinite isinf isnan log_sigmoid log_softmax ones_like selu sinh soft_shrink softsign sparse_plus
+    sparse_sigmoid squareplus stop_gradient tan tanh_shrink triu trunc"""
     binary = "equal floor_divide greater_equal less_equal not_equal"
     return [
         *(getattr(ops, name)(unit) for name in unary.split()),
