@@ -76,7 +76,14 @@ def biased_heads(e, *shape):
     return e("add", e.unflatten(e("linear", e.x(BATCH, 2, 3), e.w(4, 3)), 2, (2, 2)), e.w(*shape))
 
 
+def both_ways(e):
+    x = e.x(LENGTH, BATCH, 3)
+    outputs = [e.several("recurrent", x, e.w(2, 3), e.w(2, 2), cell="tanh", reverse=way)[0] for way in (False, True)]
+    return e("concat", *(e.transpose(y, (1, 0, 2)) for y in outputs), axis=2)
+
+
 CASES = [
+    Case("join_directions_first", both_ways, "recurrent recurrent concat transpose"),
     Case("einsum_as_layer", lambda e: scores(e, "softmax"), "transpose transpose matmul softmax"),
     Case("einsum_as_layer", lambda e: scores(e, "tanh"), None),
     Case("bias_before_heads", lambda e: biased_heads(e, 2, 2), "linear reshape"),

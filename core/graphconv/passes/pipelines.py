@@ -6,7 +6,7 @@ for a step wins. A pass and its reverse, such as `bias_into_layer` and `split_bi
 
 from collections.abc import Collection, Mapping, Sequence
 
-from graphconv.ir import Array, Program, Value
+from graphconv.ir import Array, Program, Value, all_steps
 from graphconv.passes.engine import Pass, rewrite
 from graphconv.passes.results import Rewritten
 from graphconv.passes.rules import (
@@ -132,6 +132,7 @@ _READABLE = (
         tidying.pad_after_transpose,
         tidying.concat_after_transpose,
         tidying.stack_as_concat,
+        tidying.join_directions_first,
         *_RECOGNISE,
         *_LAYERS,
     ),
@@ -180,14 +181,20 @@ def canonical(
 
     `fixed` turns values into constants. `also` adds passes to each stage, and `skip` leaves passes out by name.
     """
-    return rewrite(program, _chosen(_CANONICAL, also, skip), fixed)
+    return rewrite(program, _chosen((*_first_stage(program), *_CANONICAL), also, skip), fixed)
 
 
 def readable(program: Program, *, also: Sequence[Pass] = (), skip: Collection[str] = ()) -> Rewritten:
     """The spelling that a person would write: whole layers, few rearrangements, and weights that still train."""
-    result = rewrite(program, _chosen(_READABLE, also, skip), keep_scopes=True)
+    result = rewrite(program, _chosen((*_first_stage(program), *_READABLE), also, skip), keep_scopes=True)
     result.program = with_trainable_weights(result.program)
     return result
+
+
+def _first_stage(program: Program) -> list[Sequence[Pass]]:
+    """An integer layer is recognised before its weights are folded. Only a net that quantises pays for that walk."""
+    is_quantised = any(step.kind == "quantize" for step in all_steps(program))
+    return [(cleanup.drop_no_op, quantisation.integer_layer_as_float)] if is_quantised else []
 
 
 def _chosen(stages: Sequence[Sequence[Pass]], also: Sequence[Pass], skip: Collection[str]) -> list[list[Pass]]:

@@ -121,7 +121,7 @@ def _dequantize(b: Builder, x: Value, scale: Value, zero: Value | None = None) -
 
 def _along_one_axis(
     b: Builder, x: Value, scale: Value, zero: Value | None, dtype: str | None
-) -> tuple[Value, Value, int | None]:
+) -> tuple[Value, Value | None, int | None]:
     """The scale and the zero point as two scalars, or as two vectors with their axis."""
     element_type(dtype)
     given = [each for each in (scale, zero) if each is not None]
@@ -133,4 +133,6 @@ def _along_one_axis(
     def fitted(value: Value) -> Value:
         return b.reshape(value, shape) if axis is None or value.size != 1 else b.op("Expand", value, b.integers(shape))
 
+    if zero is None and dtype == "uint8":  # the default
+        return fitted(scale), None, axis
     return fitted(scale), b.filled(shape, 0, dtype) if zero is None else b.cast(fitted(zero), dtype), axis

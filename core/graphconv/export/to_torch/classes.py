@@ -136,9 +136,11 @@ def _name_choices(found: Class, authored: Mapping[Scope, str]) -> Iterator[str]:
         word = "block" if _STAGE.fullmatch(word) else singular(word) if is_one_of_many else f"{word}_block"
     if len(found.instances) > 1:
         word = word.rstrip("0123456789_") or word
+    if has_no_common_name and not is_index(scope[-1]) and "block" in word:
+        word = "block"
     if word != "self":
         yield word
     if len(words) > 1 and word != "block":
         yield f"self_{words[-2]}" if word == "self" else f"{singular(words[-2])}_{word}"
-    if word != "block":
+    if not word.endswith("block"):
         yield f"{word}_block"

@@ -12,7 +12,7 @@ from graphconv.export.lowering import size_givers, without_dead_steps
 from graphconv.export.to_torch.recurrent_stacks import with_recurrent_stacks
 from graphconv.export.values import is_stored
 from graphconv.ir import Attributes, Index, Program, Step, Value, is_unknown
-from graphconv.ops import replaced
+from graphconv.ops import literal, replaced
 
 _BOUNDS = ("start", "stop")
 _MOST_PARTS = 8
@@ -153,19 +153,23 @@ def _as_fake_quantize(step: Step, context: _Context) -> Step | None:
     x, settings = quantize.reads[0], _scale_and_zero(step)
     if settings is None or settings != _scale_and_zero(quantize) or x.type != step.outputs[0].type:
         return None
-    if x.dtype != "float32" or quantize.attrs["to"] not in _LEVELS or settings[0] <= 0:
+    if x.dtype != "float32" or quantize.attrs["to"] not in _LEVELS:
         return None
-    limits = _LEVELS[quantize.attrs["to"]]
-    attrs = Attributes(scale=settings[0], zero=settings[1], limits=limits, rounding=quantize.attrs["rounding"])
-    return replace(step, kind="torch.fake_quantize", inputs=(x,), attrs=attrs, nodes=quantize.nodes)
+    attrs = Attributes(limits=_LEVELS[quantize.attrs["to"]], rounding=quantize.attrs["rounding"])
+    if isinstance(settings[0], Value):
+        return replace(step, kind="torch.fake_quantize", inputs=(x, *settings), attrs=attrs, nodes=quantize.nodes)
+    inputs = x, literal(settings[0], "float32"), literal(settings[1], "int32")
+    return replace(step, kind="torch.fake_quantize", inputs=inputs, attrs=attrs, nodes=quantize.nodes)
 
 
-def _scale_and_zero(step: Step) -> tuple[float, int] | None:
-    """None unless each is one stored number."""
-    if not all(is_stored(value) and value.size == 1 for value in step.reads[1:]):
+def _scale_and_zero(step: Step) -> list[Any] | None:
+    """Two numbers, or the two scalars that a dynamically quantised net computes. None for anything else."""
+    settings = step.reads[1:]
+    if any(value.size != 1 for value in settings):
         return None
-    scale, zero = [*(value.array().item() for value in step.reads[1:]), 0][:2]
-    return scale, int(zero)
+    if all(map(is_stored, settings)):
+        return [*(value.array().item() for value in settings), 0][:2]
+    return settings if len(settings) == 2 and not any(map(is_stored, settings)) else None
 
 
 def _as_used_loop(step: Step, context: _Context) -> Step | None:

@@ -43,7 +43,7 @@ class _Stacker:
         directions = len(cells)
         while not first.attrs["reverse"] or directions == 2:
             readers = self._index.users(y)
-            following = next((each for each in readers if _are_alike(each, first) and each.inputs[0] is y), None)
+            following = next((each for each in readers if _continues(each, first) and each.inputs[0] is y), None)
             if following is None or y in self._outputs or not self._starts_afresh(following):
                 break
             layer, output = self._layer(following)
@@ -116,9 +116,10 @@ class _Stacker:
         )
         if batch_first:
             self._with_batch_first[y] = every
-            for reader in filter(_is_swap, self._index.users(y)):
+            for reader in (each for each in self._index.users(y) if each.kind == "transpose"):
                 self.replaced.add(reader)
-                _give(emit, every, reader.outputs[0])
+                perm = tuple(_SWAP[axis] for axis in reader.attrs["perm"])
+                _give(emit, every if _is_swap(reader) else emit.transpose(every, perm), reader.outputs[0])
         if not is_lstm:
             last[1] = emit("fill", shape=last[1].dims, value=0, dtype=y.dtype)
         for port, stacked in enumerate(last, 1):
@@ -181,11 +182,15 @@ def _is_swap(step: Step) -> bool:
 
 
 def _are_alike(step: Step, other: Step) -> bool:
-    """Whether two cells can be parts of one module: of one type, one size and one scope."""
+    """Whether two cells can be parts of one module: of one type and one size, and with weights of their own."""
     if step.kind != "recurrent" or step.attrs["cell"] != other.attrs["cell"]:
         return False
-    scopes = {each.nodes[0].scope for each in (step, other) if each.nodes}
-    return len(scopes) <= 1 and step.reads[2].shape == other.reads[2].shape
+    return step.reads[2].shape == other.reads[2].shape and (step is other or step.reads[2] is not other.reads[2])
+
+
+def _continues(step: Step, first: Step) -> bool:
+    """Whether it is a further layer of the module that `first` belongs to."""
+    return _are_alike(step, first) and len({each.nodes[0].scope for each in (step, first) if each.nodes}) <= 1
 
 
 def _give(emit: Emitter, result: Value, output: Value) -> None:

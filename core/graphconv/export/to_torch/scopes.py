@@ -12,6 +12,8 @@ from graphconv.ops import KINDS, Trait
 _STATE_DICT_KEY = re.compile(r"([\w-]+(?:\.[\w-]+)*)\.(?:weight|bias|weight_ih_l0)")
 _NUMBERED = re.compile(r"(.+)(?:\.(\d+)|\[(\d+)\])")
 """`layer1.0` or `Affine[0]`, as frameworks without lists of modules name their members."""
+_IN_A_BLOCK = re.compile(r"(\w*?(?:block|stage|unit|layer)_?\d+[a-z]?)_(\w*[a-z]\w*)", re.IGNORECASE)
+"""`block_1_expand`, as a flat Keras net names the layer `expand` of its first block."""
 _FEWEST_LAYERS_OF_A_BLOCK = 2
 
 
@@ -23,7 +25,10 @@ class Scopes:
     def __init__(self, program: Program, classes: Mapping[Scope, str]) -> None:
         """`classes` has the class that the source's author gave each of the source's scopes."""
         own = {step: _own_scope(step) for step in all_steps(program)}
-        self._wrappers = set() if any(map(_key_path, own)) else _wrappers(own)
+        self._wrappers: set[Scope] = set()
+        if not any(map(_key_path, own)):  # else the source's paths are keys that the state dict should keep
+            own |= _blocks_in_names(own)
+            self._wrappers = _wrappers(own)
         self.of_step = {step: self._tidied(scope) for step, scope in own.items()}
         self.of_step |= _unnamed_blocks(program, self.of_step)
         outermost_last = sorted(classes, key=len, reverse=True)
@@ -50,6 +55,17 @@ def _own_scope(step: Step) -> Scope:
     """The scope of its node. A state dict's key says more where the source has lost the layer's own scope."""
     scope, path = step.nodes[0].scope if step.nodes else (), _key_path(step)
     return path if path[: len(scope)] == scope else scope
+
+
+def _blocks_in_names(scopes: Mapping[Step, Scope]) -> dict[Step, Scope]:
+    """The steps whose layers are named after a block that has several layers, each in the scope of that block."""
+    found: dict[Step, tuple[Scope, Scope]] = {}
+    for step, scope in scopes.items():
+        *outer, name = scope or (step.nodes[0].name if step.nodes else "",)
+        if parts := _IN_A_BLOCK.fullmatch(name):
+            found[step] = (*outer, parts[1]), (parts[2],) if scope else ()
+    layers = Counter(block for step, (block, _) in found.items() if weights_of(step))
+    return {step: block + rest for step, (block, rest) in found.items() if layers[block] >= _FEWEST_LAYERS_OF_A_BLOCK}
 
 
 def _wrappers(scopes: Mapping[Step, Scope]) -> set[Scope]:

@@ -2,7 +2,7 @@
 
 from graphconv.ir import Step, Value
 from graphconv.ops import literal
-from graphconv.passes.constants import is_constant, scalar
+from graphconv.passes.constants import scalar
 from graphconv.passes.engine import Replacement, Rewriter, rewrites
 from graphconv.passes.matching import both_orders, unshifted, with_number
 from graphconv.passes.ranges import clip_bounds, keeps_values, type_range
@@ -31,7 +31,7 @@ def _levels(rw: Rewriter, value: Value) -> tuple[Value, Value, str] | None:
     """`x`, `scale` and the rounding, if `value` is `x / scale`, rounded."""
     found = _before_rounding(rw, value)
     quotient = found and rw.made_by(found[0], "div")
-    if not found or not quotient or not is_constant(quotient.reads[1]) or quotient.reads[0].type != value.type:
+    if not found or not quotient or quotient.reads[0].type != value.type:
         return None
     return quotient.reads[0], quotient.reads[1], found[1]
 
@@ -108,14 +108,21 @@ def clip_into_quantize(rw: Rewriter, step: Step, levels: Value, scale: Value, ze
     clip = rw.made_by(levels, "clip")
     quantize = clip and rw.made_by(clip.reads[0], "quantize")
     dtype = clip and _NARROW_TYPES.get(clip_bounds(clip))
-    offset = 0 if zero is None else scalar(zero)
-    if not quantize or not dtype or offset is None or levels.dtype != "int32":
+    if not quantize or not dtype or levels.dtype != "int32":
         return None
     x, own_scale, own_zero = (*quantize.inputs, None)[:3]
-    narrow_zero = _zero_point(offset, dtype)
-    if narrow_zero is None or not is_same_setting(zero, own_zero):
+    narrow_zero = zero and _narrowed(rw, zero, dtype)
+    if (zero and not narrow_zero) or not is_same_setting(zero, own_zero):
         return None
-    settings = [narrow_zero] if offset else []
+    settings = [narrow_zero] if narrow_zero and scalar(narrow_zero) != 0 else []
     with rw.standing_for(quantize):
         narrow = rw.again(quantize, x, own_scale, *settings, to=dtype)
     return rw("dequantize", narrow, scale, *settings)
+
+
+def _narrowed(rw: Rewriter, zero: Value, dtype: str) -> Value | None:
+    """A zero point in that type, if it is a number of it or was cast from it."""
+    if (number := scalar(zero)) is not None:
+        return _zero_point(number, dtype)
+    cast = rw.made_by(zero, "cast")
+    return cast.reads[0] if cast and cast.reads[0].dtype == dtype else None

@@ -53,6 +53,16 @@ def stack_as_concat(rw: Rewriter, step: Step, x: Value) -> Replacement:
     return rw("concat", *(rw.squeeze(part, [axis]) for part in stack.reads), axis=len(shape) - 1)
 
 
+@rewrites("concat")
+def join_directions_first(rw: Rewriter, step: Step, *parts: Value) -> Replacement:
+    """Keras puts the batch first in each direction of a recurrent layer. Once, after they are joined, is enough."""
+    moves = [move for part in parts if (move := rw.made_by(part, "transpose")) and rw.made_by(move.reads[0], "recurrent")]
+    if len(moves) != len(parts) or len({move.attrs["perm"] for move in moves}) != 1:
+        return None
+    perm = moves[0].attrs["perm"]
+    return rw.transpose(rw("concat", *(move.reads[0] for move in moves), axis=perm[step.attrs["axis"]]), perm)
+
+
 @rewrites("linear")
 def transpose_after_linear(rw: Rewriter, step: Step, x: Value, *weights: Value | None) -> Replacement:
     """Leading axes that are swapped before a projection are swapped after it, where its heads are rearranged anyway."""

@@ -10,6 +10,7 @@ from graphconv.export.to_torch.writers.table import (
     WRITERS,
     Helper,
     Layer,
+    as_number,
     dtype_unless,
     fit_a_layer,
     layer,
@@ -226,9 +227,10 @@ def _quantize(step: Step, x: Value, scale: Value, zero: Value | None = None, *, 
 
 
 @WRITERS.rule("torch.fake_quantize")
-def _fake_quantize(step: Step, x: Value, scale: float, zero: int, limits: tuple[int, int], rounding: str) -> Node:
+def _fake_quantize(step: Step, x: Value, scale: Value, zero: Value, limits: tuple[int, int], rounding: str) -> Node:
     function = "torch.fake_quantize_per_tensor_affine" if rounding == "even" else _FAKE_QUANTIZE_HALF_AWAY
-    return call(function, x, Setting(scale, "scale"), Setting(zero, "zero_point"), *limits)
+    zero_point = as_number(zero, "zero_point", 0) or converted(zero, "int32")
+    return call(function, x, as_number(scale, "scale", 0) or scale, zero_point, *limits)
 
 
 @WRITERS.rule("dequantize")
