@@ -132,6 +132,19 @@ def test_every_node_that_cannot_be_written_is_listed(suffix, tmp_path, capsys):
     assert names_in(tmp_path) == ["net.nntxt"]
 
 
+def test_layers_that_are_named_after_their_block_share_a_class(tmp_path):
+    layers = [f"block_{number}_{layer}" for number in (1, 2) for layer in ("expand", "project")]
+    parts, weights = [variable("t0", 2, 3)], ""
+    for place, layer in enumerate(layers):
+        parts += [variable(f"t{place + 1}", 2, 3), parameter(f"{layer}/affine/W", 3, 3)]
+        parts.append(function("Affine", f"t{place} {layer}/affine/W", f"t{place + 1}", "base_axis: 1", f"f{place}"))
+        weights += stored(f"{layer}/affine/W", np.eye(3))
+    (tmp_path / "net.nntxt").write_text(network(*parts) + weights)
+    assert export(tmp_path / "net.nntxt", tmp_path / "net.py", "--no-check") == 0
+    source = (tmp_path / "net.py").read_text()
+    assert [source.count(line) for line in ("self.expand = nn.Linear(", "self.block_2 = Block()")] == [1, 1]
+
+
 AWKWARD_NAMES = (
     *("class", "forward", "training", "_modules", "__init__", "nn", "self", "1st", "層", "a-b", "a_b", "ﬁ", "fi"),
     *("x);print(1);(", "{0.__class__}", r"a\\\"\"\"b", r"two\nlines", "#", "'", "9" * 30, "long" * 50),

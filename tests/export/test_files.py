@@ -122,7 +122,9 @@ WILD_ONNX = (
 @pytest.mark.needs("onnxruntime")
 def test_a_third_party_onnx_file(name, suffix, tmp_path):
     path = wild(f"{name}.onnx")
-    native, run = onnx_session(path, fused=False), exported(path, tmp_path / f"net{suffix}", fused=False)
+    # A file with NCHWc ops runs only on the kind of processor that saved it, so the file before that is the judge.
+    native = onnx_session(wild(f"{name.removesuffix('.ort_all')}.onnx"), fused=False)
+    run = exported(path, tmp_path / f"net{suffix}", fused=False)
     for batch in (1, 3):
         (given,) = native.get_inputs()
         shape = [size if isinstance(size, int) else batch for size in given.shape]

@@ -7,7 +7,7 @@ import pytest
 
 import graphconv
 from graphconv.cli import main
-from tests.export.runtimes import assert_outputs, exported, runner
+from tests.export.runtimes import TARGETS, assert_outputs, exported, runner
 from tests.support import TWIN_NAMES, TWINS, expected, require, twin_io
 
 onnx = require("onnx")
@@ -71,6 +71,19 @@ def test_quantised_layers_are_qdq(source, tmp_path):
         ("DequantizeLinear", onnx.TensorProto.INT8)
     ] * 2
     assert "QuantizeLinear" in {node.op_type for node in graph.node}
+
+
+@pytest.mark.parametrize("suffix", TARGETS)
+def test_a_dynamically_quantised_net_keeps_its_layers(suffix, tmp_path):
+    source, out = tmp_path / "int8.onnx", tmp_path / f"net{suffix}"
+    quantization = require("onnxruntime.quantization")
+    # With int8 weights, onnxruntime's kernels saturate on processors that have only AVX2.
+    options = {"op_types_to_quantize": ["MatMul"], "weight_type": quantization.QuantType.QUInt8}
+    quantization.quantize_dynamic(TWINS / "encoder/legacy.onnx", source, **options)
+    assert graphconv.export(source, out).verdict == "same"
+    inputs, _ = twin_io("encoder")
+    assert_outputs(runner(out, fused=False)(inputs), runner(source, fused=False)(inputs), 1e-2)
+    assert (b"nn.Linear(16, 32)" if suffix == ".py" else b"DequantizeLinear") in out.read_bytes()
 
 
 def test_open_image_sizes_stay_open(tmp_path):

@@ -29,7 +29,7 @@ def filled(net, arrays):
 
 @pytest.mark.parametrize("twin", TWIN_NAMES)
 @pytest.mark.parametrize(
-    "file", ["megengine.mge", "megengine.optimized.mge", "nnabla.nnp", "legacy.onnx", "dynamo.onnx"]
+    "file", ["megengine.mge", "megengine.optimized.mge", "nnabla.nnp", "legacy.onnx", "dynamo.onnx", "ort.onnx"]
 )
 def test_a_twin_is_filled_from_each_file(twin, file):
     arrays = graphconv.transfer(TWINS / twin / file, reference(twin))
@@ -75,6 +75,13 @@ def test_a_port_in_nnabla_gets_a_file_that_it_loads(tmp_path, suffix):
         inputs, (expected,) = twin_io("lenet")
         graph = graphconv.load(port, weights=out)
         np.testing.assert_allclose(graphconv.run(graph, inputs)[graph.outputs[0].name][0], expected, atol=1e-5)
+
+
+def test_a_port_in_pytorch_gets_a_file_that_torch_loads(tmp_path):
+    assert main(["transfer", str(TWINS / "lenet/nnabla.nnp"), reference("lenet"), str(tmp_path / "port.pt")]) == 0
+    with np.load(TWINS / "lenet/weights.npz") as weights:
+        expected = {key: torch.from_numpy(array) for key, array in weights.items()}
+    torch.testing.assert_close(dict(torch.load(tmp_path / "port.pt")), expected, rtol=0, atol=0)
 
 
 def test_an_unknown_format_is_refused_with_the_choices(tmp_path, capsys):

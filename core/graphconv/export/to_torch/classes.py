@@ -127,7 +127,7 @@ def _name_choices(found: Class, authored: Mapping[Scope, str]) -> Iterator[str]:
     layers = [content for content in module.members.values() if isinstance(content, Layer)]
     has_no_common_name = is_index(scope[-1]) or len({each.scope[-1] for each in found.instances}) > 1
     is_a_chain = 0 < len(layers) == len(module.members) == len(module.lines) <= _MOST_LAYERS_IN_A_NAME
-    if has_no_common_name and is_a_chain:
+    if has_no_common_name and is_a_chain and len({layer.stem for layer in layers}) == len(layers):
         yield "_".join(layer.stem for layer in layers) if len(layers) > 1 else f"{layers[0].stem}_layer"
     words = [segment for segment in scope if not is_index(segment)] or ["block"]
     word = words[-1]

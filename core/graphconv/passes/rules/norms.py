@@ -91,7 +91,7 @@ def name_norm(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacem
             return result
         # The learned scale may come before the division: `scale * (x - mean) / deviation`.
         scaled = rw.made_by(top, "mul")
-        found = scaled and with_constant(scaled)
+        found = with_constant(scaled) if scaled else None
         if found and (result := _standardised(rw, found[0], inside)):
             return rw("mul", result, found[1])
     return None

@@ -56,7 +56,7 @@ class _Centred(NamedTuple):
 
 def _before_casts(rw: Rewriter, value: Value) -> Value:
     while step := rw.made_by(value, "identity", "cast"):
-        if step.outputs[0].dtype not in ("int32", step.reads[0].dtype):
+        if step.outputs[0].dtype not in ("int32", step.reads[0].dtype) or is_float(step.reads[0].dtype):
             break
         value = step.reads[0]
     return value

@@ -56,7 +56,9 @@ def stack_as_concat(rw: Rewriter, step: Step, x: Value) -> Replacement:
 @rewrites("concat")
 def join_directions_first(rw: Rewriter, step: Step, *parts: Value) -> Replacement:
     """Keras puts the batch first in each direction of a recurrent layer. Once, after they are joined, is enough."""
-    moves = [move for part in parts if (move := rw.made_by(part, "transpose")) and rw.made_by(move.reads[0], "recurrent")]
+    moves = [
+        move for part in parts if (move := rw.made_by(part, "transpose")) and rw.made_by(move.reads[0], "recurrent")
+    ]
     if len(moves) != len(parts) or len({move.attrs["perm"] for move in moves}) != 1:
         return None
     perm = moves[0].attrs["perm"]

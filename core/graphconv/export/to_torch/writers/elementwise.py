@@ -230,7 +230,7 @@ def _quantize(step: Step, x: Value, scale: Value, zero: Value | None = None, *, 
 def _fake_quantize(step: Step, x: Value, scale: Value, zero: Value, limits: tuple[int, int], rounding: str) -> Node:
     function = "torch.fake_quantize_per_tensor_affine" if rounding == "even" else _FAKE_QUANTIZE_HALF_AWAY
     zero_point = as_number(zero, "zero_point", 0) or converted(zero, "int32")
-    return call(function, x, as_number(scale, "scale", 0) or scale, zero_point, *limits)
+    return call(function, x, as_number(scale, "scale", 0) or method(scale, "detach"), zero_point, *limits)
 
 
 @WRITERS.rule("dequantize")
