@@ -128,3 +128,13 @@ def test_the_mistake_is_named(case):
 def test_the_right_port_is_the_same(case):
     comparison = compared(case, is_right=True)
     assert comparison.verdict == "same", (comparison.differences, comparison.undecided)
+
+
+@pytest.mark.parametrize("name", ["GRU", "LSTM"])
+def test_transfer_puts_the_gates_in_pytorchs_order(name):
+    model = model_of(SEQUENCE, getattr(keras.layers, name)(4, return_sequences=True))
+    port = nn.Sequential(getattr(nn, name)(3, 4, batch_first=True), Function(lambda outputs: outputs[0])).eval()
+    x = torch.randn(2, *SEQUENCE, generator=torch.manual_seed(0))
+    arrays = graphconv.transfer(model, graphconv.trace(port, x))
+    port.load_state_dict({key: torch.from_numpy(np.array(array)) for key, array in arrays.items()})
+    np.testing.assert_allclose(port(x).detach(), model(x.numpy()), atol=1e-5)

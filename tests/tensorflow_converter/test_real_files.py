@@ -67,7 +67,7 @@ def test_a_tflite_op_is_in_the_scope_of_its_own_layer():
 
 
 @pytest.mark.parametrize("name", RUNNING)
-@pytest.mark.needs("onnx", "onnxruntime")
+@pytest.mark.needs("ai_edge_litert", "onnx", "onnxruntime")
 def test_the_onnx_export_gives_the_native_outputs(name, tmp_path):
     import onnxruntime
 
@@ -79,7 +79,7 @@ def test_the_onnx_export_gives_the_native_outputs(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", RUNNING)
-@pytest.mark.needs("torch", "safetensors")
+@pytest.mark.needs("ai_edge_litert", "torch", "safetensors")
 def test_the_pytorch_export_gives_the_native_outputs(name, tmp_path):
     import torch
     from safetensors.torch import load_file

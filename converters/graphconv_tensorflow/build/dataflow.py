@@ -91,7 +91,8 @@ class Walk:
     def _plain(self, op: Op, inputs: Sequence[Value | None]) -> Sequence[Value]:
         if not self.net.is_tflite:
             return self._add(op, inputs, graph.OPS.lowering(op.type, inputs, op.attrs))
-        ins, outs = (list(map(self._port, keys)) for keys in (op.inputs[: len(inputs)], op.outputs))
+        ins = [self._port(key) for key in op.inputs[: len(inputs)]]
+        outs = [self._port(key) for key in op.outputs]
         if op.type in tflite.RECURRENT:
             describe = partial(tflite.RECURRENT[op.type], Call(inputs, ins, outs, op.attrs))
             node = {"outputs": self._declared(op), "attrs": op.attrs, "name": op.label}

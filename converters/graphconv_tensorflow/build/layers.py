@@ -63,10 +63,11 @@ class LayerCall:
 
     def given_masks(self) -> list[Value | None]:
         """The masks that the call names, one for each input. Keras 3 writes most of them out."""
-        mask = self.kwargs.get("mask", self.args[1] if self.layer.kind == "Softmax" and len(self.args) > 1 else None)
-        given = (
-            mask if isinstance(mask, list) else [mask] if mask else [self.kwargs.get(name) for name in _MASK_KEYWORDS]
-        )
+        is_positional = self.layer.kind == "Softmax" and len(self.args) > 1
+        mask = self.args[1] if is_positional else self.kwargs.get("mask")
+        if isinstance(mask, Value):
+            mask = [mask]
+        given = mask if isinstance(mask, list) else [self.kwargs.get(name) for name in _MASK_KEYWORDS]
         masks = [each if isinstance(each, Value) else None for each in given]
         return (masks + [None] * len(self.inputs))[: len(self.inputs)]
 
@@ -89,11 +90,9 @@ class LayerCall:
     def as_computed(self, emit: Emitter, x: Value) -> Value:
         if is_float(x.dtype):
             return emit.cast(x, self.dtype)
-        return (
-            x
-            if x.dtype is None or self.layer.kind in _TAKING_INTEGERS.split()
-            else emit.cast(x, self.dtype or "float32")
-        )
+        if x.dtype is None or self.layer.kind in _TAKING_INTEGERS.split():
+            return x
+        return emit.cast(x, self.dtype or "float32")
 
     @property
     def settings(self) -> dict[str, Any]:

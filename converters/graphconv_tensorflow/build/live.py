@@ -14,7 +14,7 @@ from graphconv_tensorflow.read import live
 from graphconv_tensorflow.read.graph_def import protos
 from graphconv_tensorflow.read.graph_def.nets import read_graph
 from graphconv_tensorflow.read.keras.model import leaves, with_leaves
-from graphconv_tensorflow.read.model import Net
+from graphconv_tensorflow.read.model import Net, chosen_signature
 
 
 def from_object(thing: Any, options: LoadOptions) -> Graph:
@@ -22,8 +22,7 @@ def from_object(thing: Any, options: LoadOptions) -> Graph:
     options.refuse("weights", "train", "class_args", why="a live object is taken as it is")
     signatures = dict(getattr(thing, "signatures", None) or {}) if live.keras_release(thing) is None else {}
     if signatures:
-        default = "serving_default" if "serving_default" in signatures else None
-        signature = signatures[options.choose_network(sorted(signatures), default)]
+        signature = signatures[chosen_signature(sorted(signatures), options)]
         return build_net(live.read_concrete(signature), options)[0]
     options.refuse("network", why="the object is one network")
     release = live.keras_release(thing)

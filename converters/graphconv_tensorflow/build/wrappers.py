@@ -44,9 +44,8 @@ def applies(layer: Layer) -> bool:
     if layer.kind == "TimeDistributed":
         return bool(layer.children)
     if layer.kind == "Bidirectional":
-        return bool(layer.children) and all(
-            each.kind in _RECURRENT and applies(each) for each in layer.children.values()
-        )
+        sides = layer.children.values()
+        return bool(sides) and all(each.kind in _RECURRENT and applies(each) for each in sides)
     return all(cell.kind in CELLS and not cell.is_custom and not cell.has_odd_weights for cell in _cells(layer))
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from graphconv.convert import Array, Origin, Role, Scope, TensorType
+from graphconv.convert import Array, LoadOptions, Origin, Role, Scope, TensorType
 
 
 @dataclass(eq=False, slots=True)
@@ -84,3 +84,8 @@ class Net:
     @property
     def main(self) -> Body:
         return Body(list(self.inputs), [key for _, key in self.outputs], self.ops)
+
+
+def chosen_signature(names: Sequence[str], options: LoadOptions) -> str:
+    """The signature that the user asked for, or else the one that TensorFlow serves by default."""
+    return options.choose_network(names, "serving_default" if "serving_default" in names else None)

@@ -82,12 +82,9 @@ def _range(emit: Emitter, start: Value, stop: Value, step: Value) -> Value:
     if all(bound.const is not None for bound in (start, stop, step)):
         return emit("range", start=scalar(start), stop=scalar(stop), step=scalar(step), dtype=start.dtype)
     count = emit("max", emit("neg", emit("floor_div", emit("sub", start, stop), step)), 0)
-    counted = emit("count_to", count if is_integer(count.dtype) else emit.cast(count, "int64"), **_vector_like(start))
+    count = count if is_integer(count.dtype) else emit.cast(count, "int64")
+    counted = emit("count_to", count, shape=(UNKNOWN,), dtype=start.dtype)
     return emit("add", emit("mul", counted, step), start)
-
-
-def _vector_like(x: Value) -> dict[str, object]:
-    return {"shape": (UNKNOWN,), "dtype": x.dtype}
 
 
 @OPS.rule("LinSpace")
@@ -206,12 +203,8 @@ def _main_diagonal_matrix(emit: Emitter, diagonal: Value, *settings: Value, alig
 @OPS.rule("MatrixSetDiag")
 def _set_diagonal(emit: Emitter, x: Value, diagonal: Value) -> Value:
     rows, columns = sized(x.dims[-2:], 2, "matrix")
-    return emit(
-        "where",
-        _diagonal_mask(emit, rows, columns),
-        emit.unsqueeze(diagonal, [-1 if rows == diagonal.dims[-1] else -2]),
-        x,
-    )
+    spread = emit.unsqueeze(diagonal, [-1 if rows == diagonal.dims[-1] else -2])
+    return emit("where", _diagonal_mask(emit, rows, columns), spread, x)
 
 
 @OPS.rule("ReverseSequence")

@@ -114,7 +114,8 @@ def _category_encoding(emit: Emitter, x: Value, *, num_tokens: int, output_mode:
 @LAYERS.rule("Discretization")
 def _discretise(emit: Emitter, x: Value, *, bin_boundaries: Sequence[float], attrs: NativeAttributes) -> Value:
     attrs.ignore("num_bins", "epsilon")
-    choice({"int": None}, attrs.get("output_mode", "int"), "output mode")
+    if attrs.get("output_mode", "int") != "int":
+        raise UnknownError("its rule covers only the output mode int")
     return bucketize(emit, x, boundaries=bin_boundaries)
 
 

@@ -121,6 +121,12 @@ def _arg_reduce(
     return emit.cast(emit("arg_reduce", x, mode=mode, axis=axis or 0, keepdims=keepdims), output_type or "int32")
 
 
+def _round(emit: Emitter, x: Value, decimals: int = 0) -> Value:
+    if decimals:
+        raise UnknownError("it rounds to decimal places")
+    return emit("round", x)
+
+
 def _split(
     emit: Emitter, x: Value, indices_or_sections: Any = None, num_or_size_splits: Any = None, axis: int = 0
 ) -> Results:
@@ -265,7 +271,7 @@ _add(
         "erfc": arithmetic.erfc,
         "isfinite": arithmetic.is_finite,
         "copy identity stop_gradient": arithmetic.identity,
-        "round": lambda emit, x, decimals=0: choice({0: emit}, decimals, "number of decimals")("round", x),
+        "round": _round,
         "squared_difference": lambda emit, x, y: arithmetic.square(emit, _binary("sub", emit, x, y)),
         "divide_no_nan": lambda emit, x, y: arithmetic.divide_no_nan(emit, _tensor(emit, x, y), _tensor(emit, y, x)),
         "add_n": lambda emit, parts: arithmetic.combine(emit, "add", parts),
@@ -279,7 +285,9 @@ _add(
         "gelu": lambda emit, x, approximate=False: emit("gelu", x, approximate="tanh" if approximate else "none"),
         "elu": lambda emit, x, alpha=1.0: emit("elu", x, alpha=alpha),
         "celu": lambda emit, x, alpha=1.0: emit("celu", x, alpha=alpha),
-        "silu swish": lambda emit, x, beta=1.0: choice({1: emit}, beta, "beta")("silu", x),
+        "silu swish": lambda emit, x, beta=1.0: (
+            emit("silu", x) if beta == 1 else emit("mul", x, emit("sigmoid", emit("mul", x, beta)))
+        ),
         "leaky_relu": lambda emit, x, negative_slope=0.2, alpha=None: emit(
             "leaky_relu", x, alpha=negative_slope if alpha is None else alpha
         ),

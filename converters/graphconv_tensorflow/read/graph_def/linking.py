@@ -151,9 +151,8 @@ class Linker:
 
     def _variable(self, _frame: _Frame, _node: Any, op: Op) -> None:
         self.shared_names[op.outputs[0]] = name = str(op.attrs.get("shared_name") or op.name)
-        self.pool.net.stored[op.outputs[0]] = Tensor(
-            name, _declared(op.attrs.get("shape"), op.attrs.get("dtype")), None
-        )
+        declared = _declared(op.attrs.get("shape"), op.attrs.get("dtype"))
+        self.pool.net.stored[op.outputs[0]] = Tensor(name, declared, None)
 
     def _placeholder(self, frame: _Frame, node: Any, op: Op) -> None:
         """The graph of a `tf.function` also has one for each variable, whose type it does not give."""

@@ -78,9 +78,8 @@ def _housekeeping(nodes: Sequence[Any]) -> set[str]:
     waiting = []
     for node in nodes:
         name = protos.text(node.name)
-        if _HOUSEKEEPING.fullmatch(protos.text(node.op)) or any(
-            map(_HOUSEKEEPING_SCOPE.fullmatch, name.split("/")[:-1])
-        ):
+        scopes = name.split("/")[:-1]
+        if _HOUSEKEEPING.fullmatch(protos.text(node.op)) or any(map(_HOUSEKEEPING_SCOPE.fullmatch, scopes)):
             waiting.append(name)
         for reference in map(protos.text, node.input):
             if not reference.startswith("^"):

@@ -13,7 +13,7 @@ from graphconv_tensorflow.read.graph_def import protos
 from graphconv_tensorflow.read.graph_def.files import decode_meta_graph
 from graphconv_tensorflow.read.graph_def.linking import Linker
 from graphconv_tensorflow.read.graph_def.nets import read_graph, simplify
-from graphconv_tensorflow.read.model import Net, Tensor
+from graphconv_tensorflow.read.model import Net, Tensor, chosen_signature
 
 _META_GRAPHS = 2
 """The number of the one field that matters in a SavedModel. TensorBoard lacks that message."""
@@ -39,9 +39,7 @@ def read_meta_graph(graph: protos.GraphProto, meta: Any, checkpoint: Path, optio
     if not names:
         options.refuse("network", why="the file holds one graph")
         return read_graph(graph)
-    signature = meta.signature_def[
-        options.choose_network(names, "serving_default" if "serving_default" in names else None)
-    ]
+    signature = meta.signature_def[chosen_signature(names, options)]
     linker = Linker(graph)
     net = linker.pool.net
     net.outputs = [(name, _key(name, tensor)) for name, tensor in sorted(signature.outputs.items())]

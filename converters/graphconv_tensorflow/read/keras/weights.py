@@ -69,10 +69,10 @@ def _names(attributes: Any, name: str) -> list[str] | None:
     keys = [name] if name in attributes else []
     while name not in attributes and f"{name}{len(keys)}" in attributes:
         keys.append(f"{name}{len(keys)}")
+    if not keys:
+        return None
     names = [each for key in keys for each in attributes[key]]
-    return (
-        [each.decode("utf-8", "replace") if isinstance(each, bytes) else str(each) for each in names] if keys else None
-    )
+    return [each.decode("utf-8", "replace") if isinstance(each, bytes) else str(each) for each in names]
 
 
 def _attach_by_path(model: Layer, tensors: Mapping[str, Tensor]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from graphconv.convert import MAX_NESTING, MAX_NODES, LoadOptions, check_limit
 from graphconv.convert.readers.content import damaged
-from graphconv_tensorflow.read.model import Body, Net, Op
+from graphconv_tensorflow.read.model import Body, Net, Op, chosen_signature
 from graphconv_tensorflow.read.scheduling import Pool
 from graphconv_tensorflow.read.tflite import tensors
 from graphconv_tensorflow.read.tflite.custom import custom_options
@@ -71,8 +71,7 @@ class _Reader:
         }
         if not signatures:
             options.refuse("network", why="the file has no signatures to choose from")
-        default = "serving_default" if "serving_default" in signatures else None
-        signature = signatures[options.choose_network(list(signatures), default)] if signatures else None
+        signature = signatures[chosen_signature(list(signatures), options)] if signatures else None
         index: int = signature.SubgraphIndex() if signature else 0
         main = self._subgraph(index, "", 0)
         inputs, outputs = (self._signature_names(signature, side) for side in ("Inputs", "Outputs"))
@@ -159,9 +158,8 @@ class _Reader:
     def _follow_variable(self, op: Op) -> bool:
         """A read of a variable is the tensor that was last assigned to it. False for an op that uses no variable."""
         if op.type == "VAR_HANDLE":
-            self._handles.update(
-                dict.fromkeys(op.outputs, f"{op.attrs.get('container')}/{op.attrs.get('shared_name')}")
-            )
+            name = f"{op.attrs.get('container')}/{op.attrs.get('shared_name')}"
+            self._handles.update(dict.fromkeys(op.outputs, name))
             return False
         variable = self._handles.get(op.inputs[0]) if op.inputs else None
         if op.type == "ASSIGN_VARIABLE" and variable and len(op.inputs) == 2:
