@@ -9,9 +9,9 @@ from tests.tensorflow_converter.checks import assert_close, sentences
 from tests.tensorflow_converter.test_twins import GRAPHS, KERAS, files
 
 torch = require("torch")
+pytestmark = pytest.mark.needs("ai_edge_litert", "tensorflow")
 
-LITE = ["ai_edge_litert"]
-FLOAT = files(*KERAS, *GRAPHS) + files("float32.tflite", needs=LITE) + files("saved_model", needs=["tensorflow"])
+FLOAT = files(*KERAS, *GRAPHS, "float32.tflite", "saved_model")
 
 
 def compared(twin, name, **options):
@@ -25,14 +25,14 @@ def test_each_port_is_the_same_as_its_module(twin, name):
     assert comparison.verdict == "same", sentences(comparison)
 
 
-@pytest.mark.parametrize(("twin", "name"), files("float16.tflite", needs=LITE))
+@pytest.mark.parametrize(("twin", "name"), files("float16.tflite"))
 def test_a_float16_port_is_the_same_but_for_its_rounded_literals(twin, name):
     """The converter also rounds the encoder's epsilon and the scale of its attention."""
     comparison = compared(twin, name, allow=["epsilon", "scale of the product"] if twin == "encoder" else [])
     assert comparison.verdict == "same", sentences(comparison)
 
 
-@pytest.mark.parametrize(("twin", "name"), files("int8.tflite", needs=LITE))
+@pytest.mark.parametrize(("twin", "name"), files("int8.tflite"))
 def test_an_int8_port_is_the_same_but_for_its_rounding(twin, name):
     comparison = compared(twin, name, allow=["quantised"])
     assert (comparison.verdict, len(comparison.allowed)) == ("same", 1), sentences(comparison)

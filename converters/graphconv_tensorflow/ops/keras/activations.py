@@ -1,6 +1,7 @@
 """Activation functions by name, and the activation layers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from graphconv.convert import Emitter, NativeAttributes, Value, axis_of
@@ -26,7 +27,27 @@ def _square_plus(emit: Emitter, x: Value, b: float = 4) -> Value:
     return emit("mul", emit("add", x, emit("sqrt", emit("add", square(emit, x), b))), 0.5)
 
 
+def _leaky(emit: Emitter, x: Value, negative_slope: float = 0.2) -> Value:
+    return emit("leaky_relu", x, alpha=negative_slope)
+
+
+def _log_softmax(emit: Emitter, x: Value, axis: int = -1) -> Value:
+    return emit("log_softmax", x, axis=axis)
+
+
+def _shrink(is_soft: bool, emit: Emitter, x: Value, threshold: float = 0.5) -> Value:
+    return emit("shrink", x, lambd=threshold, bias=threshold if is_soft else 0.0)
+
+
+def softmax(emit: Emitter, x: Value, axis: int | Sequence[int] = -1) -> Value:
+    axes = sorted(axis_of(each, x.rank) for each in ([axis] if isinstance(axis, int) else axis))
+    if len(axes) == 1:
+        return emit("softmax", x, axis=axes[0])
+    return emit("exp", emit("sub", x, emit("reduce", x, mode="logsumexp", axes=axes, keepdims=True)))
+
+
 FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{name: unary(name) for name in _LIKE_THEIR_KIND.split()},
     "linear": identity,
     "swish": unary("silu"),
     "exponential": unary("exp"),
@@ -36,17 +57,16 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sparse_sigmoid": unary("hardsigmoid", alpha=0.5),
     "hard_silu": unary("hardswish"),
     "hard_swish": unary("hardswish"),
-    "leaky_relu": lambda emit, x, negative_slope=0.2: emit("leaky_relu", x, alpha=negative_slope),
-    "softmax": lambda emit, x, axis=-1: softmax(emit, x, -1 if axis is None else axis),
-    "log_softmax": lambda emit, x, axis=-1: emit("log_softmax", x, axis=-1 if axis is None else axis),
-    "soft_shrink": lambda emit, x, threshold=0.5: emit("shrink", x, lambd=threshold, bias=threshold),
-    "hard_shrink": lambda emit, x, threshold=0.5: emit("shrink", x, lambd=threshold),
+    "leaky_relu": _leaky,
+    "softmax": softmax,
+    "log_softmax": _log_softmax,
+    "soft_shrink": partial(_shrink, True),
+    "hard_shrink": partial(_shrink, False),
     "tanh_shrink": lambda emit, x: emit("sub", x, emit("tanh", x)),
     "glu": _glu,
     "sparse_plus": _sparse_plus,
     "squareplus": _square_plus,
 }
-FUNCTIONS.update((name, unary(name)) for name in _LIKE_THEIR_KIND.split())
 _RENAMED_BY_TENSORFLOW = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax"}
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU", "Softmax", "Activation")
 
@@ -77,13 +97,6 @@ def activate(emit: Emitter, x: Value, activation: Any, version: int) -> Value:
             return result
     described = activation.get("config") if isinstance(activation, dict) else activation
     return emit.opaque(f"the activation {described!s:.40}", [x], [x.type], flops=x.size)[0]
-
-
-def softmax(emit: Emitter, x: Value, axis: int | Sequence[int]) -> Value:
-    axes = sorted(axis_of(each, x.rank) for each in ([axis] if isinstance(axis, int) else axis))
-    if len(axes) == 1:
-        return emit("softmax", x, axis=axes[0])
-    return emit("exp", emit("sub", x, emit("reduce", x, mode="logsumexp", axes=axes, keepdims=True)))
 
 
 @LAYERS.rule("Activation")

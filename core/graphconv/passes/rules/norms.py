@@ -82,10 +82,10 @@ def name_norm(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacem
         inside, exponent = power(rw, root)
         if exponent != wanted:
             # The learned scale may join the reciprocal: `(x - mean) * (scale / deviation)`.
-            found = _with_scale(rw, root) if step.kind == "mul" else None
-            inside, exponent = power(rw, found[0]) if found else (root, 1.0)
-            if found and exponent == wanted and (result := _standardised(rw, top, inside)):
-                return rw("mul", result, found[1])
+            factors = _with_scale(rw, root) if step.kind == "mul" else None
+            inside, exponent = power(rw, factors[0]) if factors else (root, 1.0)
+            if factors and exponent == wanted and (result := _standardised(rw, top, inside)):
+                return rw("mul", result, factors[1])
             continue
         if result := _standardised(rw, top, inside):
             return result
