@@ -253,7 +253,7 @@ def rare(x, image, ids):
         raw.CheckNumerics(tensor=x, message=""),
         raw.BroadcastArgs(s0=raw.Shape(input=x), s1=[3, 1, 1]),
         raw.BatchMatMul(x=image, y=image, adj_x=True),
-        raw.BatchMatMulV3(x=image, y=x, Tout=tf.float32),
+        raw.BatchMatMulV3(x=tf.cast(30 * image, tf.int8), y=tf.cast(30 * x, tf.int8), Tout=tf.int32),
         raw.BiasAddV1(value=image, bias=scale),
         raw.FusedBatchNormV2(x=image, scale=scale, offset=scale, mean=-scale, variance=scale, is_training=False)[0],
         raw.FakeQuantWithMinMaxVarsPerChannel(inputs=image, min=-scale, max=2 * scale, num_bits=3),

@@ -184,6 +184,43 @@ def test_a_live_activation_with_a_stock_name_is_traced(K):
     assert_gives_the_same(model, model)
 
 
+def test_bfloat16_weights(tmp_path):
+    model = model_of(
+        keras, lambda x: keras.layers.Identity(dtype="float32")(keras.layers.Dense(3, dtype="bfloat16")(x))
+    )
+    model.save(tmp_path / "model.keras")
+    assert_agrees(graphconv.load(tmp_path / "model.keras", shapes=X.shape), [X], [model(X)], tolerance=2e-2)
+
+
+def test_a_live_model_that_keras_has_quantised():
+    model = model_of(keras, keras.layers.Dense(3))
+    model.quantize("int8")
+    assert totals(assert_gives_the_same(model, model))["macs"] == 2 * 6 * 4 * 3
+
+
+@both
+def test_the_layers_after_a_vocabulary_are_counted(K, tmp_path):
+    words = K.layers.TextVectorization(vocabulary=["a", "b"], output_sequence_length=5)
+    model = K.Sequential([K.Input((1,), dtype="string"), words, K.layers.Embedding(4, 3), K.layers.Dense(2)])
+    model.save(tmp_path / "model.keras")
+    report = graphconv.measure(graphconv.load(tmp_path / "model.keras")).to_dict()
+    assert (report["uncounted"][0]["op"], report["totals"]["macs"]) == ("TextVectorization", 5 * 3 * 2)
+    assert "LookupTableFindV2" in uncounted(graphconv.load(model))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: keras.ops.softmax(x, axis=None),
+        lambda x: keras.layers.MultiHeadAttention(2, 2, dropout=0.5)(x, x, training=True),
+    ],
+    ids=["softmax over all axes", "attention with dropout"],
+)
+def test_a_setting_that_no_rule_covers_keeps_a_file_from_running(function, tmp_path):
+    with pytest.raises(graphconv.GraphconvError, match="cannot run"):
+        graphconv.run(graphconv.load(next(saved(model_of(keras, function), tmp_path))))
+
+
 def test_a_tensorflow_function_is_not_taken_for_its_namesake(tmp_path):
     model = model_of(tf_keras, tf.image.transpose, (5, 6, 4))
     assert uncounted(graphconv.load(next(saved(model, tmp_path)))) == ["tf.image.transpose"]

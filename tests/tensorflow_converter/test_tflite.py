@@ -45,6 +45,16 @@ def test_a_net_with_smaller_weights(function, settings, tolerance, tmp_path):
     assert totals(graph)["macs"] == MACS
 
 
+@pytest.mark.parametrize("batch", [1, None])
+def test_a_dilated_convolution_over_a_sequence_has_the_macs_of_its_layer(batch, tmp_path):
+    x = SAMPLES[0, :, 0]
+    model = randomise(keras.Sequential([keras.Input((9, 3)), keras.layers.Conv1D(4, 3, 1, "causal", dilation_rate=2)]))
+    graph = graphconv.load(native.to_tflite(native.frozen(model, (batch, 9, 3)), tmp_path / "net.tflite"))
+    assert_agrees(graph, [x], [model(x)])
+    assert_close(run(graph, x), [model(x)])
+    assert totals(graph)["macs"] == 9 * 4 * 3 * 3
+
+
 def test_sparse_weights(tmp_path):
     kernel = SAMPLES.reshape(-1, 8)[:16] * (np.arange(16) // 4 == 1)[:, None]
     x = SAMPLES.reshape(-1, 8)[16:20]

@@ -125,7 +125,7 @@ class LayerCall:
     def _lowering(self, weights: Mapping[str, Value], masks: Sequence[Value | None], version: int) -> Lowering | None:
         layer = self.layer
         if layer.is_op:
-            return functions.lowering(layer.kind, _without_trailing_nones(self.args), {**layer.config, **self.kwargs})
+            return functions.keras_lowering(layer.kind, _without_trailing_nones(self.args), layer.config | self.kwargs)
         if layer.kind in _TENSORFLOW_FUNCTIONS:
             return functions.tensorflow_lowering(self.op, self.args, self.kwargs)
         if layer.kind == "TensorFlowOpLayer":

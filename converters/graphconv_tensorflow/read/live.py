@@ -57,7 +57,7 @@ def _attach(layer: Layer, live: Any) -> None:
     if not layer.children:
         layer.is_custom |= _has_own_activation(live)
         variables = [*getattr(live, "trainable_weights", ()), *getattr(live, "non_trainable_weights", ())]
-        fill(layer, list(map(_variable, variables)))
+        fill(layer, [_variable(each) for each in variables if hasattr(each, "dtype")])  # a vocabulary has none
         return
     by_name = {each.name: each for each in getattr(live, "operations", getattr(live, "layers", ()))}
     for place, (path, child) in enumerate(layer.children.items()):

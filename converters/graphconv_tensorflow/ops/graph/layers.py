@@ -19,7 +19,11 @@ def _matmul(emit: Emitter, a: Value, b: Value, *, transpose_a: bool = False, tra
 
 
 @OPS.rule("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-def batch_matmul(emit: Emitter, a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False) -> Value:
+def batch_matmul(
+    emit: Emitter, a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False, Tout: str | None = None
+) -> Value:
+    """`Tout` is the wider type in which integers are multiplied."""
+    a, b = emit.cast(a, Tout), emit.cast(b, Tout)
     return emit("matmul", emit.move_axis(a, -1, -2) if adj_x else a, emit.move_axis(b, -1, -2) if adj_y else b)
 
 

@@ -44,8 +44,11 @@ def _multi_head(
     weights: Weights,
     masks: Sequence[Value | None],
     version: int,
+    training: bool,
     attrs: NativeAttributes,
 ) -> list[Value]:
+    if training and attrs.get("dropout"):
+        emit.cost_only("it is called with training=True, and then draws random numbers")
     attrs.ignore(*_SHOWN_BY_WEIGHTS.split())
     attrs.allow(use_gate=False, softmax_robust_masking=False)
     all_axes = list(range(1, query.rank - 1))

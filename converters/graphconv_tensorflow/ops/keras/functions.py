@@ -24,6 +24,7 @@ _RULES: dict[str, _Rule] = {}
 NAMES: set[str] = set()
 """The names of the functions that have a rule."""
 _RENAMED_KEYWORDS = {"x1": "x", "x2": "y", "a": "x", "b": "y", "keep_dims": "keepdims", "inputs": "x", "images": "x"}
+_FLATTENING_WITHOUT_AXIS = ("Softmax", "LogSoftmax", "Concatenate", "Normalize")
 _LIKE_KERAS_OPS = re.compile(
     r"tf\.(compat\.v1\.(?!where))?((math|nn|__operators__)\.)?\w+"
     r"|tf\.linalg\.(matmul|einsum|l2_normalize)|tf\.image\.resize"
@@ -41,8 +42,20 @@ def _key(name: str) -> str:
     return name.rpartition(".")[2].replace("_", "").lower()
 
 
-def lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
+def keras_lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
     """`name` is a class of `keras.ops`, such as `ExpandDims`."""
+    flattens = name in _FLATTENING_WITHOUT_AXIS and kwargs.get("axis", 0) is None
+    return None if flattens else _lowering(name, args, kwargs)
+
+
+def tensorflow_lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
+    """`name` is that of a function such as `tf.math.reduce_mean`."""
+    if not _LIKE_KERAS_OPS.fullmatch(name):
+        return None
+    return _lowering(name, args, {"output_type": "int64", **kwargs} if _key(name) in ("argmax", "argmin") else kwargs)
+
+
+def _lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
     rule = _RULES.get(_key(name))
     if rule is None:
         return None
@@ -61,13 +74,6 @@ def lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lower
         return rule(emit, *args, **keywords)
 
     return lower
-
-
-def tensorflow_lowering(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Lowering | None:
-    """`name` is that of a function such as `tf.math.reduce_mean`."""
-    if not _LIKE_KERAS_OPS.fullmatch(name):
-        return None
-    return lowering(name, args, {"output_type": "int64", **kwargs} if _key(name) in ("argmax", "argmin") else kwargs)
 
 
 def _tensor(emit: Emitter, thing: Any, like: Any = None) -> Value:

@@ -36,16 +36,21 @@ def _fully_connected(
     return emit("linear", x, weight, bias and emit.reshape(bias, (features,)))
 
 
+def _convolve(emit: Emitter, x: Value, weight: Value, bias: Value | None, attrs: NativeAttributes) -> Value:
+    """A convolution that the reader has dilated may take a sequence, which is an image of one row."""
+    row = [1] if x.rank == 3 else []
+    y = windows.convolve(emit, emit.unsqueeze(x, row), weight, _checked(bias, weight.dims[0]), _window(attrs))
+    return emit.squeeze(y, row)
+
+
 @OPS.rule("CONV_2D")
 def _conv(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, attrs: NativeAttributes) -> Value:
-    weight = emit.move_axis(with_rank(weight, 4), -1, 1)
-    return windows.convolve(emit, x, weight, _checked(bias, weight.dims[0]), _window(attrs))
+    return _convolve(emit, x, emit.move_axis(with_rank(weight, 4), -1, 1), bias, attrs)
 
 
 @OPS.rule("DEPTHWISE_CONV_2D")
 def _depthwise(emit: Emitter, x: Value, weight: Value, bias: Value | None = None, *, attrs: NativeAttributes) -> Value:
-    weight = emit.move_axis(with_rank(weight, 4), -1, 0)
-    return windows.convolve(emit, x, weight, _checked(bias, weight.dims[0]), _window(attrs))
+    return _convolve(emit, x, emit.move_axis(with_rank(weight, 4), -1, 0), bias, attrs)
 
 
 @OPS.rule("CONV_3D")

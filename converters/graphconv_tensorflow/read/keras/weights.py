@@ -50,7 +50,7 @@ def _contents(content: memoryview) -> tuple[dict[str, Tensor], dict[tuple[str, s
         if not isinstance(path, str):
             raise damaged("a name in it is no text")
         if isinstance(member, h5py.Dataset) and member.shape is not None:
-            declared = TensorType(member.shape, member.dtype.name)
+            declared = TensorType(member.shape, hdf5.dtype_of(member))
             tensors[path] = Tensor(path, declared, partial(hdf5.read_dataset, content, path))
         elif is_listed:
             for name in ("layer_names", "weight_names"):

@@ -46,15 +46,24 @@ def dataset_shapes(content: memoryview) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
+def dtype_of(dataset: Any) -> str:
+    """HDF5 has no bfloat16, so Keras saves such numbers as raw bytes and names their type in an attribute."""
+    is_raw = dataset.dtype.name == "void16"
+    return "bfloat16" if is_raw and str(dataset.attrs.get("dtype")) == "bfloat16" else str(dataset.dtype.name)
+
+
 def read_dataset(content: memoryview, path: str) -> Array:
     """The values of a dataset that `dataset_shapes` lists."""
     with opened(content) as file:
         dataset = file[path]
         if dataset.external or dataset.is_virtual:
             raise GraphconvError(f"the values of {path} lie in another file, which is not read; save them in this one")
-        if dataset.dtype.kind not in "biuf":
+        is_bfloat16 = dtype_of(dataset) == "bfloat16"
+        if dataset.dtype.kind not in "biuf" and not is_bfloat16:
             raise GraphconvError(f"the values of {path} are not numbers")
         check_limit(dataset.size * dataset.dtype.itemsize, MAX_TENSOR_BYTES, f"the byte size of {path}")
         array = np.asarray(dataset[()])
     release(content)
+    if is_bfloat16:  # it is the upper half of a float32
+        return np.asarray(array.view("<u2").astype(np.uint32) << np.uint32(16)).view(np.float32)
     return array
