@@ -56,7 +56,7 @@ class Examination:
     def spacing(self) -> float:
         """Of the coarsest numbers that either net computes with, or keeps its layers' weights in."""
         origins = (each.origin for net in self.nets for op in net.ops for each in op.constants if each.weight)
-        stored = (QUANTISED_SPACING if origin.quantum else origin.spacing for origin in origins)
+        stored = (QUANTISED_SPACING if origin.quanta else origin.spacing for origin in origins)
         rounded = QUANTISED_SPACING if self.prepared.quantised is not None else 0.0
         return max(rounded, *map(spacing, self.prepared.precisions), *stored)
 
@@ -102,6 +102,8 @@ class Examination:
         if all(op in partner for op in self.nets[0].ops) and all(op in partner for op in self.nets[1].ops):
             return
         found = list(pairs_by_values(*self.nets, runs.summaries))
+        if self.prepared.quantised is not None:  # a rounded layer can give the values of the ReLU after it
+            found = [(a, b) for a, b in found if a.kind == b.kind]
         if any(partner.get(a) is not b for a, b in found):
             ports = [(op, partner[op]) for op in self.nets[0].inputs if op in partner]
             self.context.partner = self._match([*ports, *found]).partner
@@ -110,7 +112,7 @@ class Examination:
         side = self.prepared.quantised
         if side is None:
             return
-        of_weights = [op.nodes for op in self.nets[side].ops if any(each.origin.quantum for each in op.constants)]
+        of_weights = [op.nodes for op in self.nets[side].ops if any(each.origin.quanta for each in op.constants)]
         for nodes in self.prepared.roundings or of_weights:
             a, b = ((), nodes) if side else (nodes, ())
             yield Finding(Cause.ROUNDING, a, b, facts={"side": side}, offset=Offset.NOTHING)

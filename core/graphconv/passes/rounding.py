@@ -6,6 +6,8 @@ from typing import NamedTuple
 from graphconv.ir import Node, Program, Step, Value
 from graphconv.passes.constants import is_constant
 from graphconv.passes.engine import Replacement, Rewriter, joined, rewrite, rewrites
+from graphconv.passes.matching import both_orders
+from graphconv.passes.plain_quantisation import is_stored_scale, scaled_product, stored_bytes
 from graphconv.passes.ranges import type_range
 from graphconv.passes.rules import cleanup, quantisation
 
@@ -48,8 +50,49 @@ def without_rounding(program: Program) -> tuple[Program, list[Rounding]]:
             rounded.setdefault(source, step.outputs[0])
         return source
 
-    passes = [cleanup.drop_no_op, drop_round_trip, quantisation.dequantize_first, quantisation.integer_layer_as_float]
+    @rewrites("mul", exact=False)
+    def scaled_product_as_float(rw: Rewriter, step: Step, *_: Value) -> Replacement:
+        found = scaled_product(rw, step)
+        if found is None:
+            return None
+        if found.rounding:
+            roundings[found.x] = Rounding(found.rounding.nodes, (), None, None)
+        with rw.standing_for():
+            x = rw.reshape(found.x, found.product.reads[0].dims)
+            weight = rw("dequantize", found.weight, found.scale)
+        rw.absorb(found.product)
+        return rw("matmul", x, weight)
+
+    passes = [
+        scaled_product_as_float,
+        _scaled_bytes_as_dequantize,
+        cleanup.drop_no_op,
+        drop_round_trip,
+        quantisation.dequantize_first,
+        _dequantize_before_mixing,
+        quantisation.integer_layer_as_float,
+    ]
     return _renamed(rewrite(program, [passes]).program, rounded), list(roundings.values())
+
+
+@rewrites("dequantize", exact=False)
+def _dequantize_before_mixing(rw: Rewriter, step: Step, x: Value, *settings: Value) -> Replacement:
+    """A resize of integers rounds its result, where one of floats does not."""
+    resize = rw.made_by(x, "resize")
+    if resize is None or any(each.size != 1 for each in settings):
+        return None
+    floats = rw("dequantize", resize.reads[0], *settings)
+    with rw.standing_for(resize):
+        return rw.again(resize, floats)
+
+
+@rewrites("mul")
+def _scaled_bytes_as_dequantize(rw: Rewriter, step: Step, *_: Value) -> Replacement:
+    """A weight of bytes that is cast and multiplied by a scale."""
+    for converted, scale in both_orders(step):
+        if (weight := stored_bytes(rw, converted)) and is_stored_scale(rw, scale):
+            return rw("dequantize", weight, scale)
+    return None
 
 
 def _range(integers: Value, scale: Value, zero: Value | None) -> tuple[float | None, float | None]:

@@ -41,9 +41,9 @@ class Tolerance(NamedTuple):
 def tolerance_for(options: Options, *constants: Constant) -> Tolerance:
     """A quantised weight may be off by half a step from one that is not."""
     spacing = max(constant.origin.spacing for constant in constants)
-    scales = [constant.origin.quantum for constant in constants if constant.origin.quantum]
+    scales = [scale for constant in constants for scale in constant.origin.quanta]
     floor = _SMALLEST_HALF if spacing > FLOAT32_SPACING else 1e-37
-    if len(scales) < len(constants):
+    if not all(constant.origin.quanta for constant in constants):
         floor += 0.51 * sum(float(np.abs(scale.array()).max()) for scale in scales)
     return Tolerance(options.relative(spacing, _ROUNDING_STEPS), floor if options.atol is None else options.atol)
 

@@ -60,6 +60,9 @@ class WeightCheck:
         self, part: str, a: Constant, b: Constant, nodes: tuple[Nodes, Nodes] | None = None, **facts: Any
     ) -> None:
         miss = _Miss(part, a.read(), b.read(), tolerance_for(self._options, a, b))
+        if self._a.kind == "recurrent" and miss.a.ndim == 1:
+            rtol, atol = miss.tolerance  # a sum of two biases is off by a share of its terms, however small it is
+            miss = miss._replace(tolerance=Tolerance(rtol, atol + rtol * float(np.abs(miss.a).max(initial=0))))
         if not miss.tolerance.fits(miss.a, miss.b):
             self._report_miss(miss, nodes, constants=(a, b), **facts)
 

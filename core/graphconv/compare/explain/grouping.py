@@ -212,6 +212,9 @@ def are_unrelated(explainer: Explainer) -> bool:
     partner = explainer.examination.context.partner
     ops = [op for net in explainer.examination.nets for op in net.ops if op.kind not in ("input", "output")]
     layers = [op for op in ops if op.is_weighted]
+    ours, theirs = ([op.kind for op in net.ops if op.is_weighted] for net in explainer.examination.nets)
+    if len(ours) > 4 and ours == theirs:
+        return False
     counted = layers if len(layers) > 4 else ops
     alike = sum(op in partner and _outline(op) == _outline(partner[op]) for op in counted)
     paired = sum(op in partner for op in ops)

@@ -75,7 +75,7 @@ def _transform(
     done, undone = ([step.kind for step in steps if step.kind not in VIEWS] for steps in (ours, theirs))
     steps = [*(x for x in dict.fromkeys(done) if x not in undone), *extra, *(name for name, _ in moves)]
     steps += (_UNDONE.get(kind, kind) for kind in dict.fromkeys(undone) if kind not in done)
-    if source.dtype != target.dtype and not a.origin.quantum and not b.origin.quantum:
+    if source.dtype != target.dtype and not a.origin.quanta and not b.origin.quanta:
         steps.append("cast")
     is_exact = (
         layout is not None and not extra and not undone and set(done) <= {"slice"} and a.is_as_stored == b.is_as_stored

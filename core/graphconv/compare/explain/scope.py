@@ -59,7 +59,7 @@ def _precision(first: Examination) -> Iterator[str]:
         stored = {
             each.weight.dtype or ""
             for each in origins
-            if each.weight and (each.quantum or each.spacing > FLOAT32_SPACING)
+            if each.weight and (each.quanta or each.spacing > FLOAT32_SPACING)
         }
         yield f"Weights that were kept in a lower precision ({listed(sorted(stored))}) were compared at that precision."
 

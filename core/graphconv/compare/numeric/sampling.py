@@ -88,7 +88,7 @@ class Sampling:
         ops = regions[0].ops + regions[1].ops
         self._prober = Prober([each.leaf for each in shared], ops, roots[0].op.size or 1)
         origins = [constant.origin for op in ops for constant in op.constants]
-        spacing = max((QUANTISED_SPACING if x.quantum else x.spacing for x in origins), default=FLOAT32_SPACING)
+        spacing = max((QUANTISED_SPACING if x.quanta else x.spacing for x in origins), default=FLOAT32_SPACING)
         self._rtol = options.relative(spacing, ROUNDING_STEPS)
         self._jitter = max(self._rtol / 8, 2 * spacing)
         self._random = np.random.default_rng(1)

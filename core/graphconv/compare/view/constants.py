@@ -46,8 +46,8 @@ class Origin(NamedTuple):
     """What was done to that weight, in order."""
     spacing: float = FLOAT32_SPACING
     """Of the coarsest float type that it is stored or used in. A rounding on the way between the two is an op."""
-    quantum: Value | None = None
-    """The scale that it was quantised with."""
+    quanta: tuple[Value, ...] = ()
+    """The scale of each time that it was quantised."""
 
 
 @dataclass(eq=False, slots=True)
@@ -142,9 +142,9 @@ def _origin(value: Value) -> Origin:
     every = passes.derivation(value)
     made = {each for step in every for each in step.outputs}
     coarsest = max(spacing(each.dtype) for each in (value, *(x for step in every for x in step.reads if x not in made)))
-    quantum = next((step.inputs[1] for step in every if step.kind == "dequantize"), None)
+    quanta = tuple(step.reads[1] for step in every if step.kind == "dequantize")
     steps = []
     while isinstance(value, passes.Derived) and value.step.reads:
         steps.append(value.step)
         value = max(value.step.reads, key=lambda each: (each.is_weight, known(each.size) or 0))
-    return Origin(value if value.is_weight else None, tuple(reversed(steps)), coarsest, quantum)
+    return Origin(value if value.is_weight else None, tuple(reversed(steps)), coarsest, quanta)

@@ -9,7 +9,7 @@ from graphconv import passes
 from graphconv.compare.view.building import net_of
 from graphconv.compare.view.constants import spacing
 from graphconv.compare.view.ops import Net, Nodes, has_trait
-from graphconv.ir import Array, Graph, Node, Program, Value, all_steps, flatten
+from graphconv.ir import Array, Exactness, Graph, Node, Program, Value, all_steps, flatten
 from graphconv.ir.dtypes import is_float
 from graphconv.ops import Trait
 
@@ -57,11 +57,11 @@ def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepa
     """The values in `fixed` count as constants."""
     programs = [flatten(graph) for graph in graphs]
     precisions = _precision(programs[0]), _precision(programs[1])
-    rounds = [any(step.kind in ("quantize", "dequantize") for step in all_steps(each)) for each in programs]
+    rounds = [any(map(_rounds, graph.nodes)) or _has_scaled_bytes(graph) for graph in graphs]
     quantised = rounds.index(True) if sum(rounds) == 1 else None
     roundings: list[passes.Rounding] = []
     if quantised is not None:
-        programs[quantised], roundings = passes.without_rounding(programs[quantised])
+        programs[quantised], roundings = passes.without_rounding(_with_dynamic_layers(graphs[quantised]))
     # PyTorch refuses a negative class, so what the other net makes of one is no difference.
     also = passes.UNGUARDED + (passes.FROM_ZERO if any(graph.framework == "torch" for graph in graphs) else ())
     nets, liberties = [], Liberties()
@@ -75,6 +75,23 @@ def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepa
             nets[quantised].rounded.update(dict.fromkeys(each.source_nodes, (each.low, each.high)))
     places = [each.nodes for each in roundings]
     return Prepared((nets[0], nets[1]), precisions, quantised, places, liberties)
+
+
+def _rounds(node: Node) -> bool:
+    return node.runs and any(step.kind in ("quantize", "dequantize") for step in node.steps)
+
+
+def _has_scaled_bytes(graph: Graph) -> bool:
+    """Whether the net is quantised without saying so: it casts a weight of bytes, and scales it."""
+    if not any(value.is_weight and value.dtype in ("int8", "uint8") for node in graph.nodes for value in node.outputs):
+        return False
+    return any(step.kind == "dequantize" for step in passes.without_rounding(flatten(graph))[0].steps)
+
+
+def _with_dynamic_layers(graph: Graph) -> Program:
+    """The steps of a layer that rounds its inputs as it runs are approximate, since they leave that rounding out."""
+    approximate = (node for node in graph.nodes if node.exactness is Exactness.APPROXIMATE)
+    return flatten(graph, approximate=all(map(_rounds, approximate)))
 
 
 def _precision(program: Program) -> str:
