@@ -54,13 +54,15 @@ def report(cases: Sequence[Case], paths: Paths | None, notes: Sequence[str]) -> 
     failures = (
         [f"{'AB'[side]} could not be run to its end ({why})" for side, why in runs.failures.items()] if runs else []
     )
+    is_quantised = any(each.cause is Cause.ROUNDING for each in cases[0].decision.differences)
+    hints = ["--allow quantised accepts the rounding, and gives a verdict on the rest"] if is_quantised else []
     return {
         "differences": [Difference(each.kind, *_record(each)) for each in differences],
         "undecided": [Undecided(*_record(each)) for each in _statements(cases, doubts, are_differences=False)],
         "allowed": [Difference(each.kind, *_record(each)) for each in allowed],
         "pairs": pairs,
         "parameters": parameter_map(first.context.weights),
-        "notes": [*notes, *([] if has_failed else failures), *notes_on_ports(first)],
+        "notes": [*notes, *([] if has_failed else failures), *notes_on_ports(first), *hints],
         "scope": list(scope([case.examination for case in cases], paths)),
         "ranking": sorted(measured, key=lambda pair: pair.sqnr_db or 0) if first.spacing > FLOAT32_SPACING else [],
     }

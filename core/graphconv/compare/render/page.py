@@ -9,7 +9,7 @@ from graphconv.compare.render.plot import TONES, plot
 from graphconv.display.page import asset, escape, page
 
 _MOST_ROWS = 3000
-_MOST_NAMES = 24
+_MOST_NAMES = 8
 _OPEN_RANKS = 15
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -136,13 +136,23 @@ def literal(number: float) -> Constant:
     return Constant(Value((), "float64", Role.CONSTANT, const=np.array(float(number))), (), Origin(), number)
 
 
+def _folded_steps(value: Value) -> Sequence[Step]:
+    """The steps of the node that gave a small constant while the graph was built."""
+    return value.producer.steps if value.producer else ()
+
+
+def _quanta(steps: Sequence[Step]) -> tuple[Value, ...]:
+    return tuple(step.reads[1] for step in steps if step.kind == "dequantize")
+
+
 def _origin(value: Value) -> Origin:
     if not isinstance(value, passes.Derived):
-        return Origin(value if value.is_weight else None, (), spacing(value.dtype))
+        return Origin(value if value.is_weight else None, (), spacing(value.dtype), _quanta(_folded_steps(value)))
     every = passes.derivation(value)
     made = {each for step in every for each in step.outputs}
-    coarsest = max(spacing(each.dtype) for each in (value, *(x for step in every for x in step.reads if x not in made)))
-    quanta = tuple(step.reads[1] for step in every if step.kind == "dequantize")
+    stored = [each for step in every for each in step.reads if each not in made]
+    coarsest = max(spacing(each.dtype) for each in (value, *stored))
+    quanta = _quanta([*every, *(step for each in stored for step in _folded_steps(each))])
     steps = []
     while isinstance(value, passes.Derived) and value.step.reads:
         steps.append(value.step)
