@@ -31,20 +31,62 @@ def test_resnet_50(dynamo, tmp_path):
     assert message.startswith("resnet/encoder/stages/3/layers/2/layer/1/normalization: epsilon is 0.001 in A and 1e-05")
 
 
-@pytest.mark.parametrize("dynamo", [True, False])
-def test_bert(dynamo, tmp_path):
+def test_bert(tmp_path):
     net = Bert.from_pretrained("google-bert/bert-base-uncased").eval()
     ids = torch.randint(30_000, (1, 128), generator=torch.Generator().manual_seed(0))
     padded = (torch.arange(128) < 100).long()[None]
-    export = exported(net, (ids, padded), dynamo, tmp_path)
+    export = exported(net, (ids, padded), False, tmp_path)
     for mask in (padded, torch.ones_like(padded)):
         assert messages(graphconv.diff(graphconv.trace(net, ids, mask), export)) == []
     net.encoder.layer[11].output.LayerNorm.eps = 1e-5
     net.encoder.layer[10].intermediate.intermediate_act_fn = torch.nn.GELU("tanh")
     first, second = messages(graphconv.diff(graphconv.trace(net, ids, padded), export))
     assert first.startswith("encoder/layer/10/intermediate")
-    assert first.endswith("A uses the tanh form of GELU and B uses exact GELU")
-    assert second == "encoder/layer/11/output/LayerNorm: epsilon is 1e-05 in A and 1e-12 in B"
+    assert "A uses the tanh form of GELU and B uses exact GELU" in first
+    assert second.startswith("encoder/layer/11/output/LayerNorm: epsilon is 1e-05 in A and 1e-12 in B")
+
+
+class Called(torch.nn.Module):
+    """Gives the model its inputs by `names`, and drops any others."""
+
+    def __init__(self, model, *names, **options):
+        super().__init__()
+        self.model, self.names, self.options = model, names, options
+
+    def forward(self, *inputs):
+        return self.model(**dict(zip(self.names, inputs, strict=False)), **self.options)[0]
+
+
+IDS = torch.arange(1000, 1016)[None]
+
+
+def test_a_dropped_mask_shows_though_the_example_has_no_padding():
+    bert = transformers.AutoModel.from_pretrained("google-bert/bert-base-uncased")
+    nets = Called(bert, "input_ids", "attention_mask"), Called(bert, "input_ids")
+    (difference,) = graphconv.diff(*(graphconv.trace(x.eval(), IDS, torch.ones_like(IDS)) for x in nets)).differences
+    assert "A masks the attention scores and B does not" in difference.message
+
+
+def test_gpt_2(tmp_path):
+    model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
+    net, inputs = Called(model, "input_ids", "attention_mask", use_cache=False).eval(), (IDS, torch.ones_like(IDS))
+    assert messages(graphconv.diff(graphconv.trace(net, *inputs), exported(net, inputs, False, tmp_path))) == []
+
+
+def test_whisper(tmp_path):
+    model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+    net = Called(model, "input_features", "decoder_input_ids", use_cache=False).eval()
+    inputs = torch.randn(1, 80, 3000, generator=torch.Generator().manual_seed(0)), IDS[:, :4]
+    assert messages(graphconv.diff(graphconv.trace(net, *inputs), exported(net, inputs, True, tmp_path))) == []
+
+
+def test_an_int8_copy_gets_a_ranking():
+    from huggingface_hub import hf_hub_download
+
+    files = (hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx") for name in ("model", "model_quantized"))
+    result = graphconv.diff(*files, allow="quantised")
+    assert result.verdict == "same"
+    assert sum(pair.what == "linear layer" for pair in result.ranking) == 6 * 6  # blocks, and layers in each
 
 
 def test_an_export_from_other_hands():

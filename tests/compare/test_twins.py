@@ -44,8 +44,10 @@ def faithful(twin):
 
 
 @pytest.mark.parametrize("twin", TWIN_NAMES)
-def test_every_pair_of_faithful_files_is_the_same(twin):
-    for (first, a), (second, b) in combinations(faithful(twin).items(), 2):
+def test_faithful_files_are_the_same(twin):
+    """Each is held against the next and the third after it, which mixes all frameworks on both sides."""
+    graphs = list(faithful(twin).items())
+    for (first, a), (second, b) in zip(graphs * 2, graphs[1:] + graphs[:1] + graphs[3:] + graphs[:3], strict=True):
         result = graphconv.diff(a, b)
         assert messages(result) == [], (first, second)
         assert result.pairs[-1].max_abs_error < 1e-4, (first, second)

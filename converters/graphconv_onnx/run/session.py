@@ -64,6 +64,8 @@ class Session:
         if not optimised:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.enable_cpu_mem_arena = False
+        if not optimised and not folder:  # for one run, a packed copy of each weight only takes memory
+            options.add_session_config_entry("session.disable_prepacking", "1")
         if folder:
             options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
         if folder and optimised:

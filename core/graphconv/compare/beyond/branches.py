@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from graphconv.compare.beyond.conditions import (
+    Cone,
     cone_of,
     depends_on_data,
+    identity,
     open_branches,
     selections,
     switch_values,
@@ -18,7 +20,7 @@ from graphconv.compare.beyond.thresholds import beyond_thresholds
 from graphconv.compare.beyond.unread import read_weights
 from graphconv.compare.check.evidence import Cause, Finding
 from graphconv.compare.examination import Examination
-from graphconv.compare.numeric.inputs import Variation, far_variations, is_binary, variations
+from graphconv.compare.numeric.inputs import Variation, extreme_variations, far_variations, is_binary, variations
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Branch, Graph, Value
 
@@ -55,7 +57,7 @@ def _mask_place(graph: Graph, branch: Branch, arrays: Sequence[Array]) -> int | 
     cone = cone_of([branch.value])
     if len(cone.inputs) != 1 or cone.has_weights or len(graph.inputs) < 2:
         return None
-    place = graph.inputs.index(*cone.inputs)
+    place = graph.inputs.index(next(iter(cone.inputs)))
     return place if is_binary(arrays[place]) else None
 
 
@@ -86,7 +88,7 @@ class Paths:
     def __init__(self, first: Examination) -> None:
         self._first = first
         self.branches: dict[tuple[int, object], Branch] = {}
-        """By their side and their place in the code."""
+        """By their side and their identity."""
         self._ways: defaultdict[tuple[int, object], set[bytes]] = defaultdict(set)
         self._read: set[tuple[int, str]] = set()
         self._seen = {self._record(first.graphs, first.inputs)}
@@ -97,7 +99,7 @@ class Paths:
         for side, graph in enumerate(graphs):
             self._read.update((side, name) for name in read_weights([graph]))
             for branch in open_branches(graph):
-                key = side, branch.location or branch.value.source_name
+                key = side, identity(branch)
                 self.branches.setdefault(key, branch)
                 self._ways[key].add(branch.seen.tobytes())
             own = _followed_switches(graphs, inputs, side) if inputs and not self._first.request.options.static else []
@@ -109,12 +111,15 @@ class Paths:
         """Whether a branch has gone both ways. What Python does with a number that it read is never settled."""
         return len(self._ways[key]) > 1 and self.branches[key].seen.dtype == bool
 
+    @property
+    def _has_untaken(self) -> bool:
+        return any(len(ways) < 2 for ways in self._ways.values())
+
     def others(self) -> Iterator[Examination]:
         """A checked examination of each other path that is found."""
         first = self._first
-        for variation in islice(self._variations(), _MOST_TRACES):
-            has_untaken = any(len(ways) < 2 for ways in self._ways.values())
-            if len(self._seen) > _MOST_PATHS or (variation.is_extreme and not has_untaken):
+        for variation in self._variations():
+            if len(self._seen) > _MOST_PATHS:
                 return
             inputs = first.for_both(variation.arrays)
             try:
@@ -129,19 +134,35 @@ class Paths:
                 yield examination
 
     def _variations(self) -> Iterator[Variation]:
+        """Which are needed depends on the paths that the earlier ones took."""
         first = self._first
-        values = ([*(x.value for x in g.source.branches), *selections(g), *switch_values(g)] for g in first.graphs)
-        ours, theirs = map(cone_of, values)
-        places = []
-        for place, op in enumerate(first.nets[0].inputs):
-            other = first.context.partner.get(op)
-            if op.nodes[0] in ours.inputs or (other and other.nodes[0] in theirs.inputs):
-                places.append(place)
+        net, arrays = first.nets[0], first.inputs[0]
+        cones = [
+            cone_of([*(x.value for x in g.source.branches), *selections(g), *switch_values(g)]) for g in first.graphs
+        ]
+        places, numbers = self._places_in(*cones), cones[0].numbers + cones[1].numbers
         reads_numbers = any(branch.seen.dtype != bool for branch in self.branches.values())
         if reads_numbers:
             yield from beyond_thresholds(first, places)
-            yield from far_variations(first.nets[0], first.inputs[0], places)
-        yield from variations(first.nets[0], first.inputs[0], places, ours.numbers + theirs.numbers)
+            yield from far_variations(net, arrays, places)
+        yield from islice(variations(net, arrays, places, numbers), _MOST_TRACES)
+        if self._has_untaken:  # a branch within another one has numbers of its own
+            inner = cone_of([self.branches[key].value for key, ways in self._ways.items() if len(ways) < 2]).numbers
+            fresh = [number for number in inner if number not in numbers]
+            yield from islice(variations(net, arrays, places, fresh), _MOST_TRACES if fresh else 0)
+        if self._has_untaken and not reads_numbers:
+            yield from beyond_thresholds(first, places)
+        for variation in islice(extreme_variations(net, arrays, places), _MOST_TRACES):
+            if self._has_untaken:
+                yield variation
+
+    def _places_in(self, ours: Cone, theirs: Cone) -> list[int]:
+        """Which inputs of A the conditions of either net depend on."""
+        partner, places = self._first.context.partner, []
+        for place, op in enumerate(self._first.nets[0].inputs):
+            if op.nodes[0] in ours.inputs or (op in partner and partner[op].nodes[0] in theirs.inputs):
+                places.append(place)
+        return places
 
     def one_sided(self) -> Iterator[Finding]:
         """Where only one net has a branch that is not settled, nothing says that the nets agree on its other ways."""

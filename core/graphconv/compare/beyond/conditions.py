@@ -1,6 +1,6 @@
 """The values by which a net chooses its way: what a module's Python code read, and a graph's own conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Attributes, Branch, Graph, Node, Place, Program, Role, Source, Step, Value, flatten
 from graphconv.loading import execute
 from graphconv.ops import Trait
-from graphconv.passes import canonical, is_constant
+from graphconv.passes import canonical, is_constant, scalar
 
 
 class Cone(NamedTuple):
@@ -51,6 +51,18 @@ def _has_mask(indices: Sequence[Value]) -> bool:
 
 def depends_on_data(graph: Graph) -> bool:
     return bool(graph.source.branches or selections(graph))
+
+
+def identity(branch: Branch) -> Hashable:
+    """What a branch keeps from trace to trace: its line of code and, since a line can hold several, its last ops."""
+    last = branch.value.producer
+    nodes = [node for node in (last, *(value.producer for value in last.inputs)) if node] if last else []
+    tests = [step for node in nodes for step in node.steps if has_trait(step.kind, Trait.COMPARISON)]
+    return (
+        branch.location or branch.value.source_name,
+        last and last.op,
+        *((x.kind, *map(scalar, x.reads)) for x in tests),
+    )
 
 
 def open_branches(graph: Graph) -> list[Branch]:

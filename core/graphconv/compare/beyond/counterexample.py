@@ -11,7 +11,7 @@ from graphconv.compare.check.evidence import Cause, Finding, Offset
 from graphconv.compare.check.values import distance
 from graphconv.compare.examination import Examination
 from graphconv.compare.numeric.boundaries import numbers_in
-from graphconv.compare.numeric.inputs import Variation, inputs_for_both, is_binary, variations
+from graphconv.compare.numeric.inputs import Variation, extreme_variations, inputs_for_both, is_binary, variations
 from graphconv.compare.records import Counterexample
 from graphconv.compare.view.axes import likely_layout
 from graphconv.compare.view.constants import FLOAT32_SPACING
@@ -135,6 +135,7 @@ def _candidates(examination: Examination, findings: Sequence[Finding]) -> Iterat
             numbers.append(np.ravel(found.figures[0])[0])
         numbers += (abs(x) if abs(x) > 100 else x for op in ops for x in numbers_in(op))
     yield from variations(net, arrays, range(len(arrays)), numbers)
+    yield from extreme_variations(net, arrays, range(len(arrays)))
 
 
 def _gaps(examination: Examination, partner: dict[Op, Op], arrays: Sequence[Array]) -> Iterator[_Gap]:

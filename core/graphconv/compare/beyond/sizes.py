@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,37 +46,61 @@ def at_other_sizes(first: Examination) -> list[Graph] | Finding | None:
 
     None if there is nothing to change, and a finding if one file cannot take the sizes that it says it does.
     """
-    ours, theirs = first.nets
-    partners = [first.context.partner.get(op) for op in ours.inputs]
-    orders = [other and _axis_order(op, other) for op, other in zip(ours.inputs, partners, strict=True)]
-    if None in orders or len(orders) != len(theirs.inputs) or not all(map(_may_be_open, first.graphs)):
+    ours, links = first.nets[0], _input_links(first)
+    if links is None or first.request.is_one_net or not all(map(_may_be_open, first.graphs)):
         return None
-    if first.request.is_one_net or not any(1 in op.shape or len(set(op.shape)) < len(op.shape) for op in ours.inputs):
+    if not any(1 in op.shape or len(set(op.shape)) < len(op.shape) for op in ours.inputs):
         return None
-    places = {op: place for place, op in enumerate(theirs.inputs)}
-    declared_a, declared_b = map(_declared_shapes, first.graphs)
+    declared = [_declared_shapes(graph) for graph in first.graphs]
     result = None
-    for ties_by_size in (False, True):  # a file may give one size two names, or none
-        sizes = _Sizes()
-        shapes: tuple[list[Any], list[Any]] = [], [()] * len(orders)
-        for i, (op, other, order) in enumerate(zip(ours.inputs, partners, orders, strict=True)):
-            j = places[other or op]
-            shape = []
-            for axis, size in enumerate(op.shape):
-                dims = [declared_a[i][axis]] if declared_a else []
-                dims += [declared_b[j][(order or ()).index(axis)]] if declared_b else []
-                is_live_batch = not dims and axis == 0 and size == 1 and len(op.shape) > 1
-                is_open = is_live_batch or (bool(dims) and not any(isinstance(dim, int) for dim in dims))
-                name = "" if ties_by_size or is_live_batch else dims and dims[0]
-                shape.append(sizes.of((name, size)) if is_open else size)
-            shapes[0].append(tuple(shape))
-            shapes[1][j] = tuple(shape[axis] for axis in order or ())
-        if shapes[0] == [op.shape for op in ours.inputs] or not (declared_a or declared_b or ties_by_size):
-            continue
-        result = _read_at(first, shapes)
+    for ties_by_size in (False, True) if any(declared) else (True,):  # a file may give one size two names, or none
+        shapes = _other_shapes(ours.inputs, links, declared, ties_by_size)
+        if shapes[0] != [op.shape for op in ours.inputs]:
+            result = _read_at(first, shapes)
         if isinstance(result, list):
             break
     return result
+
+
+class _Link(NamedTuple):
+    """Where B takes an input of A, and in what order of A's axes."""
+
+    place: int
+    order: tuple[int, ...]
+
+
+def _input_links(first: Examination) -> list[_Link] | None:
+    """None unless both nets take the same inputs."""
+    ours, theirs = first.nets
+    places, links = {op: place for place, op in enumerate(theirs.inputs)}, []
+    for op in ours.inputs:
+        other = first.context.partner.get(op)
+        order = None if other is None else _axis_order(op, other)
+        if other is None or order is None:
+            return None
+        links.append(_Link(places[other], order))
+    return links if len(links) == len(places) else None
+
+
+def _other_shapes(
+    inputs: Sequence[Op], links: Sequence[_Link], declared: Sequence[list[Any] | None], ties_by_size: bool
+) -> tuple[list[Any], list[Any]]:
+    """For the inputs of A and of B. Two live modules declare nothing, so a leading 1 is taken for their batch size."""
+    sizes, (declared_a, declared_b) = _Sizes(), declared
+    shapes: tuple[list[Any], list[Any]] = [], [()] * len(links)
+    for place, (op, link) in enumerate(zip(inputs, links, strict=True)):
+        shape = []
+        for axis, size in enumerate(op.shape):
+            dims = [declared_a[place][axis]] if declared_a else []
+            dims += [declared_b[link.place][link.order.index(axis)]] if declared_b else []
+            if dims:
+                is_open = not any(isinstance(dim, int) for dim in dims)
+            else:
+                is_open = axis == 0 and size == 1 and len(op.shape) > 1
+            shape.append(sizes.of(("" if ties_by_size else dims[0], size)) if is_open else size)
+        shapes[0].append(tuple(shape))
+        shapes[1][link.place] = tuple(shape[axis] for axis in link.order)
+    return shapes
 
 
 class _Sizes:

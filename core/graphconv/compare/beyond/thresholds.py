@@ -1,7 +1,8 @@
 """Finds the size of input at which Python code takes another way, as `if x.max().item() > 100:` does.
 
 A trace holds the number that the code read, but not the 100. So the input is scaled until a trace changes. If only
-one net's trace has changed just beyond that point, the nets have other thresholds.
+one net's trace has changed just beyond that point, the nets have other thresholds. The same search finds a narrow
+band, as in `if 50 < x.max() < 51:`.
 """
 
 import math

@@ -10,12 +10,12 @@ from graphconv.compare.numeric.sampling import ROUNDING_STEPS
 from graphconv.compare.view.axes import settings
 from graphconv.compare.view.constants import spacing
 from graphconv.compare.view.ops import AFFINE, Op, has_trait
-from graphconv.compare.view.preparing import Liberties
 from graphconv.ir import Dim, Symbol, is_unknown, substitute
 from graphconv.ir.dtypes import is_integer
 from graphconv.ops import Trait
 
 _FROM_SHAPES = frozenset(("sizes", "shape", "start", "stop", "repeats", "k", "overhang", "axes", "axis"))
+_LARGEST_EXPONENT = 80
 _PROBED_NUMBERS = ("clip", "pad", "resize")
 """Probes decide on their numbers. Any other op with another epsilon or slope differs, whatever probes say."""
 
@@ -58,18 +58,20 @@ def check_attributes(a: Op, b: Op, context: Context, is_adrift: bool) -> list[Fi
         is_firm = is_number or (a.kind, key) == ("quantize", "rounding")
         found.append(finding(Cause.ATTRIBUTE, Offset.NOTHING if is_firm else Offset.ANY, key=key, values=values))
     if a.kind in ("softmax", "log_softmax", "softplus"):
-        found += (finding(cause, Offset.NOTHING, side=side) for cause, side in _overlooked(a, b, context.liberties))
+        found += (finding(cause, Offset.NOTHING, side=side) for cause, side in _overlooked(a, b, context))
     if _computed_in_two_types(a, b):
         found.append(finding(Cause.DTYPE, is_shown=is_integer(a.dtype) and is_integer(b.dtype)))
     return sorted(found, key=lambda each: each.facts.get("key", ""))
 
 
-def _overlooked(a: Op, b: Op, liberties: Liberties) -> Iterator[tuple[Cause, int]]:
+def _overlooked(a: Op, b: Op, context: Context) -> Iterator[tuple[Cause, int]]:
     """What the inexact passes have overlooked on one side alone, and that side."""
-    for side, (own, other) in enumerate(((a.nodes, b.nodes), (b.nodes, a.nodes))):
-        if liberties.overflowing.intersection(own) and liberties.overflowing.isdisjoint(other):
+    liberties = context.liberties
+    for side, (own, other) in enumerate(((a, b), (b, a))):
+        is_bare = liberties.overflowing.intersection(own.nodes) and liberties.overflowing.isdisjoint(other.nodes)
+        if is_bare and any(context.nets[side].bounds(edge.op)[1] > _LARGEST_EXPONENT for edge in own.edges):
             yield Cause.OVERFLOW, side
-        if liberties.guarded_by_hand.intersection(own) and liberties.guarded.isdisjoint(other):
+        if liberties.guarded_by_hand.intersection(own.nodes) and liberties.guarded.isdisjoint(other.nodes):
             yield Cause.NAN_GUARD, side
 
 

@@ -10,7 +10,7 @@ from graphconv.compare.check.context import Context, guess
 from graphconv.compare.check.evidence import Cause, Check, Evidence, Finding, Offset, Relation
 from graphconv.compare.check.gaps import Gaps
 from graphconv.compare.check.offsets import Offsets
-from graphconv.compare.check.ports import accepted_layouts, check_input, check_output
+from graphconv.compare.check.ports import check_input, check_output
 from graphconv.compare.check.proof import Link, Proof
 from graphconv.compare.check.regions import Sampler
 from graphconv.compare.check.weights import biases_add_up
@@ -126,9 +126,7 @@ class Checker:
         sample = self._sampler.sample(check.a, check.b, ops, may_widen=may_widen)
         if sample is None:
             return
-        is_output = bool(ops) and ops[0].kind == "output"
-        accepted = accepted_layouts(self._context, *ops, self._is_body) if is_output else [sample.outcome.layout]
-        if sample.agrees and sample.outcome.layout in accepted:
+        if sample.agrees and self._offsets.has_accepted_layout(check, sample):
             self._offsets.accept(check, sample)
             return
         for finding in findings:
@@ -136,6 +134,8 @@ class Checker:
             finding.counterexample = sample.outcome.counterexample
             if not sample.outcome.is_gross:
                 finding.offset = Offset.NOTHING if sample.outcome.is_slight else Offset.ELEMENTWISE
+            elif finding.cause is Cause.WEIGHT and check.a.op.kind == "where":  # its condition may be rarely true
+                finding.offset = Offset.ELEMENTWISE
         check.conclude(findings)
 
     def _learn_sizes(self, a: Op, b: Op) -> None:

@@ -6,7 +6,6 @@ from graphconv.compare.check.context import Context
 from graphconv.compare.check.evidence import Cause, Check, Finding, Offset, Relation
 from graphconv.compare.view.families import family
 from graphconv.compare.view.ops import LAYERS, Edge, Op, Region, has_trait, is_elementwise, joined, region
-from graphconv.ir import is_static
 from graphconv.ops import Trait
 
 _FEWEST_OPS, _MOST_OPS = 50, 500_000
@@ -98,8 +97,7 @@ class Gaps:
 def _plainly_differ(ours: Sequence[Op], theirs: Sequence[Op]) -> bool:
     """Whether the regions cannot be two spellings of one thing, going by their ops alone."""
     ops = [*ours, *theirs]
-    sources = (edge.op for op in ops for edge in op.edges)
-    if not all(is_static(op.shape) for op in (*ops, *sources)) or any(op.kind == "opaque" for op in ops):
+    if not all(op.has_all_sizes and op.kind != "opaque" for op in ops):
         return False
     if not ours or not theirs:
         is_whole_layer = any(op.is_weighted or family(op) in ("norm", "softmax") for op in ops)

@@ -52,6 +52,8 @@ class Offsets:
         check.ops = [op for each in sample.regions for op in each.ops]
         check.needs, check.relation = self._sampler.needs(sample.regions), Relation(layout, since=since)
         check.conclude([], Evidence.SAMPLED)
+        if sample.agrees:
+            self._sampler.pass_over(check.ops)
 
     def follow(self, check: Check) -> None:
         """Called with each check in turn."""
@@ -124,7 +126,7 @@ class Offsets:
             inside = {op for check in part for op in check.ops}
             watched = [op for check in failed[:_MOST_WATCHED] if check is not last and (op := _own_root(check))]
             sample = self._sampler.sample(last.a, last.b, inside, watched, may_widen=bool(are_alike))
-            if sample and sample.agrees and self._is_accepted(last, sample):
+            if sample and sample.agrees and self.has_accepted_layout(last, sample):
                 self.accept(last, sample)
                 if not any(need in self._open for need in last.needs):
                     del self._open[last]
@@ -141,7 +143,8 @@ class Offsets:
     def _is_lone_fault(self, failed: Sequence[Check]) -> bool:
         return len(failed) == 1 and failed[0].evidence is Evidence.REFUTED
 
-    def _is_accepted(self, check: Check, sample: Sample) -> bool:
+    def has_accepted_layout(self, check: Check, sample: Sample) -> bool:
+        """Within the nets, any rearrangement is followed on. At an output, only a few are no difference."""
         if check.a.op.kind != "output" or check.a.op not in check.ops:
             return True
         return sample.outcome.layout in accepted_layouts(self._context, check.a.op, check.b.op, self._is_body)

@@ -60,7 +60,7 @@ class Proof:
         if not is_one_kind and (a.is_weighted or b.is_weighted):
             self._report(Cause.UNCHECKED, is_shown=False)
         # Without sizes, the passes may have left one thing in two spellings.
-        if not all(is_static(each.shape) for each in (a, b, *a.edges, *b.edges)):
+        if not (a.has_all_sizes and b.has_all_sizes):
             for finding in self.findings:
                 is_setting = finding.cause is Cause.ATTRIBUTE and finding.facts["key"] not in ("axis", "axes")
                 finding.is_shown &= is_setting or finding.cause is Cause.WEIGHT

@@ -11,7 +11,7 @@ from graphconv.compare.numeric.probes import Domain, Leaf, boundary_numbers
 from graphconv.compare.numeric.sampling import Outcome, Sampling, Shared
 from graphconv.compare.view.families import family
 from graphconv.compare.view.ops import Edge, Op, Region, has_trait, place_of, region
-from graphconv.ir import is_static
+from graphconv.ir import Array, is_static
 from graphconv.ir.dtypes import bits, is_complex, is_float, is_integer
 from graphconv.ops import Trait
 
@@ -37,6 +37,11 @@ class Sampler:
         self._remembered: dict[Hashable, Outcome | None] = {}
         self._allowance: int | None = None
         """Once the nets are known to differ, finding the next fault is only worth so much work."""
+        self._made_up_for: set[Op] = set()
+
+    def pass_over(self, ops: Sequence[Op]) -> None:
+        """A larger region has agreed around these ops. Those whose own check failed are no place to start probes."""
+        self._made_up_for.update(op for op in ops if op in self._checks and not self._checks[op].holds)
 
     def limit_work(self) -> None:
         if self._allowance is None:
@@ -87,7 +92,7 @@ class Sampler:
         joining: set[Op] = set()
 
         def is_leaf(op: Op) -> bool:
-            return op in self._checks and op not in joining and not is_inside(op)
+            return op in self._checks and op not in joining and op not in self._made_up_for and not is_inside(op)
 
         first = None
         for _ in range(2 * _FARTHEST):
@@ -174,19 +179,28 @@ class Sampler:
                 op = op.edges[0].op
         if op.kind != "input" or op.dtype == "bool" or op not in context.partner:
             return False
-        seen = context.runs.inputs[0][context.nets[0].inputs.index(op)] if context.runs else None
-        is_binary = seen is not None and bool(((seen == 0) | (seen == 1)).all())
-        if seen is not None and context.runs and context.runs.is_given and not is_binary:
+        runs = context.runs
+        example = runs.inputs[0][context.nets[0].inputs.index(op)] if runs and runs.is_given else None
+        if example is not None and not ((example == 0) | (example == 1)).all():
             return False
         comparisons = [each for each in ops if has_trait(each.kind, Trait.COMPARISON)]
         if any(1 < abs(number) < 1e4 for number in boundary_numbers(comparisons)):
             return False
         is_named = any("mask" in each.nodes[0].name.lower() for each in (op, context.partner[op]))
-        has_both = is_binary and seen is not None and seen.size > 3 and seen.min() < seen.max()
-        return is_named or has_both or any(each.kind == "mask" for each in ops)
+        return (
+            is_named
+            or (example is not None and _looks_like_a_mask(example))
+            or any(each.kind == "mask" for each in ops)
+        )
 
     def needs(self, regions: Sequence[Region]) -> list[Check]:
         return list(dict.fromkeys(self._checks[op] for each in regions for op in each.leaves if op in self._checks))
+
+
+def _looks_like_a_mask(binary: Array) -> bool:
+    """It holds both 0 and 1, or it is a matrix of integer ones, as for a batch without padding."""
+    is_unpadded = binary.ndim > 1 and binary.dtype.kind in "iu" and binary.all()
+    return binary.size > 3 and bool(is_unpadded or binary.min() < binary.max())
 
 
 def _is_plain(op: Op) -> bool:

@@ -39,8 +39,8 @@ def wiring_of(a: Op, b: Op, partner: Mapping[Op, Op]) -> Wiring:
     if has_trait(a.kind, Trait.CONTROL):
         found = {place: place for place in range(min(fixed, len(theirs) - len(b.captured)))}
     _assign(found, wanted, offered)
-    for key in (_type_and_shape, type):
-        _assign(found, *([key(each) for each in inputs] for inputs in (ours, theirs)))  # type: ignore[operator]
+    _assign(found, [*map(_type_and_shape, ours)], [*map(_type_and_shape, theirs)])
+    _assign(found, [type(each).__name__ for each in ours], [type(each).__name__ for each in theirs])
     order = [found[i] for i in sorted(found) if i < fixed]
     slots: list[tuple[int | None, int | None]] = [(i, found.get(i)) for i in range(len(ours))]
     slots += [(None, j) for j in sorted(set(range(len(theirs))) - set(found.values()))]

@@ -100,17 +100,16 @@ def _as_written(op: Op) -> tuple[str, dict[str, Any]] | None:
     return step.kind, attrs
 
 
+def _window_kind(kind: str, attrs: dict[str, Any]) -> tuple[str, int]:
+    return kind, len(attrs.get("strides", ()))
+
+
 def unlike_ops(finding: Finding, frameworks: Sequence[str]) -> tuple[str, str]:
     """The kind of difference and its words, for two ops of other kinds or with other attributes."""
     assert finding.ops is not None
     a, b = finding.ops
     ours, theirs = _as_written(a), _as_written(b)
-    if (
-        ours
-        and theirs
-        and ours[0] == theirs[0]
-        and len(ours[1].get("strides", ())) == len(theirs[1].get("strides", ()))
-    ):
+    if ours and theirs and _window_kind(*ours) == _window_kind(*theirs):
         keys = [key for key in ours[1] if shown(ours[1][key]) != shown(theirs[1][key])]
         told = [key for key in keys if _GOES_WITH.get(key) not in keys]
         if told:
@@ -122,7 +121,8 @@ def unlike_ops(finding: Finding, frameworks: Sequence[str]) -> tuple[str, str]:
     is_other_op = a.kind in ("clip", "gelu", "reduce", "cast", "arg_reduce") and describe(a) != describe(b)
     if finding.cause is Cause.KIND or is_other_op:
         return "operator", f"A uses {describe(a)} and B uses {describe(b)}"
-    return "attribute", attribute_sentence(a.kind, finding.facts["key"], *finding.facts["values"], frameworks)
+    value_a, value_b = finding.facts["values"]
+    return "attribute", attribute_sentence(a.kind, finding.facts["key"], value_a, value_b, frameworks)
 
 
 def misarranged(finding: Finding) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """Pairs single nodes for a side-by-side view, like with like."""
 
-from graphconv.compare.records import Findings, Pair
+from graphconv.compare.records import Difference, Findings, Pair, Undecided
 from graphconv.compare.view.ops import has_trait
 from graphconv.ir import Node
 from graphconv.ops import Trait
@@ -12,7 +12,8 @@ def partners(result: Findings) -> dict[str, str]:
     nodes = [{node.name: node for node in graph.nodes} for graph in result.graphs]
     found: dict[str, str] = {}
     taken: set[str] = set()
-    for each in (*result.pairs, *result.differences, *result.undecided):
+    records: list[Pair | Difference | Undecided] = [*result.pairs, *result.differences, *result.undecided]
+    for each in records:
         ours = [nodes[0][name] for name in each.a if name in nodes[0] and name not in found]
         theirs = [nodes[1][name] for name in each.b if name in nodes[1] and name not in taken]
         links = []

@@ -76,7 +76,7 @@ def _branches(paths: Paths) -> Iterator[str]:
         else:
             sentence = "{} branches on the data at {}. Only the way that the example took was compared."
         places[key[0], sentence].append(source_line(branch.location) or branch.value.source_name)
-    yield from (sentence.format("AB"[side], listed(own)) for (side, sentence), own in places.items())
+    yield from (sentence.format("AB"[side], listed(dict.fromkeys(own))) for (side, sentence), own in places.items())
     if not paths.branches:
         yield "The data decides the size of some tensors, so the code was traced on several inputs."
 

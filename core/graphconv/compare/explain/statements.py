@@ -229,7 +229,8 @@ class Explainer:
         return self.told(finding, "weight" if a.is_weighted or b.is_weighted else "attribute", text)
 
     def _epsilon(self, finding: Finding) -> Statement:
-        text = attributes.attribute_sentence("batch_norm", "epsilon", *finding.facts["values"], self._frameworks)
+        ours, theirs = finding.facts["values"]
+        text = attributes.attribute_sentence("batch_norm", "epsilon", ours, theirs, self._frameworks)
         side = finding.facts.get("unfolded")
         text += "" if side is None else f" (going by {'BA'[side]}'s folded weights)"
         return self.told(finding, "attribute", text, lead=side)

@@ -62,19 +62,23 @@ def variations(
     """The inputs at `places` change, one at a time and then all at once. `numbers` are bounds to be met."""
     bounds = [number for number in dict.fromkeys(numbers) if math.isfinite(number)][:_MOST_NUMBERS]
     yield from _alike(net, arrays, places)
-    for is_extreme in (False, True):
-        for place in sorted(places, key=lambda place: not is_binary(arrays[place])):
-            name, array = net.inputs[place].nodes[0].name, arrays[place]
-            for words, changed in _extreme(array) if is_extreme else _ordinary(array, bounds):
-                with np.errstate(all="ignore"):
-                    typed = np.array(np.broadcast_to(changed, array.shape)).astype(array.dtype)
-                yield Variation(f"{name} {words}", [*arrays[:place], typed, *arrays[place + 1 :]], is_extreme)
-        for seed in range(1, 1 if is_extreme else _SEEDS + 1):
-            fresh = seeded_inputs(net.graph, seed)
-            keeps = [place not in places or is_binary(array) for place, array in enumerate(arrays)]
-            yield Variation(
-                "other random inputs", [x if keep else y for x, y, keep in zip(arrays, fresh, keeps, strict=True)]
-            )
+    for place in sorted(places, key=lambda place: not is_binary(arrays[place])):
+        yield from (_changed(net, arrays, place, *each) for each in _ordinary(arrays[place], bounds))
+    keeps = [place not in places or is_binary(array) for place, array in enumerate(arrays)]
+    for seed in range(1, _SEEDS + 1):
+        choices = zip(arrays, seeded_inputs(net.graph, seed), keeps, strict=True)
+        yield Variation("other random inputs", [old if keep else new for old, new, keep in choices])
+
+
+def extreme_variations(net: Net, arrays: Sequence[Array], places: Collection[int]) -> Iterator[Variation]:
+    for place in places:
+        yield from (_changed(net, arrays, place, *each)._replace(is_extreme=True) for each in _extreme(arrays[place]))
+
+
+def _changed(net: Net, arrays: Sequence[Array], place: int, words: str, numbers: Array) -> Variation:
+    with np.errstate(all="ignore"):
+        array = np.array(np.broadcast_to(numbers, arrays[place].shape)).astype(arrays[place].dtype)
+    return Variation(f"{net.inputs[place].nodes[0].name} {words}", [*arrays[:place], array, *arrays[place + 1 :]])
 
 
 def _alike(net: Net, arrays: Sequence[Array], places: Collection[int]) -> Iterator[Variation]:
@@ -87,11 +91,9 @@ def _alike(net: Net, arrays: Sequence[Array], places: Collection[int]) -> Iterat
 
 def far_variations(net: Net, arrays: Sequence[Array], places: Collection[int]) -> Iterator[Variation]:
     for place in places:
-        factors = _FAR_FACTORS if arrays[place].dtype.kind == "f" else ()
-        for factor in factors:
-            with np.errstate(all="ignore"):
-                changed = [*arrays[:place], (arrays[place] * factor).astype(arrays[place].dtype), *arrays[place + 1 :]]
-            yield Variation(f"{net.inputs[place].nodes[0].name} times {factor:g}", changed, is_far=True)
+        for factor in _FAR_FACTORS if arrays[place].dtype.kind == "f" else ():
+            scaled = arrays[place].astype(np.float64) * factor
+            yield _changed(net, arrays, place, f"times {factor:g}", scaled)._replace(is_far=True)
 
 
 def _ordinary(x: Array, bounds: Sequence[float]) -> Iterator[tuple[str, Array]]:

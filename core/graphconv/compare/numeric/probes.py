@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
+from functools import partial
 from itertools import islice, permutations
 from typing import NamedTuple
 
@@ -80,12 +81,14 @@ class Prober:
     def probes(self) -> Iterator[Probe]:
         for scale in self._scales():
             for _ in range(self._repeats):
-                yield Probe(self._each(lambda leaf, scale=scale: self._normal(leaf, scale)), scale == 1)  # type: ignore[misc]
+                yield Probe(self._each(partial(self._normal, scale=scale)), scale == 1)
         yield Probe(self._each(lambda leaf: np.abs(self._normal(leaf, 1.0))))  # a maximum can hide one sign
         if all(leaf.seen is not None and leaf.domain is not Domain.BINARY for leaf in self._leaves):
             yield Probe([leaf.seen for leaf in self._leaves if leaf.seen is not None])
         if self.is_elementwise or any(map(has_boundaries, self._ops)):
             yield from (Probe(arrays, is_boundary=True) for arrays in self._on_boundaries())
+        for special in (math.nan, math.inf, -math.inf) if self.minds_nan else ():
+            yield Probe(self._each(partial(self._sprinkled, special=special)))
         yield from map(Probe, self._over_all_rows())
 
     def _scales(self) -> list[float]:
@@ -101,17 +104,21 @@ class Prober:
         drawn = self._random.normal(0, scale, leaf.shape)
         return drawn + 1j * self._random.normal(0, scale, leaf.shape) if leaf.domain is Domain.COMPLEX else drawn
 
+    def _sprinkled(self, leaf: Leaf, special: float) -> Array:
+        """Among ordinary numbers, so that no huge one drowns what a guard puts in its place."""
+        return np.where(self._random.random(leaf.shape) < 0.2, special, self._normal(leaf, 1.0))
+
     def _on_boundaries(self) -> Iterator[list[Array]]:
         pool = self._pool()
         smallest = max(min((math.prod(leaf.shape) for leaf in self._leaves), default=1), 1)
         tries = len(pool) * (1 if len(self._leaves) == 1 else 16)
         for turn in range(min(math.ceil(tries / smallest), _MOST_ROUNDS)):
-            yield self._each(lambda leaf, turn=turn: self._from_pool(leaf, pool, turn))  # type: ignore[misc]
+            yield self._each(partial(self._from_pool, pool=pool, turn=turn))
         for _ in range(max(self._repeats, 2)):
             yield self._each(lambda leaf: self._random.choice(_TIES, leaf.shape))
         if not self.is_elementwise:  # a reduction sees a boundary only if all its elements lie there
             for number in dict.fromkeys([0.0, *(x for bound in self._bounds[:6] for x in neighbours(bound)[:3])]):
-                yield self._each(lambda leaf, number=number: np.full(leaf.shape, number), mixed=False)  # type: ignore[misc]
+                yield [self._within_domain(leaf, np.full(leaf.shape, number), mixed=False) for leaf in self._leaves]
 
     def _pool(self) -> Array:
         """Each constant and its neighbours, also as they are before a scale or a shift, and the usual suspects."""
@@ -128,8 +135,8 @@ class Prober:
 
     def _integer_limits(self) -> list[float]:
         """Where integers overflow. Among 32 bits or more, that only tells if the regions mix types."""
-        dtypes = {each.dtype for each in (*self._ops, *self._leaves) if is_integer(each.dtype)}
-        widths = {bits(dtype) or 64 for dtype in dtypes}
+        dtypes = [op.dtype for op in self._ops] + [leaf.dtype for leaf in self._leaves]
+        widths = {bits(dtype) or 64 for dtype in dtypes if is_integer(dtype)}
         telling = [width for width in widths if width < 32 or (width < 64 and len(widths) > 1)]
         edges = [2.0**power for width in telling for power in (width - 1, width)]
         return [sign * edge + offset for edge in edges for sign in (1, -1) for offset in (-1, 0, 1)]
@@ -152,9 +159,9 @@ class Prober:
                     arrays[place] = ((turn * size + np.arange(size)) % self._rows).reshape(leaf.shape)
             yield arrays
 
-    def _each(self, draw: Callable[[Leaf], Array], mixed: bool = True) -> list[Array]:
+    def _each(self, draw: Callable[[Leaf], Array]) -> list[Array]:
         """One array for each leaf, held within what that leaf can be."""
-        return [self._within_domain(leaf, np.asarray(draw(leaf)), mixed) for leaf in self._leaves]
+        return [self._within_domain(leaf, np.asarray(draw(leaf)), mixed=True) for leaf in self._leaves]
 
     def _within_domain(self, leaf: Leaf, drawn: Array, mixed: bool) -> Array:
         if leaf.domain is Domain.BINARY:

@@ -141,7 +141,7 @@ def label(op: Op, inputs: Sequence[Input]) -> list[Labelled] | None:
 def settings(op: Op) -> dict[str, Any]:
     """The attributes, as far as they do not depend on how the tensors are laid out."""
     attrs = op.attrs
-    if op.kind not in _RULES or not all(is_static(each.shape) for each in (op, *op.edges)):
+    if op.kind not in _RULES or not op.has_all_sizes:
         return dict(attrs)
     attrs = {key: value for key, value in attrs.items() if key not in ("axis", "axes", "shape", "keepdims")}
     if op.kind in ("pad", "resize", "tile"):

@@ -112,6 +112,11 @@ class Op:
         return math.prod(self.shape) if is_static(self.shape) else None
 
     @property
+    def has_all_sizes(self) -> bool:
+        """Whether the shapes of its result and of its computed inputs are numbers."""
+        return is_static(self.shape) and all(is_static(edge.shape) for edge in self.edges)
+
+    @property
     def constants(self) -> list[Constant]:
         own = [each for each in self.inputs if type(each) is Constant]
         return own + [constant for stage in self.stages for constant in stage.constants]

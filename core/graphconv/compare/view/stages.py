@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphconv.compare.view.constants import Constant, literal
+from graphconv.compare.view.constants import VIEWS, Constant, literal
 from graphconv.compare.view.ops import Edge, Input, Nodes, Stage
 from graphconv.ir import Array, Index, Program, Step, Value, is_static
 from graphconv.ir.dtypes import is_float
+from graphconv.passes import scalar
 from graphconv.passes.layout import KEPT, Sizes
 
 MASKED = -9e3
@@ -94,8 +95,23 @@ def mask_terms(program: Program) -> dict[Step, int]:
         return {}
     index, found = Index(program), {}
     for softmax in softmaxes:
-        found.update(_way_to_scores(index, softmax.inputs[0], program.outputs, _FARTHEST) or {})
+        masks = _way_to_scores(index, softmax.inputs[0], program.outputs, _FARTHEST)
+        found.update(_plain_mask(index, softmax.reads[0], program.outputs) if masks is None else masks)
     return found
+
+
+def _plain_mask(index: Index, scores: Value, outputs: Sequence[Value]) -> dict[Step, int]:
+    """On scores that come from no product, as in a pooling, a mask is known by its huge number."""
+    step = index.producer(scores)
+    if step is None or step.kind != "add" or len(index.users(scores)) > 1 or scores in outputs:
+        return {}
+    for slot, term in enumerate(step.reads if is_static(scores.shape) else []):
+        maker = index.producer(term)
+        while maker is not None and maker.kind in (*VIEWS, "cast"):
+            maker = index.producer(maker.reads[0])
+        if maker and maker.kind in ("where", "mul") and any(abs(scalar(x) or 0) >= -MASKED for x in maker.reads):
+            return {step: slot}
+    return {}
 
 
 def _way_to_scores(index: Index, value: Value | None, outputs: Sequence[Value], depth: int) -> dict[Step, int] | None:
