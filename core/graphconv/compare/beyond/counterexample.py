@@ -62,7 +62,8 @@ def refutation(examination: Examination, doubts: Sequence[Finding]) -> Finding |
     """Where the layers leave doubts, an ordinary input on which the outputs lie far apart settles them."""
     doubts = [each for each in doubts if (each.a or each.b) and each.cause is not Cause.DRIFT]
     ops, options = [op for net in examination.nets for op in net.ops], examination.request.options
-    if not doubts or examination.context.runs is None or examination.spacing > FLOAT32_SPACING:
+    runs = examination.context.runs
+    if not doubts or runs is None or runs.failures or examination.spacing > FLOAT32_SPACING:
         return None
     if any(has_trait(op.kind, Trait.RANDOM) for op in ops):
         return None
