@@ -11,7 +11,8 @@ import pytest
 import graphconv
 from tests.support import missing
 
-NOT_IN_ONNX, NOT_IN_PYTORCH = {"erfinv", "inverse"}, {"roi_pool"}
+NOT_IN_ONNX, NOT_IN_PYTORCH = {"erfinv", "inverse", "roi_pool"}, {"roi_pool"}
+"""The differential tests use these kinds in ways that a target cannot express."""
 TARGETS = [
     pytest.param(".onnx", marks=pytest.mark.needs("onnx", "onnxruntime")),
     pytest.param(".py", marks=pytest.mark.needs("torch", "safetensors")),
@@ -19,13 +20,14 @@ TARGETS = [
 
 
 def onnx_session(model, *, fused=True):
-    """`model` is a path or the bytes of a file. Fused integer kernels round otherwise than the standard says."""
+    """`model` is a path or the bytes of a file. Fused integer kernels round otherwise, and saturate on AVX2."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     if not fused:
+        onnxruntime.InferenceSession(model, options)  # it must load with the optimiser too
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options)
 

@@ -176,7 +176,7 @@ def _normalisations():
     for name in ("layer_norm", "rms_norm"):
         case(name, image, weight(2), weight(2), axes=(3,), epsilon=1e-3)
         case(name, image, weight(3, 2), axes=(2, 3))
-        case(name, image, axes=(3,))
+        case(name, x(N, 3, 8), axes=(2,))
         case(name, image, weight(4, 1, 1), weight(4, 1, 1), axes=(1,))
         case(name, image, weight(4, 1, 1), axes=(1, 2, 3))
     case("group_norm", image, weight(4), weight(4), groups=2)

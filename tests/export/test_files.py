@@ -64,7 +64,7 @@ def test_a_channels_last_twin(path, suffix, tmp_path):
     inputs, outputs = (
         [np.moveaxis(x, 1, -1) if x.ndim == 4 else x for x in arrays] for arrays in twin_io(path.parents[1].name)
     )
-    run = exported(path, tmp_path / f"net{suffix}")
+    run = exported(path, tmp_path / f"net{suffix}", fused="int8" not in path.name)
 
     def run_in_order(arrays):  # TFLite has an order of outputs of its own
         return sorted(run(arrays), key=np.size)
@@ -77,7 +77,7 @@ def test_a_channels_last_twin(path, suffix, tmp_path):
 def test_a_less_usual_megengine_dump(file, suffix, tmp_path):
     path, twin = EXTRAS / "megengine" / file, MEGENGINE_EXTRAS[file].get("twin")
     inputs, outputs = twin_io(twin) if twin else stored_run(path.with_suffix(".io.npz"))
-    assert_native(path, exported(path, tmp_path / f"net{suffix}"), inputs, outputs)
+    assert_native(path, exported(path, tmp_path / f"net{suffix}", fused="int8" not in file), inputs, outputs)
 
 
 @pytest.mark.parametrize("suffix", TARGETS)
@@ -165,4 +165,4 @@ def test_a_third_party_tensorflow_file(file, suffix, tmp_path):
     inputs, outputs = stored_run(wild(f"tensorflow/{file}.io.npz"))
     options = {"shapes": inputs[0].shape} if file == "espcn_x2.pb" else {}  # it does not even give its input's rank
     path = wild(f"tensorflow/{file}")
-    assert_native(path, exported(path, tmp_path / f"net{suffix}", **options), inputs, outputs)
+    assert_native(path, exported(path, tmp_path / f"net{suffix}", fused="int8" not in file, **options), inputs, outputs)

@@ -44,7 +44,10 @@ def test_every_kind_has_a_case():
 @pytest.mark.parametrize("case", [case for case in CASES if case.kind not in NO_WRITER], ids=str)
 def test_a_step_gives_its_values_in_onnxruntime(case):
     program = case.program()
-    for opset in (OLDEST_OPSET, 17, DEFAULT_OPSET, NEWEST):
+    opsets = (OLDEST_OPSET, 17, DEFAULT_OPSET, NEWEST)
+    if case.kind == "sum_pool" and case.attrs.get("ceil_mode") and older_than("onnxruntime", 1, 24):
+        opsets = opsets[:2]  # from opset 19 on, its AveragePool does not count a pad that only the far end has
+    for opset in opsets:
         try:
             content = written(program, opset)
         except (RefusedError, UnwritableError):

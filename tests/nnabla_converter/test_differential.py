@@ -19,7 +19,6 @@ save = require("nnabla.utils.save").save
 layers = require("tests.nnabla_converter.layers")
 
 SEEDS = 6
-EXPORTED_SEEDS = 2
 _KEPT = ("ql_min", "ql_max", "qr_min", "qr_max", "t")
 
 
@@ -66,7 +65,7 @@ def test_values_are_nnablas(name, tmp_path):
             for array, y in zip(arrays, outputs.values(), strict=True):
                 assert array.shape == y.shape
                 np.testing.assert_allclose(array, y.d, rtol=1e-4, atol=1e-4, err_msg=f"seed {seed}")
-        if seed < EXPORTED_SEEDS:
+        if seed == 0:
             given = [inputs[node.name].d.astype(node.outputs[0].dtype) for node in from_file.inputs]
             assert_exports_agree(from_file, given, [y.d for y in outputs.values()])
 

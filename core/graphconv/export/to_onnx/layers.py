@@ -85,7 +85,7 @@ def _pool(
 ) -> Value:
     require(1 <= len(kernel) <= 3, "runtimes pool over one, two or three axes")
     require(not (count_pad and any(overhang)), "runtimes differ on whether the overhang counts")
-    ceil_mode = rounds_up(b.step)
+    ceil_mode = b.step.kind == "max_pool" and rounds_up(b.step)  # with it, runtimes differ on an average
     if not ceil_mode:
         pads = [(low, high + extra) for (low, high), extra in zip(pads, overhang, strict=True)]
     attributes = _window(pads=pads, **rest)
