@@ -157,3 +157,7 @@ def test_a_missing_extra_is_named(tmp_path):
         result = graphconv_command(*arguments, env=environment)
         assert (result.returncode, result.stderr.count("\n")) == (2, 1)
         assert f"graphconv[{extra}]" in result.stderr
+
+
+def test_a_verb_that_is_no_command_gets_the_right_one(capsys):
+    assert f"there is no command measure; `graphconv {ONNX}`" in error_of(capsys, "measure", ONNX)

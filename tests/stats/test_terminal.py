@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from graphconv import GraphconvError, measure
 from graphconv.display.numbers import bytes_text, count_text, share_text
 from graphconv.display.terminal import Screen, bar, plain
+from graphconv.ir import UNKNOWN
 from graphconv.stats.render.terminal import View, render
 from tests.graphs import apply, chain, dense, weight
 from tests.stats.nets import finish, mystery, stack, start
@@ -126,3 +127,10 @@ def test_any_name_fits_any_screen(name, width, encoding, view):
 )
 def test_numbers(text, expected):
     assert text == expected
+
+
+def test_an_open_input_asks_for_its_shape_and_not_for_a_run_that_would_fail():
+    builder, x = start(1, UNKNOWN, 4)
+    text = str(measure(finish(builder, dense(builder, x, ("fc",), 3))))
+    assert "The input x has an open size. Give --shape" in text
+    assert "--values" not in text

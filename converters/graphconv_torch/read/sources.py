@@ -76,7 +76,8 @@ def read_reference(home: str, name: str, options: LoadOptions) -> Graph:
         torch.default_generator.manual_seed(0)
         thing = references.find(home, name)
         if callable(thing) and not isinstance(thing, torch.nn.Module):
-            with references.blamed(f"calling {name}", "; --class_args gives its arguments"):
+            hint = "; --class_args gives it literals, and for other arguments name a function that builds the net"
+            with references.blamed(f"calling {name}", hint):
                 thing = thing(*args, **kwargs)
         elif args or kwargs:
             options.refuse("class_args", why=f"{name} is an instance already, so it takes no --class_args")

@@ -1,6 +1,7 @@
 """The flags of the tools that graphconv replaces: pytorch_analyser.py and MegEngine's network_visualize."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from pathlib import Path
 
 from graphconv.errors import GraphconvError
 
@@ -36,6 +37,8 @@ def resolve_model(args: Namespace) -> str:
         return _analyser_model(args)
     if not words:
         raise GraphconvError("give a MODEL: a file, file.py:Name or package.module:Name")
+    if len(words) > 1 and words[0].isalpha() and not Path(words[0]).exists():
+        raise GraphconvError(f"there is no command {words[0]}; `graphconv {words[1]}` measures and draws a net")
     if len(words) > 1:
         raise GraphconvError(f"give one MODEL, not {' and '.join(words)}; `graphconv compare A B` takes two")
     return words[0]
@@ -44,7 +47,6 @@ def resolve_model(args: Namespace) -> str:
 def _analyser_model(args: Namespace) -> str:
     """pytorch_analyser.py takes the file, the net and the shapes by flag or in this order, and always writes a CSV."""
     import tempfile
-    from pathlib import Path
 
     words = iter(args.model)
     path = args.path or next(words, None)

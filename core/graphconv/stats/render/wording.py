@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from graphconv.display.numbers import bytes_text, count_text, plural, time_text
 from graphconv.errors import GraphconvError
-from graphconv.ir import Node, Place, Shape, Symbol, is_unknown
+from graphconv.ir import Node, Place, Shape, Symbol, is_static, is_unknown
 from graphconv.stats.budgets import BudgetCheck
 from graphconv.stats.figures import TIME, Amount, Figures
 from graphconv.stats.measurements import Measurements
@@ -193,7 +193,12 @@ def _uncounted(report: Measurements, most: int) -> Iterator[Remark]:
         yield Remark(f"and {plural(len(causes) - most, 'other cause')}; --json lists all", "warn", is_detail=True)
     has_run = report.values or report.profile
     can_run = report.graph.source.run or not any(row.node.uncounted for row in report.uncounted)
-    if can_run and not has_run and any(_a_run_would_tell(row.node) for row in report.uncounted):
+    if has_run or not any(_a_run_would_tell(row.node) for row in report.uncounted):
+        return
+    if open_input := next((node for node in report.graph.inputs if not is_static(node.outputs[0].shape)), None):
+        advice = "Give --shape, or run the net with --input F."
+        yield Remark(f"The input {open_input.name} has an open size. {advice}", "warn")
+    elif can_run:
         yield Remark("To count what the data decides, run the net with --input F or --values.", "warn")
 
 
