@@ -64,6 +64,17 @@ def test_an_exported_one_hot_encoding_is_a_lookup(tmp_path):
     assert messages(graphconv.diff(graphconv.trace(Net(TABLE), IDS), tmp_path / "net.onnx")) == []
 
 
+@pytest.mark.needs("onnx", "onnxruntime")
+@pytest.mark.parametrize(
+    ("axis", "open_axes", "verdict"), [(0, [0], "different"), (1, [0, 1], "different"), (1, [0], "same")]
+)
+def test_an_export_that_froze_an_open_size_differs(axis, open_axes, verdict, tmp_path):
+    x, path = torch.randn(4, 5, 8), tmp_path / "net.onnx"
+    frozen = Net(lambda y: y - y.sum(axis, True) / x.shape[axis])
+    torch.onnx.export(frozen, (x,), path, dynamo=False, input_names=["x"], dynamic_axes={"x": open_axes})
+    assert graphconv.diff(graphconv.trace(Net(lambda y: y - y.mean(axis, True)), x), path).verdict == verdict
+
+
 def test_given_inputs_choose_the_path():
     result = compared(IMAGE, lambda x: x / 255 if x.max() > 1 else x + 1, lambda x: x + 1, inputs=IMAGE * 255)
     assert result.verdict == "different"

@@ -9,7 +9,7 @@
     explain/    groups the findings and words them; it can never change the verdict
     render/     the terminal and the page
 
-`comparing.py` goes through these in order.
+`comparing.py` goes through these in order. A large file that `check/copies.py` finds to be a copy skips the others.
 """
 
 from graphconv.compare.comparing import diff, pair_weights

@@ -1,7 +1,10 @@
-"""A mean over the batch does nothing at a batch size of 1. So open dimensions are also compared at distinct sizes."""
+"""Compares the dimensions that both nets leave open at other sizes too.
+
+A mean over the batch does nothing at a batch size of 1, and an export may hold its example's length as a constant.
+"""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,24 +45,25 @@ def with_all_sizes(graphs: Sequence[Graph]) -> tuple[list[Graph], list[str]]:
 
 
 def at_other_sizes(first: Examination) -> list[Graph] | Finding | None:
-    """Both graphs with distinct sizes above 1 in the dimensions that both leave open.
+    """Both graphs with other, distinct sizes above 1 in the dimensions that both leave open.
 
     None if there is nothing to change, and a finding if one file cannot take the sizes that it says it does.
     """
     ours, links = first.nets[0], _input_links(first)
     if links is None or first.request.is_one_net or not all(map(_may_be_open, first.graphs)):
         return None
-    if not any(1 in op.shape or len(set(op.shape)) < len(op.shape) for op in ours.inputs):
-        return None
     declared = [_declared_shapes(graph) for graph in first.graphs]
-    result = None
-    for ties_by_size in (False, True) if any(declared) else (True,):  # a file may give one size two names, or none
-        shapes = _other_shapes(ours.inputs, links, declared, ties_by_size)
-        if shapes[0] != [op.shape for op in ours.inputs]:
+    tried, failure = [[op.shape for op in ours.inputs]], None
+    # A net may take no longer input, and a file may give one size two names, or none.
+    for changes_all, ties_by_size in product((True, False), (False, True) if any(declared) else (True,)):
+        shapes = _other_shapes(ours.inputs, links, declared, _Sizes(changes_all), ties_by_size)
+        if shapes[0] not in tried and (changes_all or failure is None):
+            tried.append(shapes[0])
             result = _read_at(first, shapes)
-        if isinstance(result, list):
-            break
-    return result
+            if isinstance(result, list):
+                return result
+            failure = result
+    return failure
 
 
 class _Link(NamedTuple):
@@ -83,10 +87,14 @@ def _input_links(first: Examination) -> list[_Link] | None:
 
 
 def _other_shapes(
-    inputs: Sequence[Op], links: Sequence[_Link], declared: Sequence[list[Any] | None], ties_by_size: bool
+    inputs: Sequence[Op],
+    links: Sequence[_Link],
+    declared: Sequence[list[Any] | None],
+    sizes: "_Sizes",
+    ties_by_size: bool,
 ) -> tuple[list[Any], list[Any]]:
     """For the inputs of A and of B. Two live modules declare nothing, so a leading 1 is taken for their batch size."""
-    sizes, (declared_a, declared_b) = _Sizes(), declared
+    declared_a, declared_b = declared
     shapes: tuple[list[Any], list[Any]] = [], [()] * len(links)
     for place, (op, link) in enumerate(zip(inputs, links, strict=True)):
         shape = []
@@ -97,7 +105,7 @@ def _other_shapes(
                 is_open = not any(isinstance(dim, int) for dim in dims)
             else:
                 is_open = axis == 0 and size == 1 and len(op.shape) > 1
-            shape.append(sizes.of(("" if ties_by_size else dims[0], size)) if is_open else size)
+            shape.append(sizes.of(("" if ties_by_size else dims[0], size), axis) if is_open else size)
         shapes[0].append(tuple(shape))
         shapes[1][link.place] = tuple(shape[axis] for axis in link.order)
     return shapes
@@ -106,14 +114,17 @@ def _other_shapes(
 class _Sizes:
     """Gives each open dimension a size above 1 that no other has."""
 
-    def __init__(self) -> None:
+    def __init__(self, changes_all: bool) -> None:
+        """Unless it `changes_all`, a size that is above 1 and distinct stays."""
+        self._changes_all = changes_all
         self._given: dict[tuple[object, int], int] = {}
 
-    def of(self, dimension: tuple[object, int]) -> int:
+    def of(self, dimension: tuple[object, int], axis: int) -> int:
         if dimension not in self._given:
             size = dimension[1]
-            choices = count(size, _STEP) if size >= _STEP else count(max(size, 2))
-            self._given[dimension] = next(each for each in choices if each not in self._given.values())
+            taken = {1, *self._given.values(), *([size] if self._changes_all else [])}
+            choices = count(2) if axis == 0 and self._changes_all else count(size, min(size, _STEP))
+            self._given[dimension] = next(each for each in choices if each not in taken)
         return self._given[dimension]
 
 
@@ -168,10 +179,10 @@ def _read_at(first: Examination, shapes: Sequence[Sequence[Any]]) -> list[Graph]
 
 
 def _resized(array: Array, shape: Sequence[int]) -> Array:
-    """The example repeated to fill a larger shape. Floats are shuffled, so that the copies differ."""
+    """The example, cut or repeated to fill another shape. Floats are shuffled, so that the copies differ."""
     if array.shape == tuple(shape) or not array.size:
         return array
-    tiled = np.pad(array, [(0, new - old) for new, old in zip(shape, array.shape, strict=True)], "wrap")
+    tiled = array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape, strict=True)))]
     if array.dtype.kind != "f" or is_binary(array):
         return tiled
     return np.random.default_rng(0).choice(array.ravel(), shape)

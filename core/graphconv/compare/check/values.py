@@ -73,6 +73,10 @@ class ValueCheck:
         """`checks` are those that count for the verdict."""
         nets = self._context.nets
         own = [check for check in checks if check.a.op in nets[0].readers]
+        for check in checks:  # those within a body are not measured, but their faults count
+            is_faulty = not check.holds or not self._after_fault.isdisjoint(check.needs)
+            if is_faulty and check.a.op not in nets[0].readers:
+                self._after_fault.add(check)
         own.sort(key=lambda check: check.a.op.index)
         for check in own:
             if [finding.cause for finding in check.findings] == [Cause.ROUNDING]:

@@ -22,14 +22,14 @@ _WORDS = {
     "coordinates": "the coordinate convention",
     "cubic_a": "the cubic coefficient",
     "sizes": "the output size",
-    "k": "the number of elements kept",
-    "start": "the start of the slice",
-    "stop": "the end of the slice",
     "port": "the output that is used",
     "to": "the target type",
 }
 _WORDS_BY_KIND = {
     ("leaky_relu", "alpha"): "the leaky ReLU's slope",
+    ("top_k", "k"): "the number of elements kept",
+    ("slice", "start"): "the start of the slice",
+    ("slice", "stop"): "the end of the slice",
     ("hardsigmoid", "alpha"): "the hard sigmoid's slope",
     ("hardsigmoid", "beta"): "the hard sigmoid's offset",
 }

@@ -264,11 +264,9 @@ class Explainer:
     def _outputs(self, finding: Finding) -> Statement:
         found, suspects = finding.facts["found"], finding.facts["suspects"]
         first = self.statement(suspects[0])
-        where = "here" if len(suspects) == 1 else "here or in the other places that could not be checked"
-        text = f"{found.output} differs by up to {found.max_abs_error:.3g} for {found.description}"
-        return replace(
-            self.told(finding, "value", f"{text}, and the cause lies {where}: {first.text}"), title=first.title
-        )
+        others = "" if len(suspects) == 1 else ", though the cause may lie among the other doubts"
+        text = f"for {found.description}, the outputs differ by up to {found.max_abs_error:.3g}{others}"
+        return replace(self.told(finding, "value", f"{first.text}; {text}"), title=first.title)
 
     def _masked_rows(self, finding: Finding) -> Statement:
         text = (
