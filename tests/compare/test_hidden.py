@@ -70,7 +70,7 @@ def test_an_exported_one_hot_encoding_is_a_lookup(tmp_path):
 )
 def test_an_export_that_froze_an_open_size_differs(axis, open_axes, verdict, tmp_path):
     x, path = torch.randn(4, 5, 8), tmp_path / "net.onnx"
-    frozen = Net(lambda y: y - y.sum(axis, True) / x.shape[axis])
+    frozen = Net(lambda y: y - y.sum(axis, True) / (4, 5)[axis])
     torch.onnx.export(frozen, (x,), path, dynamo=False, input_names=["x"], dynamic_axes={"x": open_axes})
     assert graphconv.diff(graphconv.trace(Net(lambda y: y - y.mean(axis, True)), x), path).verdict == verdict
 
