@@ -24,15 +24,8 @@ def with_idioms(program: Program) -> Program:
     steps = [replace(step, regions=tuple(map(with_idioms, step.regions))) for step in program.steps]
     program = with_recurrent_stacks(replace(program, steps=steps))
     program = replace(program, steps=[new for step in program.steps for new in _as_pool_and_flatten(step) or [step]])
-    for join in (
-        _as_split,
-        _as_subscript,
-        _as_stack,
-        _as_pixel_shuffle,
-        _as_normalize,
-        _as_fake_quantize,
-        _as_used_loop,
-    ):
+    joins = _as_split, _as_subscript, _as_stack, _as_pixel_shuffle, _as_normalize, _as_fake_quantize, _as_used_loop
+    for join in joins:
         program = _joined(program, join)
     return program
 

@@ -86,10 +86,14 @@ def _with_parents(scope: Scope) -> Iterator[Scope]:
 
 
 def _unnamed_blocks(program: Program, scopes: Mapping[Step, Scope]) -> dict[Step, Scope]:
-    """In a net without scopes, the residual blocks become the members of a list, provided that some are alike."""
+    """In a net without names, the residual blocks become the members of a list, provided that some are alike."""
     if any(scope[:1] == ("blocks",) for scope in scopes.values()):
         return {}
-    blocks = [part for part in _residual_parts(program) if not any(scopes[step] for step in part)]
+
+    def is_named(step: Step) -> bool:
+        return bool(scopes[step]) or any(stored_name(x).endswith(("_weight", "_bias")) for x in weights_of(step))
+
+    blocks = [part for part in _residual_parts(program) if not any(map(is_named, part))]
     patterns = [tuple(sorted(step.kind for step in block)) for block in blocks]
     if len(set(patterns)) == len(patterns):
         return {}
