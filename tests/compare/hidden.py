@@ -115,6 +115,7 @@ HIDDEN = {
         between(lambda x: x * (2 if 50 < x.max() < 51 else 1)),
         between(lambda x: x * (3 if 50 < x.max() < 51 else 1)),
     ),
+    "the logarithm of a softmax": (X, between(nn.LogSoftmax(1)), between(lambda x: x.softmax(1).log())),
     "another stand-in for NaN": (X, between(lambda x: x.nan_to_num(1.0)), between(torch.nan_to_num)),
     "a short cut for equal inputs": (
         (X, X + 1),
@@ -213,6 +214,7 @@ FAITHFUL = {
         lambda x, m: (FIRST(x)[..., 0] + (m - 1) * 1e4).softmax(1),
     ),
     "an exponential that cannot overflow": ((X, X + 1), torch.logaddexp, lambda a, b: b + F.softplus(a - b)),
+    "truncation by the floor": (X, between(torch.trunc), between(lambda x: x.abs().floor() * x.sign())),
     "indices of 32 bits": (IDS, looked_up(unchanged), looked_up(lambda i: i.int())),
     "a ReLU after squares": (X, lambda x: (x * x).sum(1).relu().sqrt(), lambda x: x.norm(dim=1)),
     "two masks or one": (

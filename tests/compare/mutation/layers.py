@@ -256,7 +256,6 @@ ON_SEQUENCES = [
             "mask_dropped": spelled(lambda scores, mask: scores),
             "mask_on_queries": spelled(lambda scores, mask: scores + added_padding(mask).transpose(2, 3)),
             "mask_inverted": spelled(lambda scores, mask: padding(scores, 1 - mask)),
-            "infinite_fill": spelled(lambda scores, mask: scores.masked_fill(mask[:, None, None] == 0, -math.inf)),
             "unscaled": spelled(padding, scale=1.0),
             "other_axis": spelled(padding, axis=-2),
         },

@@ -69,10 +69,15 @@ def _overlooked(a: Op, b: Op, context: Context) -> Iterator[tuple[Cause, int]]:
     liberties = context.liberties
     for side, (own, other) in enumerate(((a, b), (b, a))):
         is_bare = liberties.overflowing.intersection(own.nodes) and liberties.overflowing.isdisjoint(other.nodes)
-        if is_bare and any(context.nets[side].bounds(edge.op)[1] > _LARGEST_EXPONENT for edge in own.edges):
+        if is_bare and any(_leaves_float32(own.kind, *context.nets[side].bounds(edge.op)) for edge in own.edges):
             yield Cause.OVERFLOW, side
         if liberties.guarded_by_hand.intersection(own.nodes) and liberties.guarded.isdisjoint(other.nodes):
             yield Cause.NAN_GUARD, side
+
+
+def _leaves_float32(kind: str, low: float, high: float) -> bool:
+    """Whether inputs between these bounds can make a bare exponential overflow, or a probability round to 0."""
+    return (max(high, high - low) if kind == "log_softmax" else high) > _LARGEST_EXPONENT
 
 
 def _is_implied(a: Op, b: Op, key: str) -> bool:

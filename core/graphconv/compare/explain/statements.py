@@ -20,6 +20,7 @@ from graphconv.compare.explain.words import (
     stage_words,
     uses,
     uses_batch_statistics,
+    written_step,
 )
 from graphconv.compare.match.signatures import fingerprint, main_weight
 from graphconv.compare.view.constants import Constant, weight_name
@@ -134,10 +135,13 @@ class Explainer:
 
     def _overflow(self, finding: Finding) -> Statement:
         side = finding.facts["side"]
-        text = f"{'AB'[side]} spells the {bare(_ops(finding)[side])} out with a bare exponential"
-        return self.told(
-            finding, "operator", f"{text}, which will overflow above 88; {'BA'[side]}'s does not", lead=side
-        )
+        op = _ops(finding)[side]
+        if written_step(op, "softmax") and written_step(op, "log"):
+            how = "as the logarithm of a probability, which can round to 0"
+        else:
+            how = "with a bare exponential, which will overflow above 88"
+        text = f"{'AB'[side]} spells the {bare(op)} out {how}; {'BA'[side]}'s does not"
+        return self.told(finding, "operator", text, lead=side)
 
     def _nan_guard(self, finding: Finding) -> Statement:
         side = finding.facts["side"]

@@ -129,7 +129,7 @@ class Coverage:
 
     def _impossible(self, op: Op, arrays: Sequence[Any]) -> set[int]:
         """The cases that the range of the op's one input rules out, as for the absolute value of a sigmoid."""
-        is_simple = op.kind in ("abs", "sign", "clip") or has_trait(op.kind, Trait.COMPARISON)
+        is_simple = op.kind in ("abs", "sign", "clip", "floor", "ceil") or has_trait(op.kind, Trait.COMPARISON)
         if not is_simple or len(op.edges) != 1 or any(each.number is None for each in op.constants):
             return set()
         source = op.edges[0].op

@@ -13,7 +13,7 @@ from graphconv.ir import Array, Exactness, Graph, Node, Program, Value, all_step
 from graphconv.ir.dtypes import is_float
 from graphconv.ops import Trait
 
-_OVERFLOWING = ("name_overflowing_activation", "name_overflowing_softmax")
+_OVERFLOWING = ("name_overflowing_activation", "name_overflowing_softmax", "log_of_softmax")
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Liberties:
     """The nodes, of both nets, in which an inexact pass has overlooked something."""
 
     overflowing: set[Node] = field(default_factory=set)
-    """They spell out a softmax or a softplus so that its exponential can overflow."""
+    """They spell out a softmax, a softplus or their like so that an exponential can overflow, or round to 0."""
     guarded: set[Node] = field(default_factory=set)
     """They are a softmax whose NaN becomes 0, as in a fused attention."""
     guarded_by_hand: set[Node] = field(default_factory=set)
