@@ -4,35 +4,14 @@ Each row holds whole commands, with the start of Python. The memory is the peak 
 """
 
 import importlib.util
-import resource
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 from benchmarks.__main__ import MODELS, model
-from benchmarks.timing import ROUNDS, best_processes, python
+from benchmarks.timing import best_processes, python
 
 LENET = Path(__file__).resolve().parents[1] / "fixtures/twins/lenet"
 WEIGHT_MEGABYTES = 4 * 25_557_032 / 2**20
-
-
-class Cost(NamedTuple):
-    seconds: float
-    processor_seconds: float
-    megabytes: float
-
-
-def _cost(command):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    (usage,) = best_processes(command, rounds=1)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Cost(usage.seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, usage.megabytes)
-
-
-def least_costs(*commands):
-    """The least of each figure over the rounds, in which the commands take turns."""
-    rounds = [[_cost(command) for command in commands] for _ in range(ROUNDS)]
-    return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
 
 
 def export(source, out):
@@ -55,15 +34,13 @@ def pnnx(source):
 
 
 def row(work, source, small_source, out, peer_name, peer_command):
-    ours, peer, small = least_costs(export(source, out), peer_command, export(small_source, out))
+    ours, peer, small = best_processes(export(source, out), peer_command, export(small_source, out))
     extra = ours.megabytes - small.megabytes
     cells = (
         work,
         f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB",
         f"{peer_name}: {peer.seconds:.2f} s, {peer.megabytes:.0f} MB",
-        f"{peer.seconds / ours.seconds:.1f}× as fast",
-        f"{peer.processor_seconds / ours.processor_seconds:.1f}× in processor time",
-        f"{extra / WEIGHT_MEGABYTES:.2f} copies of the weights",
+        f"{peer.seconds / ours.seconds:.1f}× as fast, with {extra / WEIGHT_MEGABYTES:.2f} copies of the weights",
     )
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -72,8 +49,9 @@ def main():
     archive, onnx_file = model("legacy:make_resnet_nnp", "resnet50.nnp"), MODELS / "resnet50_from_nnabla.onnx"
     if not onnx_file.exists():
         best_processes(nnabla_exporter(archive, onnx_file), rounds=1)
-    row(".nnp to ONNX", archive, LENET / "nnabla.nnp", "net.onnx", "nnabla", nnabla_exporter(archive, "net.onnx"))
-    row("ONNX to PyTorch", onnx_file, LENET / "legacy.onnx", "net.py", "pnnx", pnnx(onnx_file))
+    peer = nnabla_exporter(archive, "net.onnx")
+    row("`export`, ResNet-50 `.nnp` to ONNX", archive, LENET / "nnabla.nnp", "net.onnx", "nnabla", peer)
+    row("`export`, ResNet-50 ONNX to PyTorch", onnx_file, LENET / "legacy.onnx", "net.py", "pnnx", pnnx(onnx_file))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ _HOW_TO_GET = {
     "chromium": "install Chromium, so that `chromium` is on PATH",
     "megengine": "install Python 3.10 and run `tox -e legacy`",
     "nnabla": "install Python 3.10 and run `tox -e legacy`",
+    **dict.fromkeys(("ai_edge_litert", "keras", "tensorflow", "tf_keras"), "run `tox -e tensorflow`"),
 }
 
 

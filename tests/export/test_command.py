@@ -173,3 +173,24 @@ def test_names_from_a_model_stay_names(suffix, tmp_path):
             "from torch import nn"
         ]
         assert "print" not in {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+@pytest.mark.needs("torch")
+def test_a_class_without_weights_gets_a_reminder(tmp_path, capsys):
+    net = [f"{TWINS}/make/torch_nets.py:LeNet", "--shape", "1,1,28,28", "--no-check"]
+    assert export(*net, tmp_path / "random.py") == 0
+    assert "Without --weights" in capsys.readouterr().err
+    assert export(*net, tmp_path / "trained.py", "--weights", TWINS / "lenet/weights.npz") == 0
+    assert export(LENET, tmp_path / "file.py", "--no-check") == 0
+    assert "Without --weights" not in capsys.readouterr().err
+
+
+def test_swapped_names_are_not_answered_with_force(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text("")
+    assert export(tmp_path / "absent.mge", tmp_path / "mine.py") == 2
+    assert "absent.mge: there is no such file" in capsys.readouterr().err
+
+
+def test_the_file_says_which_sizes_it_takes(tmp_path):
+    assert export(TWINS / "lenet/legacy.onnx", tmp_path / "net.py", "--no-check") == 0
+    assert "(?, 1, 28, 28) float32" in ast.get_docstring(ast.parse((tmp_path / "net.py").read_text()))

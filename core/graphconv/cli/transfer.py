@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from graphconv.cli.export import show_verdict
-from graphconv.cli.loading import add_loading_arguments, input_files, load_two
+from graphconv.cli.loading import add_loading_arguments, input_files, load_two, remind_of_weights
 from graphconv.cli.streams import notice
 from graphconv.errors import GraphconvError
 
@@ -39,6 +39,7 @@ def run(args: Namespace) -> int:
     kept = ["Those keep the values that B had."] if moved.unfilled else []
     for sentence in (f"Wrote {len(weights)} tensors to {args.out}.", *moved.notes, *moved.problems(), *kept):
         notice(sentence)
+    remind_of_weights(args.a, args.weights_a, a)
     if args.no_check:
         return 0
     with progress("Checking"):

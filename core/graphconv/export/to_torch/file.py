@@ -27,6 +27,10 @@ Its weights are in {}:
 
     net = Net()
     net.load_state_dict(safetensors.torch.load_file(path))
+
+It was written for these inputs. Only a size that is marked ? is sure to be free.
+
+{}
 """
 '''
 _IMPORTS = {
@@ -55,7 +59,8 @@ def torch_files(
     code = "\n\n\n".join([*writer.helpers.values(), *blocks])
 
     weights_path = path.with_suffix(".safetensors")
-    head = _HEAD.format(_harmless(title) or "a net", _harmless(weights_path.name))
+    inputs = "\n".join(map(_input_line, program.inputs))
+    head = _HEAD.format(_harmless(title) or "a net", _harmless(weights_path.name), inputs)
     imports = "\n".join(line for use, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){use}", code))
     weights = {".".join(key): _as_saved(slot) for key, slot in state.items()}
     return {path: f"{head}\n{imports}\n\n\n{code}\n", weights_path: partial(write_safetensors, weights)}
@@ -64,6 +69,11 @@ def torch_files(
 def _harmless(name: str) -> str:
     """A file's name for the docstring, with nothing that could end it or declare an encoding."""
     return re.sub(r"[^\w .+-]", "_", name)
+
+
+def _input_line(value: Value) -> str:
+    sizes = ", ".join(str(dim) if isinstance(dim, int) else "?" for dim in value.dims)
+    return f"    ({sizes}) {value.dtype or 'float32'}"
 
 
 def _as_saved(slot: Slot) -> Value:

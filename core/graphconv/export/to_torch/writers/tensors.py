@@ -91,6 +91,8 @@ def _reshape(step: Step, x: Value, shape: Shape) -> Node:
     if len(new) == 1 and len(old) > 1:
         last = first + len(old) - 1
         return method(x, "flatten", *([first, last] if last < x.rank - 1 else [first] if first else []))
+    if len(old) > 1 and new[1:] == (1,) and first + len(old) == x.rank:  # a head with one channel
+        return method(method(x, "flatten", first), "unsqueeze", -1)
     if len(old) == 1 and len(new) > 1:
         return method(x, "unflatten", dim_of(x, first), tuple(_with_one_left_open(x, new)))
     if not old:
