@@ -6,7 +6,8 @@ from tests.support import require
 
 require("torch")
 
-from tests.compare.ports import BRIDGED, MISTAKES, RECOGNISED, Net  # noqa: E402
+from tests.compare.mistakes import MISTAKES  # noqa: E402
+from tests.compare.ports import BRIDGED, RECOGNISED, Net  # noqa: E402
 
 
 def traced(inputs, *functions):

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from graphconv.compare.check.copies import is_copy
 from graphconv.compare.check.evidence import Cause, Evidence, Finding, behind
 from graphconv.compare.examination import Examination
-from graphconv.compare.view.ops import Net, Nodes, Op, joined
+from graphconv.compare.view.ops import Net, Nodes, Op
 from graphconv.ir import Graph
+from graphconv.passes.engine import joined
 
 Verdict: TypeAlias = Literal["same", "different", "undecided"]
 EXIT_CODES: dict[Verdict, int] = {"same": 0, "different": 1, "undecided": 3}

@@ -15,12 +15,13 @@ from graphconv.compare.numeric.inputs import Variation, extreme_variations, inpu
 from graphconv.compare.records import Counterexample
 from graphconv.compare.view.axes import likely_layout
 from graphconv.compare.view.constants import FLOAT32_SPACING
-from graphconv.compare.view.ops import Op, has_trait, joined
+from graphconv.compare.view.ops import Op, has_trait
 from graphconv.errors import GraphconvError
 from graphconv.ir import Array, Graph, Place
 from graphconv.ir.dtypes import cast
 from graphconv.loading import execute
 from graphconv.ops import Trait
+from graphconv.passes.engine import joined
 
 _MOST_TRIES, _FEWEST_TRIES = 64, 4
 _MOST_ELEMENTS = 2**27

@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 from graphconv.compare.check.context import Context
 from graphconv.compare.check.evidence import Cause, Check, Finding, Offset, Relation
 from graphconv.compare.view.families import family
-from graphconv.compare.view.ops import LAYERS, Edge, Op, Region, has_trait, is_elementwise, joined, region
+from graphconv.compare.view.ops import LAYERS, Edge, Op, Region, has_trait, is_elementwise, region
 from graphconv.ops import Trait
+from graphconv.passes.engine import joined
 
 _FEWEST_OPS, _MOST_OPS = 50, 500_000
 _RISING = ("clip", "sigmoid", "tanh", "softplus")

@@ -14,7 +14,8 @@ from graphconv.compare.check.evidence import Cause, Check, Evidence, Finding, Of
 from graphconv.compare.check.ports import accepted_layouts
 from graphconv.compare.check.regions import Sample, Sampler
 from graphconv.compare.numeric.evaluation import is_discrete
-from graphconv.compare.view.ops import Op, is_elementwise, joined
+from graphconv.compare.view.ops import Op, is_elementwise
+from graphconv.passes.engine import joined
 
 _PATIENCE = 3
 """For how many pairs a failed check stays open, unless the nets' own values agree again further on."""

@@ -9,8 +9,9 @@ from graphconv.compare.check.proof import Link
 from graphconv.compare.check.weights import WeightCheck
 from graphconv.compare.view.axes import likely_layout, other_orders
 from graphconv.compare.view.constants import Constant
-from graphconv.compare.view.ops import Op, joined, may_be_equal
+from graphconv.compare.view.ops import Op, may_be_equal
 from graphconv.ir import is_static
+from graphconv.passes.engine import joined
 from graphconv.passes.layout import KEPT, Layout, squeezed, transposition
 
 

@@ -14,9 +14,10 @@ from graphconv.compare.check.weights import WeightCheck
 from graphconv.compare.check.wiring import Wiring
 from graphconv.compare.view import axes
 from graphconv.compare.view.constants import Constant
-from graphconv.compare.view.ops import AFFINE, LAYERS, Edge, Input, Op, Stage, is_elementwise, joined, may_be_equal
+from graphconv.compare.view.ops import AFFINE, LAYERS, Edge, Input, Op, Stage, is_elementwise, may_be_equal
 from graphconv.compare.view.stages import per_channel
 from graphconv.ir import is_static
+from graphconv.passes.engine import joined
 from graphconv.passes.layout import KEPT, Layout, squeezed
 
 

@@ -20,12 +20,12 @@ from graphconv.compare.view.ops import (
     Nodes,
     Op,
     Stage,
-    joined,
 )
 from graphconv.compare.view.stages import as_mask, as_stages, mask_terms, per_channel
 from graphconv.ir import Array, Graph, Program, Step, Value, is_static, unknown
 from graphconv.ir.dtypes import is_complex, is_float
 from graphconv.passes import keeps_values
+from graphconv.passes.engine import joined
 from graphconv.passes.layout import KEPT, chain
 
 Locator: TypeAlias = Callable[[Value], tuple[Value, Callable[[Array], Array] | None] | None]

@@ -7,7 +7,7 @@ one sum. Reshapes and transposes are no ops. Each belongs to the edge that it li
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +16,7 @@ from graphconv import passes
 from graphconv.compare.view.constants import Constant
 from graphconv.ir import UNKNOWN, Array, Graph, Index, Node, Program, Step, Value, conflict, is_static
 from graphconv.ops import KINDS, Trait
+from graphconv.passes.engine import joined
 from graphconv.passes.layout import KEPT, Layout
 
 Nodes: TypeAlias = tuple[Node, ...]
@@ -28,7 +29,6 @@ LAYERS = ("linear", "conv", "conv_transpose")
 AFFINE = ("affine", "rescale")
 """Ops that consist of stages alone: with tensors for constants, and with plain numbers."""
 _OWN_TRAITS = {**dict.fromkeys((*AFFINE, "mask"), Trait.ELEMENTWISE), "input": Trait.NONE, "output": Trait.NONE}
-_MOST_NODES = 64
 
 
 @cache
@@ -45,12 +45,6 @@ def is_elementwise(kind: str) -> bool:
 def may_be_equal(a: Dims, b: Dims) -> bool:
     """Whether two shapes agree as far as they are known."""
     return a == b or ANY_SHAPE in (a, b) or (len(a) == len(b) and not any(map(conflict, a, b)))
-
-
-def joined(*groups: Iterable[Node]) -> Nodes:
-    """The nodes of all groups, once each. An endless chain keeps its two ends, so that joining stays linear."""
-    nodes = tuple(dict.fromkeys(node for group in groups for node in group))
-    return nodes if len(nodes) <= _MOST_NODES else nodes[: _MOST_NODES // 2] + nodes[-_MOST_NODES // 2 :]
 
 
 class Stage(NamedTuple):
