@@ -110,6 +110,39 @@ class Packed(nn.Module):
         return nn.functional.scaled_dot_product_attention(q, k, v)
 
 
+class StockAttention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention = nn.MultiheadAttention(6, 2, batch_first=True)
+
+    def forward(self, x):
+        return self.attention(x, x, x, need_weights=False)[0]
+
+
+class AttentionByHand(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.qkv, self.proj = nn.Linear(6, 18), nn.Linear(6, 6)
+
+    def forward(self, x):
+        q, k, v = self.qkv(x).unflatten(-1, (3, 2, 3)).permute(2, 0, 3, 1, 4)
+        weights = (q @ k.mT / 3**0.5).softmax(-1)
+        return self.proj((weights @ v).transpose(1, 2).flatten(2))
+
+
+class FrozenBatchNorm(nn.Module):
+    """As detectors write it."""
+
+    def __init__(self, channels):
+        super().__init__()
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            self.register_buffer(name, torch.rand(channels) + 0.5)
+
+    def forward(self, x):
+        scale = (self.running_var + 1e-5).rsqrt() * self.weight
+        return x * scale[:, None, None] + (self.bias - self.running_mean * scale)[:, None, None]
+
+
 class FlattensChannelsLast(nn.Module):
     def __init__(self, order=(0, 2, 3, 1)):
         super().__init__()
@@ -137,10 +170,16 @@ def normalised(layer, norm):
 
 PORTS = {
     "packed": (Separate, Packed, (2, 5, 6)),
+    "stock attention": (AttentionByHand, StockAttention, (2, 5, 6)),
     "flatten order": (FlattensChannelsLast, lambda: FlattensChannelsLast((0, 1, 2, 3)), (2, 3, 4, 4)),
     "bias before a batch norm": (
         lambda: normalised(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)),
         lambda: normalised(nn.Conv2d(3, 4, 3, bias=False), nn.BatchNorm2d(4)),
+        (2, 3, 4, 4),
+    ),
+    "frozen batch norm": (
+        lambda: normalised(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)),
+        lambda: nn.Sequential(nn.Conv2d(3, 4, 3), FrozenBatchNorm(4), nn.ReLU()),
         (2, 3, 4, 4),
     ),
     "batch norm folded by the port": (

@@ -98,7 +98,7 @@ class Signatures:
         found = dict.fromkeys(self.net.ops, 0)
         source = found if further is None else further
         for reader in reversed(self.net.ops):
-            in_any_order = has_trait(reader.kind, Trait.COMMUTATIVE) or reader.kind == "matmul"
+            in_any_order = has_trait(reader.kind, Trait.COMMUTATIVE)
             for slot, edge in enumerate(reader.edges):
                 found[edge.op] += hash((self.own[reader], source[reader], 0 if in_any_order else slot))
         return found

@@ -24,8 +24,9 @@ def lines(result: Findings, screen: Screen) -> list[Line]:
     ]
     figures = [[Span(label, "dim"), *map(Span, texts)] for label, *texts in overview.totals(result)]
     remarks = [*result.scope, *(f"Note: {note}." for note in result.notes)]
+    has_two_nets = result.pairs or result.graphs[0] is not result.graphs[1]  # an unchecked export has one
     blocks = [
-        screen.table([header, *figures], "<<<", (1, 2)),
+        screen.table([header, *figures], "<<<", (1, 2)) if has_two_nets else [],
         _layers(overview.rows(result), screen) if result.pairs else [],
         _ranking(result.ranking, screen),
         [line for remark in remarks for line in screen.paragraph(remark, "dim", "  ")],

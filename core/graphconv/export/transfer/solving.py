@@ -59,14 +59,15 @@ class Solver:
         if stored == [target.value] and target.layout is not None and target.is_as_stored:
             self._keep(target.value, target.layout.inverse.apply(wanted, _sizes(target.value)))
             return True
-        with np.errstate(all="ignore"):
-            return self._solve(wanted.astype(np.float64), target, stored)
-
-    def _solve(self, wanted: Array, target: Constant, stored: list[Value]) -> bool:
+        # Of a product, such as a quantised weight and its scale, one factor is solved for. The largest is tried first.
         is_additive = all(step.kind in _ADDITIVE_KINDS for step in derivation(target.value))
-        # Of a product, such as a quantised weight and its scale, only the largest factor is solved for.
-        states = {value: self._state(value) for value in (stored if is_additive else stored[:1])}
-        arrays = {value: _own_or_ones(value) for value in stored if value not in states}
+        choices = [stored] if is_additive else [[value] for value in stored]
+        with np.errstate(all="ignore"):
+            return any(self._solve(wanted.astype(np.float64), target, stored, unknowns) for unknowns in choices)
+
+    def _solve(self, wanted: Array, target: Constant, stored: list[Value], unknowns: list[Value]) -> bool:
+        states = {value: self._state(value) for value in unknowns}
+        arrays = {value: self._known(value) for value in stored if value not in states}
         arrays |= {value: state.elements for value, state in states.items()}
         found = {}
         for value, state in states.items():
@@ -101,6 +102,9 @@ class Solver:
         elements[places] = np.where(is_set[places], elements[places], ((wanted.ravel() - offset) / gain)[is_read])
         is_set[places] = True
         return _Partial(elements.reshape(shape), is_set.reshape(shape))
+
+    def _known(self, value: Value) -> Array:
+        return self._whole[value.name] if value.name in self._whole else _own_or_ones(value)
 
     def _state(self, value: Value) -> _Partial:
         shape = _sizes(value)

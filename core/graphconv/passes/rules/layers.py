@@ -11,6 +11,7 @@ from graphconv.passes.matching import both_orders, with_constant
 from graphconv.passes.views import emit_moves, fewest_moves, plain_view, view_through
 
 LAYERS = ("linear", "conv", "conv_transpose")
+_PASSED_ON = ("identity", "reshape", "transpose")
 
 
 def channel_axis(layer: Step) -> int:
@@ -100,7 +101,7 @@ def unpack_projection(rw: Rewriter, step: Step, x: Value) -> Replacement:
     layer = rw.made_by(view.source, "linear", "conv")
     if layer is None or layer.attrs.get("groups", 1) != 1 or not all(map(is_constant, layer.reads[1:])):
         return None
-    if any(reader.kind != "slice" for reader in rw.readers(x)):
+    if not _is_only_sliced(rw, x):
         return None  # The whole is needed too, as by a rotary embedding.
     axis, source = channel_axis(layer), view.stand_ins.numbers(view.source.dims)
     groups = factorise(view.layout, source, view.stand_ins.numbers(x.dims))
@@ -128,6 +129,14 @@ def unpack_projection(rw: Rewriter, step: Step, x: Value) -> Replacement:
     layout = from_digits((narrowed(digit) for group in groups for digit in group), shape)
     moves = fewest_moves(layout, shape, view.stand_ins.numbers(step.outputs[0].dims))
     return emit_moves(rw, part, moves, view.stand_ins)
+
+
+def _is_only_sliced(rw: Rewriter, value: Value) -> bool:
+    """The readers are those of the program before this walk, so a copy or a view may still stand before the slices."""
+    return all(
+        reader.kind == "slice" or (reader.kind in _PASSED_ON and _is_only_sliced(rw, reader.outputs[0]))
+        for reader in rw.readers(value)
+    )
 
 
 def _rows(rw: Rewriter, weight: Value, rows: list[int]) -> Value:
