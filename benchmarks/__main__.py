@@ -15,6 +15,11 @@ MODELS = Path(".tox/benchmark-models").resolve()
 GRAPHCONV = Path(sys.executable).with_name("graphconv")
 FIRST_RELEASE = "d4460c9"
 SMALL, LARGE = 1_000, 10_000
+COMPARISONS = {
+    "`compare --static` of a renamed copy": ["--static"],
+    "`compare` of a renamed copy": [],
+    "`compare --static`, examined in full": ["--static", "--allow", "nothing"],
+}
 GRAPH_SHAPES = (
     "chain",
     "one_name",
@@ -171,10 +176,10 @@ def many_nodes():
         ours, before, board = best_processes(*commands, rounds=3)
         timed(f"{work}, whole process", ours.seconds, "graphconv 0.1", before.seconds)
         timed("the same", ours.seconds, "`add_onnx_graph`", board.seconds)
-        for flags in (["--static"], []):
+        for title, flags in COMPARISONS.items():
             arguments = ["compare", path, renamed, *flags]
             ours, before = best_processes([GRAPHCONV, *arguments], first_release(*arguments), rounds=3)
-            timed(f"`{' '.join(['compare', *flags])}`, {work}", ours.seconds, "graphconv 0.1", before.seconds)
+            timed(f"{title}, {work}", ours.seconds, "graphconv 0.1", before.seconds)
 
 
 def compare_memory():

@@ -27,7 +27,8 @@ def cost(path, work, rounds):
 
     def compare():
         graphs = [graphconv.load(source, **options) for _ in "ab"]
-        assert graphconv.diff(*graphs, static=True).verdict == "same"
+        # A pattern to allow keeps a large copy from the short cut, so that both sizes are examined in full.
+        assert graphconv.diff(*graphs, static=True, allow="nothing").verdict == "same"
 
     before = _megabytes()
     seconds, megabytes = [], []

@@ -26,10 +26,17 @@ def test_each_port_is_the_same_as_its_module(twin, name):
 
 
 @pytest.mark.parametrize(("twin", "name"), files("float16.tflite"))
-def test_a_float16_port_is_the_same_but_for_its_rounded_literals(twin, name):
+def test_a_float16_port_is_the_same_at_that_precision(twin, name):
     """The converter also rounds the encoder's epsilon and the scale of its attention."""
-    comparison = compared(twin, name, allow=["epsilon", "scale of the product"] if twin == "encoder" else [])
+    comparison = compared(twin, name)
     assert comparison.verdict == "same", sentences(comparison)
+
+
+def test_a_float16_port_does_not_excuse_another_epsilon():
+    module, inputs = twin_module("encoder")
+    module.blocks[1].norm2.eps = 1.1e-5
+    comparison = graphconv.diff(graphconv.trace(module, *inputs), TWINS / "encoder/tensorflow/float16.tflite")
+    assert [each.message.split(" is ")[0] for each in comparison.differences] == ["blocks/1/norm2: epsilon"]
 
 
 @pytest.mark.parametrize(("twin", "name"), files("int8.tflite"))

@@ -41,7 +41,8 @@ class Examination:
         self.prepared: Prepared = prepare_nets(graphs, self.fixed)
         self.nets = self.prepared.nets
         self.matching = self._match()
-        self.context = Context(self.nets, self.matching.partner, request.options, is_one_net=request.is_one_net)
+        options = request.options._replace(has_half_weights=any(map(_has_half_weights, graphs)))
+        self.context = Context(self.nets, self.matching.partner, options, is_one_net=request.is_one_net)
         self.context.liberties = self.prepared.liberties
         self.inputs: Sequence[Sequence[Array]] = ()
         self.roots: list[Check] = []
@@ -116,3 +117,7 @@ class Examination:
         for nodes in self.prepared.roundings or of_weights:
             a, b = ((), nodes) if side else (nodes, ())
             yield Finding(Cause.ROUNDING, a, b, facts={"side": side}, offset=Offset.NOTHING)
+
+
+def _has_half_weights(graph: Graph) -> bool:
+    return any(value.is_weight and value.dtype == "float16" for node in graph.nodes for value in node.outputs)

@@ -51,6 +51,8 @@ def check_attributes(a: Op, b: Op, context: Context, is_adrift: bool) -> list[Fi
         values = ours.get(key), theirs.get(key)
         if key == "trips" or is_close(*values, rtol, context.sizes) or _is_implied(a, b, key):
             continue
+        if context.options.is_rounded(*values):
+            continue
         if is_adrift and key in _FROM_SHAPES:
             found.append(finding(Cause.UNCHECKED, is_shown=False))
             continue

@@ -59,6 +59,8 @@ class WeightCheck:
     def _constants(
         self, part: str, a: Constant, b: Constant, nodes: tuple[Nodes, Nodes] | None = None, **facts: Any
     ) -> None:
+        if self._options.is_rounded(a.number, b.number):
+            return
         miss = _Miss(part, a.read(), b.read(), tolerance_for(self._options, a, b))
         if self._a.kind == "recurrent" and miss.a.ndim == 1:
             rtol, atol = miss.tolerance  # a sum of two biases is off by a share of its terms, however small it is
@@ -117,7 +119,8 @@ class WeightCheck:
 
     def _stage(self, ours: Stage, theirs: Stage, can_read: bool) -> None:
         nodes = (ours.nodes, theirs.nodes)
-        if abs(ours.epsilon - theirs.epsilon) > 1e-5 * ours.epsilon:
+        is_rounded = self._options.is_rounded(ours.epsilon, theirs.epsilon)
+        if abs(ours.epsilon - theirs.epsilon) > 1e-5 * ours.epsilon and not is_rounded:
             self._report(Cause.EPSILON, Offset.NOTHING, nodes, values=(ours.epsilon, theirs.epsilon))
         for part, a, b in zip(PARTS[ours.kind], ours.constants, theirs.constants, strict=True):
             if can_read or (a.number is not None and b.number is not None):
