@@ -147,6 +147,20 @@ def test_a_mask_may_decide_on_the_meta_device(mask, rows):
     assert bool(graph.notes) == mask.is_meta
 
 
+def test_repeated_ops_on_the_meta_device_give_what_they_give_on_the_cpu():
+    def forward(x):
+        results = []
+        for _ in range(2):
+            results += [x * 1, x * 1.0, (x > 0) + True, x.T * 1, x.sum(0), x.sum(1), x.type_as(x), x.sum(0, True)]
+            results.append(results[-5].T.view(-1))  # which needs the strides of a transposed product
+        return results
+
+    x = torch.ones(2, 3, dtype=torch.int64)
+    graph = graphconv.trace(forward, x.to("meta"))
+    wanted = [(tuple(each.shape), str(each.dtype).removeprefix("torch.")) for each in forward(x)]
+    assert [node.outputs[0].type for node in graph.outputs] == wanted
+
+
 def test_a_weight_may_not_decide_on_the_meta_device():
     net = Fn(lambda m, x: x if m.head(x).sum() > 0 else -x, head=nn.Linear(4, 2, device="meta"))
     with pytest.raises(graphconv.GraphconvError, match="meta"):

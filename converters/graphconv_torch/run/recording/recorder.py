@@ -5,6 +5,7 @@ The user's tensors are never written to. The first write to one copies its memor
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from graphconv_torch.program import Call, DataRead, Program, scope_of, slots_in
 from graphconv_torch.run.generators import OwnGenerators
 from graphconv_torch.run.recording.call_stack import CallStack, Site
 from graphconv_torch.run.recording.hidden_work import HiddenWork
+from graphconv_torch.run.recording.meta_results import MetaResults
 from graphconv_torch.run.recording.meta_values import MetaValues
 from graphconv_torch.run.recording.packed import holds_weights, unpacked
 from graphconv_torch.run.recording.snapshots import Snapshots
@@ -75,6 +77,7 @@ class Recorder(OpMode):
         self._generators = generators or OwnGenerators()
         self._listener = listener
         self._meta_values = MetaValues(self.program)
+        self._meta_results = MetaResults()
         self._packed: dict[int, dict[str, Any]] = {}
         self._kept_alive: list[torch.ScriptObject] = []  # the hash of a script object is its address
         self._forward_scopes: dict[int, Scope | None] = {}
@@ -234,6 +237,8 @@ class Recorder(OpMode):
 
     def _run(self, func: Any, schema: Schema, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Run the op on the trace's copies, but hand back the user's own tensors where it returns its arguments."""
+        if args and isinstance(args[0], torch.Tensor) and args[0].is_meta and not self._has_copies:
+            return self._meta_results.call(partial(self._generators.call, func, args, kwargs), schema, args, kwargs)
         if not self._has_copies or schema.changes_layout:
             return self._generators.call(func, args, kwargs)
         originals: dict[int, torch.Tensor] = {}

@@ -1,7 +1,7 @@
 """Short descriptions of each op and its surroundings, which tell the aligner what resembles what."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ from graphconv.compare.view.axes import settings
 from graphconv.compare.view.constants import Constant
 from graphconv.compare.view.families import family
 from graphconv.compare.view.names import Names, part_of
-from graphconv.compare.view.ops import LAYERS, Net, Op, has_trait
+from graphconv.compare.view.ops import LAYERS, Net, Op, has_trait, is_elementwise
 from graphconv.compare.view.stages import folded
 from graphconv.ops import Trait
+from graphconv.passes.layout import whole_axes
 
 _SAMPLE = 48
 _FEWEST_ELEMENTS = 12
+_MOST_MASKS = 3
 
 
 def main_weight(op: Op) -> Constant | None:
@@ -71,6 +73,31 @@ def _names_of(net: Net, names: Names) -> dict[Op, str | None]:
     return found
 
 
+def _roles(net: Net, op: Op) -> Sequence[int]:
+    """A number for each computed input of an op. Inputs that another spelling may swap have the same one."""
+    places = range(len(op.edges))
+    if op.kind == "matmul" and (axis := _softmax_axis(net, op)) is not None:  # the keys are what the softmax runs over
+        return places if axis == len(op.shape) - 1 else places[::-1]
+    return [0] * len(places) if op.kind == "matmul" or has_trait(op.kind, Trait.COMMUTATIVE) else places
+
+
+def _softmax_axis(net: Net, scores: Op) -> int | None:
+    """The axis of `scores` along which a softmax runs, if one follows them after their masks."""
+    op = scores
+    for _ in range(_MOST_MASKS + 1):
+        if len(net.readers[op]) != 1 or not op.has_all_sizes:
+            return None
+        (reader,) = net.readers[op]
+        edge = next(each for each in reader.edges if each.op is op)
+        if reader.kind == "softmax":
+            axes = whole_axes(edge.layout, op.shape, edge.shape, [reader.attrs["axis"]])
+            return axes[0] if axes else None
+        if not (edge.is_plain and is_elementwise(reader.kind) and reader.shape == op.shape):
+            return None
+        op = reader
+    return None
+
+
 class Signatures:
     def __init__(self, net: Net, names: Names, with_weights: bool) -> None:
         self.net = net
@@ -87,6 +114,7 @@ class Signatures:
             self.fingerprint[op] = fingerprint(weight, op.kind in LAYERS) if with_weights else None
             self.depth[op] = 1 + max((self.depth[source] for source in sources), default=0)
             self.behind[op] = hash((self.own[op], sum(self.behind[source] for source in sources)))
+        self._roles = {op: _roles(net, op) for op in net.ops}
         self.next = self._ahead(self.own)
         """Of the ops that read it."""
         self.near = self._ahead(self._ahead(self.next))
@@ -98,7 +126,6 @@ class Signatures:
         found = dict.fromkeys(self.net.ops, 0)
         source = found if further is None else further
         for reader in reversed(self.net.ops):
-            in_any_order = has_trait(reader.kind, Trait.COMMUTATIVE)
-            for slot, edge in enumerate(reader.edges):
-                found[edge.op] += hash((self.own[reader], source[reader], 0 if in_any_order else slot))
+            for edge, role in zip(reader.edges, self._roles[reader], strict=True):
+                found[edge.op] += hash((self.own[reader], source[reader], role))
         return found
