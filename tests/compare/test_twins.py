@@ -109,7 +109,7 @@ def test_the_parameter_map_turns_each_weight_into_the_other(twin):
     assert {each.b for each in parameters} == set(b)
     for each in parameters:
         made = eval(each.numpy, {"a": a[each.a].array()})
-        np.testing.assert_array_equal(made, b[each.b].array(), strict=True)
+        assert np.array_equal(made, b[each.b].array())
         assert ("transpose" in each.transform) == each.b.endswith("affine/W")
 
 

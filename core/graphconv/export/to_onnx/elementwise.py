@@ -9,7 +9,7 @@ from graphconv.ir.dtypes import is_float, is_integer
 from graphconv.ops import literal
 
 _TRIGONOMETRY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
-_SAME_NAME = ("neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt", "exp", "log", "erf", "identity")
+_SAME_NAME = ("neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt", "exp", "log", "erf")
 _OPERATORS = ("add", "sub", "mul", "equal", "less", "greater", "not", "and", "or", "xor")
 _OPS = {
     **{kind: kind.capitalize() for kind in (*_TRIGONOMETRY, *_SAME_NAME, *_OPERATORS)},
@@ -47,6 +47,7 @@ def _one_op(op_type: str) -> Rule:
 WRITERS.add({kind: _one_op(op_type) for kind, op_type in (_OPS | _WIDE_OPS).items()})
 WRITERS.add(
     {
+        "identity": lambda b, x: x,
         "cast": lambda b, x, to: b.cast(x, to),
         "fmod": lambda b, x, y: b.op("Mod", x, y, fmod=1),
         "shift_left": lambda b, x, y: b.op("BitShift", x, y, direction="LEFT"),
