@@ -30,7 +30,7 @@ _HOW_TO_GET = {
 
 def missing(name):
     """Why a package or the browser is absent, or None. One that GRAPHCONV_REQUIRE lists fails the test instead."""
-    if shutil.which(name) if name == "chromium" else importlib.util.find_spec(name):
+    if shutil.which(name) if name == "chromium" else importlib.util.find_spec(name.partition(".")[0]):
         return None
     if name in os.environ.get("GRAPHCONV_REQUIRE", "").replace(",", " ").split():
         pytest.fail(f"{name} is required here but is not installed")

@@ -42,7 +42,7 @@ class MetaResults:
 
 def _key(argument: Any) -> Hashable:
     if isinstance(argument, _SETTINGS):
-        return type(argument), argument  # 1, 1.0 and True give other dtypes
+        return type(argument).__name__, argument  # 1, 1.0 and True give other dtypes
     if isinstance(argument, list | tuple):
         return tuple(map(_key, argument))
     if _is_plain_meta(argument):
