@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import graphconv
-from graphconv.convert import GraphconvError
+from graphconv.convert import GraphconvError, LoadOptions
 
 _LOOPBACK = ("localhost", "127.0.0.1")
 _UNUSED = ("config", "extensions", "cors_host", "colab_height", "watch")
@@ -35,7 +35,6 @@ def _show(program: Any, graph_module: Any, reuse_server: bool, no_browser: bool,
             raise TypeError(f"unexpected keyword argument {name!r}")
         warnings.warn(f"graphconv makes no use of {name}=", stacklevel=3)
 
-    from graphconv.convert import LoadOptions
     from graphconv_torch.read.exported.fx import read_program
     from graphconv_torch.read.exported.loading import graph_of
     from graphconv_torch.read.sources import exported_program

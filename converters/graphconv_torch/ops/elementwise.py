@@ -42,6 +42,8 @@ _COMPARISONS = {
     "ge greater_equal": "greater_equal",
     **{f"logical_{name}": name for name in ("and", "or", "xor")},
 }
+_LARGEST = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float64": 1.7976931348623157e308}
+_LARGEST_SINGLE = 3.4028234663852886e38
 
 
 def typed(emit: Emitter, x: Any, result: TensorType) -> Any:
@@ -193,9 +195,7 @@ def _clamp(emit: Emitter, x: Value, *, min: Any = None, max: Any = None, result:
 
 @rule("nan_to_num")
 def _nan_to_num(emit: Emitter, x: Value, *, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Value:
-    largest = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float64": 1.7976931348623157e308}.get(
-        str(x.dtype), 3.4028234663852886e38
-    )
+    largest = _LARGEST.get(str(x.dtype), _LARGEST_SINGLE)
     y = emit("where", emit("isnan", x), nan or 0, x)
     y = emit("where", emit("equal", x, math.inf), largest if posinf is None else posinf, y)
     return emit("where", emit("equal", x, -math.inf), -largest if neginf is None else neginf, y)

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphconv.convert import Emitter, TensorType, Value, axis_of, is_float, literal
 from graphconv_torch.ops.elementwise import scaled, typed
-from graphconv_torch.ops.layout import count_to
+from graphconv_torch.ops.layout import count_to, flat
 from graphconv_torch.ops.table import OPS, counted, dims, per_operand, rule
 
 _REDUCTIONS = {None: "none", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
@@ -38,7 +38,7 @@ OPS.add(
     {
         "embedding": lambda emit, weight, indices, *, padding_idx=-1: emit("gather", weight, indices),
         "gather": lambda emit, x, *, dim, index: emit("gather_elements", x, index, axis=dim),
-        "take": lambda emit, x, index: emit("gather", emit.reshape(x, [x.size]), index),
+        "take": lambda emit, x, index: emit("gather", flat(emit, x), index),
         "nonzero argwhere": lambda emit, x: emit.transpose(emit("nonzero", x), (1, 0)),
         "nonzero_numpy": lambda emit, x: _positions(emit, x),
         "one_hot": lambda emit, x, *, num_classes=-1, result: emit("one_hot", x, depth=dims(result)[-1], dtype="int64"),
@@ -82,7 +82,7 @@ def _index_put(
 
 @rule("index_select")
 def _index_select(emit: Emitter, x: Value, *, dim: int, index: Value) -> Value:
-    return emit("gather", x, emit.reshape(index, [index.size]), axis=dim)
+    return emit("gather", x, flat(emit, index), axis=dim)
 
 
 @rule("masked_select")
@@ -135,7 +135,7 @@ def _scatter_add(emit: Emitter, x: Value, *, dim: int, index: Value, src: Value)
 @rule("take_along_dim")
 def _take_along_dim(emit: Emitter, x: Value, indices: Value, *, dim: int | None = None) -> Value:
     if dim is None:
-        return emit("gather", emit.reshape(x, [x.size]), emit.reshape(indices, [indices.size]))
+        return emit("gather", flat(emit, x), flat(emit, indices))
     grid = [
         emit.reshape(count_to(emit, size), [size, *[1] * (x.rank - 1 - axis)]) if axis != dim % x.rank else indices
         for axis, size in enumerate(x.dims)

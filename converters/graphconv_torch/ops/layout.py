@@ -142,7 +142,7 @@ def _repeat(emit: Emitter, x: Value, repeats: Sequence[int]) -> Value:
 
 @rule("roll")
 def _roll(emit: Emitter, x: Value, *, shifts: Any, dims: Any = ()) -> Value:
-    y = x if listed(dims) else emit.reshape(x, [x.size])
+    y = x if listed(dims) else flat(emit, x)
     for shift, axis in zip(listed(shifts), listed(dims) or [0], strict=True):
         if cut := -shift % (y.dims[axis] or 1):
             y = emit("concat", emit.slice(y, axis, cut, None), emit.slice(y, axis, 0, cut), axis=axis)

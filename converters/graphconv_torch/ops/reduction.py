@@ -5,6 +5,7 @@ from typing import Any
 
 from graphconv.convert import Dim, Emitter, Results, Rule, TensorType, Value, is_complex, is_float, literal, product
 from graphconv_torch.ops.elementwise import scaled, typed
+from graphconv_torch.ops.layout import flat
 from graphconv_torch.ops.table import OPS, counted, listed, per_operand, rule
 
 
@@ -20,7 +21,7 @@ def _reduction(mode: str) -> Rule:
 def _position(mode: str) -> Rule:
     def lower(emit: Emitter, x: Value, *, dim: int | None = None, keepdim: bool = False) -> Value:
         if dim is None or not x.rank:
-            found = emit("arg_reduce", emit.reshape(x, [x.size]), mode=mode, axis=0)
+            found = emit("arg_reduce", flat(emit, x), mode=mode, axis=0)
             return emit.reshape(found, [1] * x.rank if keepdim else [])
         return emit("arg_reduce", x, mode=mode, axis=dim, keepdims=keepdim)
 
@@ -96,7 +97,7 @@ def _kth_value(emit: Emitter, x: Value, k: Dim, *, dim: int = -1, keepdim: bool 
 @rule("median")
 def _median(emit: Emitter, x: Value, *, dim: int | None = None, keepdim: bool = False) -> list[Value]:
     """Of two middle elements it takes the lower. A NaN anywhere makes it NaN."""
-    x, axis = (emit.reshape(x, [x.size]), 0) if dim is None or not x.rank else (x, dim)
+    x, axis = (flat(emit, x), 0) if dim is None or not x.rank else (x, dim)
     middle, place = _kth_value(emit, x, (x.dims[axis] + 1) // 2, dim=axis, keepdim=keepdim)
     if is_float(x.dtype):
         middle = emit("where", reduced(emit, emit("isnan", x), "any", axis, keepdim), math.nan, middle)

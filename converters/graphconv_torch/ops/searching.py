@@ -147,9 +147,8 @@ def _grouped_mm(emit: Emitter, a: Value, b: Value, *, offs: Value | None = None,
     if offs and (a.rank, b.rank) == (2, 3):
         experts = emit("clip", run_numbers(emit, offs, a.dims[0]), max=b.dims[0] - 1)
         return emit("einsum", a, emit("gather", b, experts), equation="mk,mkn->mn")
-    return emit.opaque("grouped_mm", list(operands([a, b, offs])), [result], macs=_grouped_macs(Value(*result), a, b))[
-        0
-    ]
+    macs = _grouped_macs(Value(*result), a, b)
+    return emit.opaque("grouped_mm", list(operands([a, b, offs])), [result], macs=macs)[0]
 
 
 def _grouped_macs(out: Value, a: Value, b: Value, *_: Value) -> Dim:

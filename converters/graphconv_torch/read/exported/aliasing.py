@@ -15,7 +15,9 @@ _VIEWS = _RESTRIDED.union(_VIEW_NAMES.split())
 
 
 def writes_first_argument(op: str) -> bool:
-    return op.startswith("__i") if op.endswith("__") else op.endswith("_") and op not in _RESTRIDED
+    if op.endswith("__"):  # `__iand__` writes, and `__and__` does not
+        return op.startswith("__i")
+    return op.endswith("_") and op not in _RESTRIDED
 
 
 def is_view(call: Call, first: Slot, contiguous: Callable[[Slot], bool]) -> bool:

@@ -133,7 +133,7 @@ class _Pretrained:
 
     def _auto_class(self) -> Any:
         """A language model gets its head, and any other model has none."""
-        if own_classes := getattr(self._config, "auto_map", None) if self._options.trust else None:
+        if self._options.trust and (own_classes := getattr(self._config, "auto_map", None)):
             return getattr(transformers, next((name for name in _AUTO_CLASSES if name in own_classes), "AutoModel"))
         tables = importlib.import_module("transformers.models.auto.modeling_auto")
         model_type = self._config.model_type

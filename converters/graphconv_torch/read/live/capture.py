@@ -56,11 +56,8 @@ def trace(invocation: Invocation) -> Graph:
     traced, source = _Traced(invocation, recording, nodes, graph), graph.source
     source.state_keys = None if recording.module is None else state_keys(recording.module)
     source.run, source.profile, source.example = traced.run, traced.profile, traced.example
-    source.read_again, source.trace_again, source.read_as_run = (
-        traced.read_again,
-        traced.trace_again,
-        traced.trace_again,
-    )
+    source.read_again = traced.read_again
+    source.trace_again = source.read_as_run = traced.trace_again
     return graph
 
 

@@ -108,7 +108,7 @@ class _Session:
             self._snapshots.keep_attributes(thing)
         roots = dict(_outermost(reachable.modules))
         if len(roots) == 1:
-            roots = dict.fromkeys([""], *roots.values())
+            roots = {"": next(iter(roots.values()))}
         for name, root in roots.items():
             self._modules.add_root(name, root)
         if self._invocation.train is not None and "" in roots:

@@ -204,9 +204,9 @@ class _Walk:
             self.program.calls.append(Call("t", "default", {"self": self._source(base, name)}, [slot], self._scope))
             return slot
         if isinstance(tensor, torch.nn.Parameter) or (tensor.requires_grad and name in _WEIGHTS):
-            return self._store(
-                Role.PARAMETER, name if name in ("weight", "bias") else "weight" if tensor.ndim > 1 else "bias", tensor
-            )
+            if name not in ("weight", "bias"):
+                name = "weight" if tensor.ndim > 1 else "bias"
+            return self._store(Role.PARAMETER, name, tensor)
         if name in _STATISTICS:
             return self._store(Role.BUFFER, name, tensor)
         if not tensor.ndim and not tensor.requires_grad:

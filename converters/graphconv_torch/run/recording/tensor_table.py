@@ -103,8 +103,10 @@ class TensorTable:
     def current(self, tensor: torch.Tensor) -> torch.Tensor:
         """What an op must be given for `tensor`: the same view of the trace's copy, if its memory has one."""
         copy = self.entry(tensor).memory.copy
-        if copy is None or isinstance(copy, torch.Tensor):
-            return tensor if copy is None else copy
+        if copy is None:
+            return tensor
+        if isinstance(copy, torch.Tensor):
+            return copy
         if tensor.untyped_storage() is copy:
             return tensor
         empty = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
