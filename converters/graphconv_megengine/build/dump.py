@@ -93,14 +93,15 @@ class _Translation:
             self._value(var, self._stored_inputs.get((operator, slot))) for slot, var in enumerate(operator.inputs)
         ]
         # Scratch space and saved statistics are outputs too, which nothing reads.
-        ports = [port for port, var in enumerate(operator.outputs) if var.readers or var in self._results]
-        ports = list(range(len(operator.outputs))) if operator.type == "Split" else ports
+        keeps_all = operator.type == "Split"
+        ports = [port for port, var in enumerate(operator.outputs) if keeps_all or var.readers or var in self._results]
         outputs = [operator.outputs[port] for port in ports]
 
         def lowering(emit: Emitter) -> Sequence[Value | None]:
             results = self._scales.apply(emit, operator.type, inputs, operator.params, operator.output_dtype)
             first = len(operator.outputs) - 1 if operator.type == "BatchNorm" else 0
-            return list(map(dict(enumerate(results, first)).get, ports))
+            by_port = dict(enumerate(results, first))
+            return [by_port.get(port) for port in ports]
 
         dtype = operator.output_dtype.name if operator.output_dtype else inputs[0].dtype if inputs else None
         name = given_name(outputs[0]) if outputs and outputs[0] not in self._results else None

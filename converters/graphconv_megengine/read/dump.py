@@ -205,7 +205,8 @@ def _tensor(table: Table, raw: memoryview, owner: Operator) -> Tensor:
 
 def _load(raw: memoryview, shape: tuple[int, ...], dtype: str) -> Array:
     width = bits(dtype) or 8
-    if width == 4 and 0 < len(raw) == math.prod(shape[:-1]) * -(-sum(shape[-1:]) // 2):
+    nibble_row_bytes = (shape[-1] + 1) // 2 if shape else 0
+    if width == 4 and 0 < len(raw) == math.prod(shape[:-1]) * nibble_row_bytes:
         return _nibbles(elements(raw, numpy_dtype(dtype) or "u1"), shape)
     if width < 8 or len(raw) * 8 != math.prod(shape) * width:
         raise GraphconvError(

@@ -72,7 +72,8 @@ def dtype_of(thing: Any) -> DType | None:
     """From a NumPy dtype, a scalar type or a name. MegEngine has no 64-bit types, and keeps scales as metadata."""
     if isinstance(thing, Global | str):
         name = thing if isinstance(thing, str) else thing.name
-        return DType(_TYPE_NAMES.get(name, name)) if bits(_TYPE_NAMES.get(name, name)) else None
+        name = _TYPE_NAMES.get(name, name)
+        return DType(name) if bits(name) else None
     if not is_a(thing, "dtype"):
         return None
     name = dtype_name(thing)

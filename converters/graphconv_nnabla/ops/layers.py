@@ -134,9 +134,9 @@ def _deformable_convolution(
 
 
 def _batch_matmul(emit: Emitter, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
-    return emit(
-        "matmul", emit.move_axis(a, -1, -2) if transpose_a else a, emit.move_axis(b, -1, -2) if transpose_b else b
-    )
+    a = emit.move_axis(a, -1, -2) if transpose_a else a
+    b = emit.move_axis(b, -1, -2) if transpose_b else b
+    return emit("matmul", a, b)
 
 
 def _fourier(inverse: bool) -> Rule:

@@ -33,8 +33,8 @@ def other_axes(x: Value, axes: Ints) -> list[int]:
     return [axis for axis in range(x.rank) if axis not in taken]
 
 
-def count_up(emit: Emitter, length: Dim, dtype: str = "float32") -> Value:
-    return emit("range", start=0, stop=length, step=1, dtype=dtype)
+def count_up(emit: Emitter, length: Dim) -> Value:
+    return emit("range", start=0, stop=length, step=1, dtype="float32")
 
 
 def as_number(emit: Emitter, truth: Value) -> Value:

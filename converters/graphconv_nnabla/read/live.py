@@ -81,7 +81,10 @@ def _variables_in(value: Any, name: str) -> Iterator[tuple[Any, str]]:
 
 
 def _parameter_names(model: Any) -> dict[Any, str]:
-    """By their data, which a frozen parameter shares with the registered one. A module's are not registered."""
+    """Map each parameter's data to its name, since a frozen parameter shares its data with the registered one.
+
+    The parameters of a module are not registered, so they come from `model`.
+    """
     names = {}
     scopes = [("", nn.parameter.get_current_parameter_scope())]
     for prefix, scope in scopes:  # several times faster than `nn.get_parameters`
@@ -120,7 +123,7 @@ def _leaf(variable: Any, is_parameter: bool) -> Variable:
 def _looks_like_a_parameter(variable: Any, is_at_layer: bool) -> bool:
     """It has values, and shows at least two of three signs."""
     signs = [variable.need_grad, variable.name, is_at_layer]
-    return bool(variable.data.modification_count) and len(list(filter(None, signs))) >= 2
+    return bool(variable.data.modification_count) and sum(map(bool, signs)) >= 2
 
 
 class _Walk:

@@ -57,7 +57,8 @@ def add_if(walk: Walk, op: Op, inputs: Inputs) -> bool:
             results += replace(walk, runs=runs[index] or ()).body(body)
             continue
         with region_of(walk, (), UNKNOWN if taken is None else 0, runs[index]) as (inner, region):
-            regions.append(region.program(outputs := inner.body(body)))
+            outputs = inner.body(body)
+            regions.append(region.program(outputs))
             results += outputs
     if taken is None:
         walk.add(op, [condition, *results], lambda emit: emit.several("if", condition, regions=regions))

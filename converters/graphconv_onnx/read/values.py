@@ -105,7 +105,8 @@ class ValueDecoder:
             elif (number, wire_type) == (8, BYTES):
                 tensor.name = self._text(value, stop)
             elif (number, wire_type) == (13, BYTES):
-                entries.update([self._entry(value, stop)])
+                key, text = self._entry(value, stop)
+                entries[key] = text
             elif (number, wire_type) == (14, VARINT):
                 is_external = value == 1
         tensor.dims = checked_dims(tensor.name, dims)

@@ -2,6 +2,7 @@
 
 from graphconv.convert import UNKNOWN, Dim, Emitter, Value, axis_of, items, literal
 from graphconv_onnx.ops.call import CONTRIB, Call, Results, rule
+from graphconv_onnx.ops.standard.indexing import positions
 from graphconv_onnx.ops.standard.layout import all_known
 
 _NO_END = (2**31 - 1, 2**63 - 1)
@@ -114,7 +115,7 @@ def _trilu(op: Call) -> Value:
     offset = 0 if op.optional(1) is None else op.size("k", 1)
     if offset is not UNKNOWN:
         return emit("trilu", x, upper=is_upper, k=offset)
-    rows, columns = (emit("range", start=0, stop=size, step=1, dtype="int64") for size in x.dims[-2:])
+    rows, columns = (positions(emit, size) for size in x.dims[-2:])
     diagonals = emit("sub", columns, emit.unsqueeze(rows, [1]))
     kept = emit("greater_equal" if is_upper else "less_equal", diagonals, entry(emit, op[1], 0))
     return emit("where", kept, x, emit("fill", shape=(), value=0, dtype=x.dtype))
