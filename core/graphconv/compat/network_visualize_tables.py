@@ -49,17 +49,15 @@ def activations(report: Report, bar_length: int) -> Table:
         }
         for row in made
     ]
-    return _sized(
-        rows, [row.figures.activation_bytes for row in made], bar_length, "act_dim", report.totals.activations
-    )
+    sizes = [row.figures.activation_bytes for row in made]
+    return _sized(rows, sizes, bar_length, "act_dim", report.totals.activations)
 
 
 def operations(report: Report, bar_length: int) -> Table:
     counts = {row.node: count for row in report.rows if (count := _operations(row))}
+    all_shares = _shares(list(counts.values()), bar_length, "flops", "bar")
     rows = []
-    for (node, count), shares in zip(
-        counts.items(), _shares(list(counts.values()), bar_length, "flops", "bar"), strict=True
-    ):
+    for (node, count), shares in zip(counts.items(), all_shares, strict=True):
         field = report.fields.get(node)
         rows.append(
             {

@@ -152,9 +152,8 @@ class GraphBuilder:
         """
         check_limit(len(self._open_bodies), MAX_NESTING, "the depth of a loop or branch")
         inputs = tuple(Value(with_distinct_unknowns(shape), dtype) for shape, dtype in types)
-        self._open_bodies.append(
-            Body(inputs, repeats * self._open_bodies[-1].repeats if self._open_bodies else repeats)
-        )
+        total_repeats = repeats * self._open_bodies[-1].repeats if self._open_bodies else repeats
+        self._open_bodies.append(Body(inputs, total_repeats))
         try:
             yield self._open_bodies[-1]
         finally:

@@ -119,9 +119,9 @@ def shape_specs(shapes: Any) -> tuple[InputSpec, ...]:
 def _shape_spec(shape: Any) -> InputSpec:
     if isinstance(shape, InputSpec):
         return shape
-    return parse_shape(
-        str(list(map(_plain, shape))) if isinstance(shape, Sequence) and not isinstance(shape, str) else str(shape)
-    )
+    if isinstance(shape, Sequence) and not isinstance(shape, str):
+        return parse_shape(str([_plain(dim) for dim in shape]))
+    return parse_shape(str(shape))
 
 
 def _plain(dim: Any) -> Any:

@@ -64,7 +64,9 @@ class _Copier:
             copy.steps = tuple(map(self._step, node.steps))
             if node.nested and node.steps:
                 copy.repeats = self._observer.runs[node.steps[0]]
-        nodes, inputs, outputs = ([self._nodes[x] for x in each] for each in (graph.nodes, graph.inputs, graph.outputs))
+        nodes = [self._nodes[node] for node in graph.nodes]
+        inputs = [self._nodes[node] for node in graph.inputs]
+        outputs = [self._nodes[node] for node in graph.outputs]
         return replace(graph, nodes=nodes, inputs=inputs, outputs=outputs, source=replace(graph.source, run=None))
 
     def _value(self, value: Value) -> Value:

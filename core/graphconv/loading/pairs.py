@@ -22,8 +22,8 @@ def load_pair(sources: Sequence[Any], shared: LoadOptions, aimed: Sequence[LoadO
     graph_a, graph_b = a.load_alone(), b.load_alone()
     graph_a = graph_a or a.load_beside(graph_b)
     graph_b = graph_b or b.load_beside(graph_a)
-    for option in sorted(a.refused.keys() & b.refused.keys()):
-        raise b.refused[option]
+    if refused_by_both := a.refused.keys() & b.refused.keys():
+        raise b.refused[min(refused_by_both)]
     return match_shapes(graph_a, graph_b)
 
 

@@ -15,6 +15,7 @@ from graphconv.convert.options import shape_specs
 from graphconv.errors import GraphconvError
 from graphconv.ir import Graph, TensorType, shape_text
 from graphconv.loading import registry
+from graphconv.loading.shapes import input_values
 from graphconv.sniffing import foreign_content, read_head
 
 
@@ -86,7 +87,7 @@ def is_reference(source: Any) -> bool:
 def _with_options(graph: Graph, options: LoadOptions) -> Graph:
     """A graph that is already loaded can still be read again for other shapes."""
     options.refuse("weights", "network", "train", "class_args", "cache", why="the graph is already loaded")
-    values = [node.outputs[0] for node in graph.inputs]
+    values = input_values(graph)
     specs = options.bind([value.name for value in values])
     types = [
         TensorType(spec.shape, value.dtype or spec.dtype) if spec else value.type

@@ -36,7 +36,7 @@ class Branch:
         return parts[0].op if len(parts) == 1 and isinstance(parts[0], Row) else ""
 
     def branches(self) -> Iterator[Branch]:
-        """The scopes below it, each before its own."""
+        """Yield the scopes below this one, each before the scopes that it holds."""
         for child in self.children:
             if isinstance(child, Branch):
                 yield child
@@ -84,7 +84,7 @@ def _computes(node: Node) -> bool:
 
 
 def _is_spare_buffer(part: Branch | Row) -> bool:
-    """Such as a batch norm's count of batches, which no op reads."""
+    """Whether it is a buffer that no op reads, such as a batch norm's count of batches."""
     return isinstance(part, Row) and part.node.place is Place.SOURCE and not part.figures.params
 
 

@@ -74,9 +74,7 @@ def verdict_markdown(comparison: Comparison, side: int) -> str:
         blocks.append(
             "In the Graphs tab, a dotted line ties each flag to its node. Color by **Device** to see them all."
         )
-    remarks = [f"Allowed: {difference.message}" for difference in comparison.allowed] + [
-        *comparison.scope,
-        *comparison.notes,
-    ]
+    allowed = [f"Allowed: {difference.message}" for difference in comparison.allowed]
+    remarks = [*allowed, *comparison.scope, *comparison.notes]
     blocks.append("\n".join(f"- {markdown_text(remark)}" for remark in remarks[:_MOST_ROWS]))
     return "\n\n".join(blocks) + "\n"

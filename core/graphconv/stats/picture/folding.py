@@ -42,7 +42,7 @@ class Frame:
             yield from [member] if isinstance(member, Box) else member.boxes()
 
     def frames(self) -> Iterator[Frame]:
-        """Those within it, each before its own."""
+        """Yield the frames within this one, each before the frames that it holds."""
         for member in self.members:
             if isinstance(member, Frame):
                 yield member
