@@ -114,17 +114,13 @@ def derivation(value: Value) -> list[Step]:
     pending = [value.step] if isinstance(value, Derived) else []
     while pending:
         step = pending[-1]
-        earlier = [each.step for each in step.inputs if _is_lazy(each) and isinstance(each, Derived)]
+        earlier = [each.step for each in step.inputs if isinstance(each, Derived) and each.const is None]
         missing = [each for each in earlier if each not in steps]
         if missing:
             pending += reversed(missing)
         else:
             steps[pending.pop()] = None
     return list(steps)
-
-
-def _is_lazy(value: Value | None) -> bool:
-    return value is not None and value.const is None
 
 
 def sources(value: Value) -> list[Value]:

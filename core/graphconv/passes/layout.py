@@ -103,7 +103,8 @@ def _deal(digits: Sequence[Digit], sizes: Sizes) -> tuple[tuple[Digit, ...], ...
                 return None
             rest = digit.size // taken
             group.append(Digit(digit.axis, digit.stride * rest, taken))
-            left += [digit._replace(size=rest)] * (rest > 1)
+            if rest > 1:
+                left.append(digit._replace(size=rest))
             size //= taken
         groups.append(tuple(group))
     return tuple(groups)

@@ -111,12 +111,17 @@ def merge_masks(rw: Rewriter, step: Step, x: Value) -> Replacement:
     if not outer or not found or len(found[2]) != 2 or any(mask.is_weight for mask in found[2]):
         return None
     first, second = found[2]
-    inner = rw.made_by(outer.reads[outer.reads[0] is second], "add")
+    inner = rw.made_by(_other_operand(outer, second), "add")
     if inner is None or not any(bounds(rw, mask)[0] <= _MASKING and bounds(rw, mask)[1] == 0 for mask in found[2]):
         return None
     with rw.standing_for(inner, outer):
-        masked = rw("add", inner.reads[inner.reads[0] is first], rw("add", first, second))
+        masked = rw("add", _other_operand(inner, first), rw("add", first, second))
     return rw.again(step, masked)
+
+
+def _other_operand(step: Step, operand: Value) -> Value:
+    left, right = step.reads
+    return right if left is operand else left
 
 
 def _guarded_softmax(rw: Rewriter, guard: Step | None) -> Step | None:

@@ -221,15 +221,14 @@ def gather_as_slice(rw: Rewriter, step: Step, x: Value, indices: Value) -> Repla
     """Gathering evenly spaced places is a slice. A lookup in a weight stays one."""
     axis, array = step.attrs["axis"], literal_array(indices)
     length = x.dims[axis]
-    if array is None or x.is_weight:
+    if array is None or x.is_weight or not isinstance(length, int):
         return None
     places = array.ravel().astype(np.int64)
-    if isinstance(length, int):
-        places = np.where(places < 0, places + length, places)
-        if places.min() < 0 or places.max() >= length:
-            return None
+    places = np.where(places < 0, places + length, places)
+    if places.min() < 0 or places.max() >= length:
+        return None
     stride = int(places[1] - places[0]) if len(places) > 1 else 1
-    if not isinstance(length, int) or stride < 1 or (np.diff(places) != stride).any():
+    if stride < 1 or (np.diff(places) != stride).any():
         return None
     part = rw.slice(x, axis, int(places[0]), int(places[-1]) + 1, stride)
     return rw.reshape(part, step.outputs[0].dims)

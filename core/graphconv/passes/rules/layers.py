@@ -169,9 +169,11 @@ def merge_recurrent_biases(rw: Rewriter, step: Step, x: Value, w: Value, r: Valu
     apart = None
     if step.attrs["cell"] == "gru":
         size = second.dims[0]
-        zeros = [rw("fill", shape=(n,), value=0.0, dtype=second.dtype) for n in (size // 3, size - size // 3)]
-        apart = rw("concat", zeros[1], rw.slice(second, 0, size - size // 3, size), axis=0)
-        second = rw("concat", rw.slice(second, 0, 0, size - size // 3), zeros[0], axis=0)
+        last_gate_start = size - size // 3
+        zeros_for_last_gate = rw("fill", shape=(size // 3,), value=0.0, dtype=second.dtype)
+        zeros_for_others = rw("fill", shape=(last_gate_start,), value=0.0, dtype=second.dtype)
+        apart = rw("concat", zeros_for_others, rw.slice(second, 0, last_gate_start, size), axis=0)
+        second = rw("concat", rw.slice(second, 0, 0, last_gate_start), zeros_for_last_gate, axis=0)
     total = second if first is None else rw("add", first, second)
     return rw.several("recurrent", x, w, r, total, apart, *rest[2:], **step.attrs)
 

@@ -201,9 +201,9 @@ def name_group_norm(rw: Rewriter, step: Step, y: Value) -> Replacement:
     if norm.kind == "group_norm":
         is_per_group = norm.attrs["groups"] == groups
     else:
-        is_per_group = {*norm.attrs["axes"], *_unit_axes(y)} - {0, 1} == set(range(2, y.rank)) and not (
-            {0, 1} & set(norm.attrs["axes"])
-        )
+        axes, batch_and_groups = set(norm.attrs["axes"]), {0, 1}
+        covers_the_rest = axes.union(_unit_axes(y)) - batch_and_groups == set(range(2, y.rank))
+        is_per_group = covers_the_rest and axes.isdisjoint(batch_and_groups)
     if not is_per_group or x.shape != step.outputs[0].shape or x.rank < 2 or x.dims[0] != y.dims[0]:
         return None
     if not isinstance(groups, int) or x.dims[1] % groups != 0:

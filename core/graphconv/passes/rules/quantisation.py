@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from graphconv.ir import Step, Value
 from graphconv.ir.dtypes import is_float
-from graphconv.passes.constants import Derived, is_constant, scalar
+from graphconv.passes.constants import Derived, is_available, is_constant, scalar
 from graphconv.passes.engine import Replacement, Rewriter, identity_of, rewrites
 from graphconv.passes.matching import both_orders
 
@@ -109,7 +109,7 @@ def setting_number(value: Value | None) -> float | None:
     """The one number of a stored scale or zero point. An absent zero point is 0."""
     if value is None:
         return 0
-    if value.size != 1 or not is_constant(value) or (value.const is None and value.data is None):
+    if value.size != 1 or not is_constant(value) or not is_available(value):
         return scalar(value)
     number: float = value.array().item()
     return number
