@@ -161,3 +161,11 @@ def test_a_half_precision_copy_is_ranked_by_the_error_that_each_layer_adds():
     assert result.ranking[0].sqnr_db == pytest.approx(10 * np.log10(signal / noise), abs=0.1)
     assert "add the most error" in str(result)
     assert "add the most error" in result.to_html()
+
+
+def test_a_relu_after_a_softplus_matters_if_its_beta_is_negative():
+    softplus, x = F.softplus, torch.randn(2, 3)
+    for beta, verdict in ((2, "same"), (-2, "different")):
+        bare = graphconv.trace(lambda x, beta=beta: softplus(x, beta), x)
+        clipped = graphconv.trace(lambda x, beta=beta: softplus(x, beta).relu(), x)
+        assert graphconv.diff(bare, clipped).verdict == verdict

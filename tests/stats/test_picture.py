@@ -76,3 +76,10 @@ def test_the_command_writes_each_format_and_refuses_others(tmp_path, capsys):
 
 def test_a_notebook_shows_the_picture():
     assert "stem" in svg_texts(notebook_view(stack())["image/svg+xml"])
+
+
+def test_a_report_saves_its_picture_in_the_format_of_the_suffix(tmp_path):
+    report = measure(stack())
+    for name, start_of_file in (("net.png", b"\x89PNG"), ("net.dot", b"digraph")):
+        report.save_picture(tmp_path / name, depth=1)
+        assert (tmp_path / name).read_bytes().startswith(start_of_file)

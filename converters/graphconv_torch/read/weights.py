@@ -42,7 +42,9 @@ def load_weights(module: torch.nn.Module, path: Path, trust: bool) -> list[str]:
     try:
         module.load_state_dict(state, strict=False, assign=any(getattr(x, "is_meta", False) for x in own.values()))
     except RuntimeError as error:
-        raise GraphconvError(f"{path} does not fit the module: {str(error).splitlines()[1].strip()}") from error
+        heading, _, details = str(error).partition("\n")  # PyTorch lists each misfit on a line of its own
+        cause = details.partition("\n")[0].strip() or heading
+        raise GraphconvError(f"{path} does not fit the module: {cause}") from error
     return _leftovers(state.keys() - own.keys(), path)
 
 

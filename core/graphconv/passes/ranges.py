@@ -38,6 +38,8 @@ def bounds(index: Producers, value: Value) -> Range:
             step = index.producer(each)
             if step is None or depth == _FARTHEST:
                 own = _of_constant(each)
+            elif step.kind == "softplus" and step.attrs["beta"] < 0:
+                own = -math.inf, 0.0
             elif step.kind in _FIXED:
                 own = _FIXED[step.kind]
             elif _is_square(step):
