@@ -209,6 +209,10 @@ def _recurrent():
         case("recurrent", x(N, 2, 3), *weights, cell=cell)
         state = (x(N, 4), x(N, 4)) if cell == "lstm" else (x(N, 4),)
         case("recurrent", x(3, N, 3), *weights, weight(4 * count), weight(4 * count), *state, cell=cell, reverse=True)
+        with_mask = (*weights, weight(4 * count), None, *[*state, None][:2], None)
+        case("recurrent", x(3, N, 3), *with_mask, ints(N, low=1, high=4), cell=cell, reverse=True)
+        for repeats in (False, True):
+            case("recurrent", x(3, N, 3), *with_mask, flags(3, N), cell=cell, reverse=repeats, repeats_output=repeats)
     case("recurrent", x(N, 2, 3), weight(16, 3), weight(16, 4), weight(16), None, x(2, 4), cell="lstm")
     case("recurrent", x(N, 2, 3), x(16, 3), x(16, 4), x(16), cell="lstm")
     case("recurrent", x(N, 2, 3), weight(16, 3), weight(16, 2), *[None] * 4, weight(2, 4), cell="lstm")

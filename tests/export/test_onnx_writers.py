@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from graphconv.export.decompositions import DECOMPOSITIONS
-from graphconv.export.lowering import RefusedError
+from graphconv.export.lowering import PACKED_KINDS, RefusedError
 from graphconv.export.table import UnwritableError
 from graphconv.ops import KINDS, run_program
 from tests.export.programs import assert_close
@@ -38,7 +38,7 @@ def test_every_kind_has_a_writer_or_is_listed_as_having_none():
 
 
 def test_every_kind_has_a_case():
-    assert KINDS.keys() - {case.kind for case in CASES} == {"opaque"}
+    assert KINDS.keys() - {case.kind for case in CASES} == {"opaque", *PACKED_KINDS}
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.kind not in NO_WRITER], ids=str)

@@ -193,6 +193,16 @@ EXACT = [
         "LSTM", TOKENS, *lstm_weights(4, 2), None, floats(2, 5, 3), results=3, direction="bidirectional", hidden_size=3
     ),
     case("GRU", TOKENS, *lstm_weights(3, 1), results=2, direction="reverse", linear_before_reset=1, hidden_size=3),
+    case("GRU", TOKENS, *lstm_weights(3, 1), np.int32([1, 2, 2, 1, 2]), results=2, hidden_size=3),
+    case(
+        "LSTM",
+        TOKENS,
+        *lstm_weights(4, 2),
+        np.int32([1, 2, 0, 1, 2]),
+        results=3,
+        direction="bidirectional",
+        hidden_size=3,
+    ),
     case("RNN", TOKENS, *lstm_weights(1, 1), results=2, activations=["Relu"], hidden_size=3),
     case("ms.FusedConv", IMAGE, KERNEL, floats(6), floats(2, 6, 5, 4), activation="Relu"),
     case("ms.FusedConv", IMAGE, KERNEL, activation="Clip", activation_params=[0.0, 6.0]),
@@ -282,7 +292,6 @@ if not older_than("onnxruntime", 1, 32):  # older releases have a wider window, 
     ]
 INEXACT = [
     case("LSTM", TOKENS, *lstm_weights(4, 1), results=3, clip=0.1, hidden_size=3),
-    case("GRU", TOKENS, *lstm_weights(3, 1), np.int32([1, 2, 2, 1, 2]), results=2, hidden_size=3),
     case("Resize", IMAGE, None, None, [2, 4, 3, 3], mode="linear", antialias=1),
     case("Multinomial", floats(3, 4), sample_size=2),
     case(

@@ -7,10 +7,11 @@ import pytest
 
 from graphconv.passes import Pass, canonical, readable, rewrite, rules
 from graphconv.passes.rules.cleanup import fold_constants
-from tests.passes import cases_of_arithmetic, cases_of_layers, cases_of_layout, cases_of_tidying
+from tests.passes import cases_of_arithmetic, cases_of_layers, cases_of_layout, cases_of_sequences, cases_of_tidying
 from tests.passes.programs import assert_same_values, kinds, written
 
-CASES = [*cases_of_layout.CASES, *cases_of_arithmetic.CASES, *cases_of_layers.CASES, *cases_of_tidying.CASES]
+TOPICS = cases_of_layout, cases_of_arithmetic, cases_of_layers, cases_of_tidying, cases_of_sequences
+CASES = [case for topic in TOPICS for case in topic.CASES]
 PASSES = {
     each.name: each
     for module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}.")

@@ -37,7 +37,7 @@ def add_recurrence(
         state = _first_state(Emitter(), layer, x)
     except (UnknownError, ShapeError) as error:
         return builder.op(op, inputs, partial(_fail, error), scope=scope, **node)
-    if layer.cell.fused and layer.mask is None:
+    if layer.cell.fused:
         return builder.op(op, inputs, partial(_fused, layer), scope=scope, **node)
     (steps,) = builder.op("TimeMajor", [layer.x], lambda emit: layer.prepare(emit, layer.x), scope=scope, label="steps")
     weights = [value for value in inputs if value and value.is_weight]
@@ -82,8 +82,10 @@ def _fused(layer: Recurrence, emit: Emitter) -> Results:
         raise UnknownError("the kind `recurrent` lacks its cell")
     x = layer.prepare(emit, layer.x)
     weights = [*fused.weights(emit), None][:4]
-    first = _first_state(emit, layer, x) if layer.initial else []
-    outputs, *last = emit.several("recurrent", x, *weights, *first, cell=fused.cell, reverse=layer.reverse)
+    h, c = [*(_first_state(emit, layer, x) if layer.initial else []), None, None][:2]
+    mask = layer.mask and emit.transpose(emit.cast(emit.reshape(layer.mask, x.dims[1::-1]), "bool"), (1, 0))
+    how = {"cell": fused.cell, "reverse": layer.reverse, "repeats_output": bool(mask) and not layer.zero_where_masked}
+    outputs, *last = emit.several("recurrent", x, *weights, h, c, None, mask, **how)
     return layer.finish(emit, outputs, last[:count])
 
 

@@ -118,15 +118,20 @@ def _describe(
     def prepare(emit: Emitter, x: Value) -> Value:
         return emit.move_axis(call.as_computed(emit, x), time_axis, 0)
 
+    zero_where_masked = bool(options.get("zero_output_for_mask"))
+    ends_in_its_state = mask is None or not (initial or zero_where_masked)
+
     def finish(emit: Emitter, outputs: Value, state: State) -> list[Value]:
         if not options.get("return_sequences"):
-            return [state[0] if mask is None else emit.select(outputs, 0, 0 if reverse else -1), *state]
+            return [state[0] if ends_in_its_state else emit.select(outputs, 0, 0 if reverse else -1), *state]
         outputs = emit.flip(outputs, [0]) if reverse and not options["in_input_order"] else outputs
         return [emit.move_axis(outputs, 0, time_axis), *state]
 
     steps = prepare(Emitter(), x)
     described = CELLS[cell.kind](CellSpec(cell.config, weights, version, Value(steps.dims[1:], steps.dtype)))
-    return Recurrence(described, x, prepare, finish, initial, reverse, mask, bool(options.get("zero_output_for_mask")))
+    if ends_in_its_state and not options.get("return_sequences"):
+        zero_where_masked = True  # nothing reads those outputs, and zeros are what the other frameworks give
+    return Recurrence(described, x, prepare, finish, initial, reverse, mask, zero_where_masked)
 
 
 def _bidirectional(walk: Walk, call: LayerCall) -> Sequence[Value]:

@@ -72,7 +72,9 @@ class _Assembler:
         reads, self._waiting_reads = [*self._waiting_reads, *self._reads_after.get(after, ())], []
         for read in reads:
             if read.slot in self._contents or read.slot in self._program.stored:
-                self._branches.append(Branch(self._read(read.slot, read.scope), read.taken, read.location))
+                value = self._read(read.slot, read.scope)
+                if not _is_batch_size(value):
+                    self._branches.append(Branch(value, read.taken, read.location))
             else:
                 self._waiting_reads.append(read)
 
@@ -169,3 +171,12 @@ class _Assembler:
                 if label.startswith("weight") and tuple(home[: len(call.scope)]) == call.scope:
                     return tuple(home)
         return call.scope
+
+
+def _is_batch_size(value: Value) -> bool:
+    """A recurrent module reads `batch_sizes[0]` of a packed sequence, which is the same for all data."""
+    select = value.producer
+    if select is None or select.op != "select" or select.attrs["index"] != 0:
+        return False
+    (sizes,) = select.inputs
+    return sizes.port == 1 and sizes.producer is not None and sizes.producer.op == "_pack_padded_sequence"

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from graphconv.cli import outputs
-from graphconv.cli.loading import add_loading_arguments, input_files, load_one, remind_of_weights
+from graphconv.cli.loading import add_loading_arguments, input_files, load_one
 from graphconv.cli.streams import notice
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def run(args: Namespace) -> int:
     from graphconv.display.progress import progress
     from graphconv.export.exporting import planned_files, write_export
     from graphconv.export.preparation import caveats
+    from graphconv.export.values import untrained_caveats
 
     spared = input_files([args.model], args)
     # Whether OUT exists is asked later. With the two names swapped, --force would be the wrong advice.
@@ -34,9 +35,9 @@ def run(args: Namespace) -> int:
     with progress("Exporting"):
         graph, inputs = load_one(args.model, args)
         written = write_export(graph, args.out, args.opset, force=args.force, spared=spared)
-    for sentence in (f"Wrote {' and '.join(map(str, written))}.", *caveats(graph)):
+    notice(f"Wrote {' and '.join(map(str, written))}.")
+    for sentence in caveats(graph) + untrained_caveats(graph, args.model, args.weights):
         notice(sentence)
-    remind_of_weights(args.model, args.weights, graph)
     if args.no_check:
         return 0
     from graphconv.export.checking import check_export

@@ -101,13 +101,6 @@ def load_two(model_a: str, model_b: str, args: Namespace) -> tuple[Graph, Graph,
     return a, b, _arrays(shared) or _arrays(only_a) or _arrays(only_b)
 
 
-def remind_of_weights(model: str, weights: str | None, graph: Graph) -> None:
-    """Say so if the weights that a command uses may be those of an untrained net."""
-    is_code = not graph.source.files and "://" not in model
-    if is_code and not weights and any(value.is_weight for node in graph.nodes for value in node.outputs):
-        notice(f"Without --weights, the weights of {model} are random, unless its own code loads them.")
-
-
 @contextmanager
 def _reading(*models: str) -> Iterator[list[str]]:
     """Yield each model as the loader takes it. What a model's own code prints meanwhile goes to stderr."""

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from graphconv.cli.export import show_verdict
-from graphconv.cli.loading import add_loading_arguments, input_files, load_two, remind_of_weights
+from graphconv.cli.loading import add_loading_arguments, input_files, load_two
 from graphconv.cli.streams import notice
 from graphconv.errors import GraphconvError
 
@@ -23,6 +23,7 @@ def run(args: Namespace) -> int:
     from graphconv.compare import diff
     from graphconv.display.progress import progress
     from graphconv.export.transfer.transferring import complete_weights, move_weights, weights_writer, with_weights
+    from graphconv.export.values import untrained_caveats
     from graphconv.files import PathLike, Replace, check_outputs, local_path, write_files
 
     spared, replace = input_files([args.a, args.b], args), Replace.ANYTHING if args.force else Replace.NOTHING
@@ -37,9 +38,9 @@ def run(args: Namespace) -> int:
         sources: list[PathLike] = [*spared, *a.source.files, *b.source.files]
         write_files({args.out: partial(write, weights)}, inputs=sources, replace=replace)
     kept = ["Those keep the values that B had."] if moved.unfilled else []
-    for sentence in (f"Wrote {len(weights)} tensors to {args.out}.", *moved.notes, *moved.problems(), *kept):
+    notice(f"Wrote {len(weights)} tensors to {args.out}.")
+    for sentence in (*moved.notes, *moved.problems(), *kept, *untrained_caveats(a, args.a, args.weights_a)):
         notice(sentence)
-    remind_of_weights(args.a, args.weights_a, a)
     if args.no_check:
         return 0
     with progress("Checking"):

@@ -6,6 +6,7 @@ from graphconv.export.table import require
 from graphconv.ir import Step, Value
 from graphconv.ir.dtypes import is_complex, is_float, is_integer, promote
 from graphconv.ops import Emitter, Trait, has_trait
+from graphconv.ops.kinds.layers.recurrent import RECURRENT_MASK
 
 _INDEX_INPUTS = {
     **dict.fromkeys(("gather", "gather_elements", "gather_nd", "scatter_elements", "scatter_nd"), slice(1, 2)),
@@ -58,6 +59,8 @@ def _input_dtypes(step: Step) -> list[str | None]:
     set_for(_CONDITION_INPUTS.get(step.kind), lambda _: "bool")
     if step.kind == "attention":
         set_for(slice(3, 4), lambda mask: "bool" if mask.dtype == "bool" else common)
+    if step.kind == "recurrent":
+        set_for(slice(RECURRENT_MASK, None), lambda mask: mask.dtype)
     if is_complex(common) and has_trait(step, Trait.ELEMENTWISE) and step.kind != "where":
         return [None] * len(wanted)
     return wanted

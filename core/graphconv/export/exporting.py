@@ -12,6 +12,7 @@ from graphconv.convert.options import array_specs, merge_specs, shape_specs
 from graphconv.errors import GraphconvError, import_extra
 from graphconv.export.preparation import caveats, prepared
 from graphconv.export.table import UnwritableError
+from graphconv.export.values import untrained_caveats
 from graphconv.files import Content, PathLike, Replace, check_outputs, local_path, write_files
 from graphconv.ir import Graph, Node
 from graphconv.ir.names import clean_segment
@@ -46,7 +47,7 @@ def export(
     weights_file = Path(weights).expanduser() if weights else None
     graph = load_with(model, LoadOptions(specs, weights_file, network, trust, cache=cache))
     written = write_export(graph, out, opset, force=force)
-    for sentence in caveats(graph):
+    for sentence in caveats(graph) + untrained_caveats(graph, model, weights):
         warnings.warn(sentence, stacklevel=2)
     if not check:
         return None

@@ -15,6 +15,9 @@ from graphconv.ir import Attributes, Node, Program, Step, Symbol, Value, is_unkn
 from graphconv.ir.names import printable
 from graphconv.ops import Emitter
 
+PACKED_KINDS = ("pack", "unpack", "packed_recurrent")
+"""The passes remove these wherever only recurrent layers lie between the packing and the unpacking."""
+
 _DEEPEST = 16
 """No decomposition nests this far, so one that does has gone round in a circle."""
 
@@ -92,6 +95,8 @@ class _Lowering:
         if step.kind == "opaque":
             node = step.nodes[0]
             raise UnwritableError(node.inexact or node.uncounted or f"graphconv has no rule for {step.attrs['what']}")
+        if step.kind in PACKED_KINDS:
+            raise UnwritableError("only a recurrent layer can take a packed sequence; pad it before any other op")
         if depth > _DEEPEST:
             raise UnwritableError(f"graphconv has no way to write this {step.kind}")
         if (steps := self._rewritten(step, in_common_dtype, depth)) is not None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphconv.errors import GraphconvError
-from graphconv.ir import Dim, Program, Step, Symbol, Value
+from graphconv.ir import Dim, Graph, Program, Step, Symbol, Value
 from graphconv.ops.windows import span
 from graphconv.passes import sources
 
@@ -70,3 +70,11 @@ def whole_factors(old: Sequence[Dim], new: Sequence[Dim]) -> tuple[int, ...] | N
             return None
         factors.append(factor)
     return tuple(factors)
+
+
+def untrained_caveats(graph: Graph, model: object, weights: object) -> list[str]:
+    """A sentence if `model` names a class and no file gave it `weights`, so that they may be an untrained net's."""
+    is_code = isinstance(model, str) and not graph.source.files and "://" not in model
+    if is_code and not weights and any(value.is_weight for node in graph.nodes for value in node.outputs):
+        return [f"Without --weights, the weights of {model} are random, unless its own code loads them."]
+    return []

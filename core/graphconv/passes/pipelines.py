@@ -19,6 +19,7 @@ from graphconv.passes.rules import (
     quantisation,
     quantisers,
     rearranging,
+    sequences,
     spelling,
     tidying,
     windows,
@@ -82,9 +83,18 @@ _LAYERS = (
     layers.bias_across_sum,
 )
 
+_PACKED = (
+    sequences.packed_as_masked,
+    sequences.concat_before_pack,
+    sequences.drop_packing,
+    sequences.drop_sorting,
+    sequences.reduce_before_sort,
+)
+
 _CANONICAL = (
     (
         *_CLEAN,
+        *_PACKED,
         cleanup.drop_idle_dropout,
         rearranging.sink_transpose,
         rearranging.sink_channel_blocks,
@@ -108,6 +118,7 @@ _CANONICAL = (
         attention.drop_idle_nan_guard,
         attention.merge_masks,
         layers.merge_recurrent_biases,
+        sequences.lengths_as_mask,
         spelling.computed_linear_as_matmul,
         spelling.split_bias,
         spelling.split_affine,
@@ -124,7 +135,7 @@ _CANONICAL = (
 )
 
 _READABLE = (
-    (*_CLEAN, arithmetic.name_relu, rearranging.sink_transpose, rearranging.sink_channel_blocks),
+    (*_CLEAN, *_PACKED, arithmetic.name_relu, rearranging.sink_transpose, rearranging.sink_channel_blocks),
     (
         *_CLEAN,
         arithmetic.name_relu,

@@ -11,7 +11,7 @@ from graphconv.ops import KINDS, Trait, has_trait
 
 _INDEX_BYTES = 8
 _STATISTIC_BYTES = 4
-_FIRST_STATE, _PROJECTION = 5, 7
+_FIRST_STATE, _PROJECTION = slice(5, 6), slice(7, 8)
 """Places among the inputs of `recurrent`."""
 
 
@@ -113,9 +113,9 @@ def _recurrent(step: Step, wanted: _Wanted) -> StepBackward:
     wants_x, wants_w, wants_r = wanted[:3]
     steps, batch, _ = x.dims
     macs = steps * batch * (w.size * sum([wants_x, wants_w]) + r.size * sum([wants_r, True]))
-    if not any(wanted[_FIRST_STATE : _FIRST_STATE + 1]):
+    if not any(wanted[_FIRST_STATE]):
         macs -= batch * r.size
-    for projection, wants_projection in zip(step.inputs[_PROJECTION:], wanted[_PROJECTION:], strict=True):
+    for projection, wants_projection in zip(step.inputs[_PROJECTION], wanted[_PROJECTION], strict=True):
         macs += steps * batch * (projection.size if projection else 0) * sum([wants_projection, True])
     gates_and_cells = steps * batch * (r.dims[0] + step.outputs[2].dims[-1])
     return StepBackward(macs, [*step.inputs, step.outputs[0]], Value((gates_and_cells,), x.dtype).nbytes)
@@ -159,10 +159,11 @@ def _opaque(step: Step, _wanted: _Wanted) -> StepBackward:
 
 
 _LINEAR = ("add", "sub", "neg", "sum_pool", "resize", "unfold", "fft", "complex", "real", "imag", "conj")
+_PACKING = ("pack", "unpack")
 _STEPWISE = ("sign", "floor", "ceil", "round", "trunc", "floor_div", "trunc_div")
 _DERIVATIVE_FROM_OUTPUT = ("relu", "sigmoid", "tanh", "exp", "expm1", "sqrt", "rsqrt", "reciprocal", "tan")
 _BY_KIND: dict[str, _Rule] = {
-    **dict.fromkeys((*_LINEAR, *_STEPWISE), _keeps_nothing),
+    **dict.fromkeys((*_LINEAR, *_PACKING, *_STEPWISE), _keeps_nothing),
     **dict.fromkeys((*_DERIVATIVE_FROM_OUTPUT, "softmax", "log_softmax", "inverse"), _keeps_output),
     **dict.fromkeys(("where", "top_k", "index_put", "scatter_elements", "scatter_nd"), _keeps_indices),
     **dict.fromkeys(("reduce", "scan"), _reduction),
@@ -171,6 +172,7 @@ _BY_KIND: dict[str, _Rule] = {
     "einsum": _einsum,
     "attention": _attention,
     "recurrent": _recurrent,
+    "packed_recurrent": _opaque,
     "max_pool": _max_pool,
     "adaptive_pool": _adaptive_pool,
     "dropout": _dropout,

@@ -46,8 +46,8 @@ def recurrent(op: Call, family: str, w: Value, r: Value) -> Results:
     if is_batch_first:
         x = emit.move_axis(x, 0, 1)
     lengths = op.optional(4)
-    if lengths is not None and (lengths.const is None or set(items(lengths)) != {x.dims[0]}):
-        op.cost_only("a length per sequence")
+    if lengths is not None and lengths.const is not None and set(items(lengths)) == {x.dims[0]}:
+        lengths = None
     if op.optional(7) is not None:
         op.cost_only("peepholes")
     direction_axis = 1 if is_batch_first else 0
@@ -55,7 +55,7 @@ def recurrent(op: Call, family: str, w: Value, r: Value) -> Results:
     for direction, reverse in enumerate(_RUNS_BACKWARDS[op.choice("direction", *_RUNS_BACKWARDS)]):
         weights = [_in_gate_order(emit, emit.select(each, 0, direction), _GATES[family]) for each in (w, r)]
         states = [state and emit.select(state, direction_axis, direction) for state in map(op.optional, (5, 6))]
-        operands = (x, *weights, *_biases(op, family, direction), *states)
+        operands = (x, *weights, *_biases(op, family, direction), *states, None, lengths)
         runs.append(emit.several("recurrent", *operands, cell=_cell(op, family, direction), reverse=reverse))
     results = []
     for port, parts in enumerate(zip(*runs, strict=True)):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Emitter, Results, Rule, TensorType, Value, literal, steps_cost
-from graphconv_torch.ops.table import OPS, counted, listed, operands, per_operand, rule
+from graphconv.convert import Emitter, Results, Rule, TensorType, Value, literal
+from graphconv_torch.ops.table import OPS, counted, dims, listed, per_operand, rule
 
 
 def _layers(cell: str) -> Rule:
@@ -16,15 +16,10 @@ def _layers(cell: str) -> Rule:
         params: Sequence[Value],
         batch_sizes: Value | None = None,
         batch_first: bool = False,
-        results: Sequence[TensorType],
         **how: Any,
     ) -> Sequence[Value]:
-        if batch_sizes is not None:  # a packed batch costs what one sequence of all its rows does
-            sketch = Emitter()
-            _stack(sketch, cell, sketch.unsqueeze(x, [1]), [], params, **how)
-            macs, flops = steps_cost(sketch.steps)
-            inputs = list(operands([x, batch_sizes, hx, params]))
-            return emit.opaque(f"packed {cell}", inputs, results, macs=macs, flops=flops)
+        if batch_sizes is not None:
+            return _stack(emit, cell, x, listed(hx), params, batch_sizes=batch_sizes, **how)
         y, *states = _stack(emit, cell, emit.move_axis(x, 0, int(batch_first)), listed(hx), params, **how)
         return [emit.move_axis(y, 0, int(batch_first)), *states]
 
@@ -43,11 +38,13 @@ def _stack(
     bidirectional: bool,
     dropout: float,
     train: bool,
+    batch_sizes: Value | None = None,
     **_: Any,
 ) -> list[Value]:
     """`params` holds, for each layer and direction, two weights, two optional biases and an optional projection."""
     directions = 1 + bidirectional
     each = len(params) // (num_layers * directions)
+    kind, packing = ("packed_recurrent", [batch_sizes]) if batch_sizes else ("recurrent", [])
     last_states = []
     for layer in range(num_layers):
         if layer and train and dropout:
@@ -58,11 +55,11 @@ def _stack(
             w_bias, r_bias, *projection = rest if has_biases else (None, None, *rest)
             h, c, *_unused = (*(emit.select(state, 0, at) for state in first_states), None, None)
             y, *last = emit.several(
-                "recurrent", x, w, r, w_bias, r_bias, h, c, *projection, cell=cell, reverse=bool(at % directions)
+                kind, x, *packing, w, r, w_bias, r_bias, h, c, *projection, cell=cell, reverse=bool(at % directions)
             )
             sequences.append(y)
             last_states.append(last[: len(first_states)])
-        x = emit("concat", *sequences, axis=2) if bidirectional else sequences[0]
+        x = emit("concat", *sequences, axis=-1) if bidirectional else sequences[0]
     return [x, *(emit.stack(states, 0) for states in zip(*last_states, strict=True))]
 
 
@@ -77,7 +74,47 @@ def _cell(cell: str) -> Rule:
 
 for _op, _kind in {"lstm": "lstm", "gru": "gru", "rnn_tanh": "tanh", "rnn_relu": "relu"}.items():
     OPS.add({_op: _layers(_kind), f"{_op}_cell": _cell(_kind)})
-counted("_pack_padded_sequence _pad_packed_sequence pad_sequence")
+
+
+@rule("_pack_padded_sequence")
+def _pack(emit: Emitter, x: Value, lengths: Value, batch_first: bool, *, results: Sequence[TensorType]) -> Results:
+    rows, longest = (dims(result)[0] for result in results)
+    return emit.several("pack", emit.move_axis(x, 0, int(batch_first)), lengths, rows=rows, longest=longest)
+
+
+@rule("_pad_packed_sequence")
+def _unpack(
+    emit: Emitter,
+    rows: Value,
+    batch_sizes: Value,
+    batch_first: bool,
+    padding: float,
+    total_length: int,
+    *,
+    results: Sequence[TensorType],
+) -> Results:
+    steps, batch = dims(results[0])[int(batch_first)], dims(results[1])[0]
+    how = {"steps": steps, "batch": batch, "to_longest": total_length <= 0, "padding": padding}
+    x, lengths = emit.several("unpack", rows, batch_sizes, **how)
+    return [emit.move_axis(x, 0, int(batch_first)), lengths]
+
+
+@rule("pad_sequence")
+def _pad_sequence(
+    emit: Emitter,
+    sequences: Sequence[Value],
+    *,
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+    result: TensorType,
+) -> Value:
+    padded = []
+    for x in sequences:
+        lacking = dims(result)[int(batch_first)] - x.dims[0]
+        ends = (lacking, 0) if padding_side == "left" else (0, lacking)
+        padded.append(emit("pad", x, pads=[ends, *[(0, 0)] * (x.rank - 1)], value=padding_value))
+    return emit.stack(padded, 0 if batch_first else 1)
 
 
 @rule("mkldnn_rnn_layer")
@@ -102,16 +139,13 @@ def _gpu_layers(
     mode: int,
     batch_sizes: Sequence[int],
     cx: Value | None = None,
-    results: Sequence[TensorType],
     **how: Any,
 ) -> Results:
     """`weight_stride0` is the number of weights of one layer in one direction."""
     cell = ("relu", "tanh", "lstm", "gru")[mode]
     sizes = literal(batch_sizes, "int64") if batch_sizes else None
     states = [hx, cx] if cell == "lstm" else [hx]
-    return _layers(cell)(
-        emit, x, hx=states, params=weight, batch_sizes=sizes, results=results, has_biases=weight_stride0 > 3, **how
-    )
+    return _layers(cell)(emit, x, hx=states, params=weight, batch_sizes=sizes, has_biases=weight_stride0 > 3, **how)
 
 
 counted("_thnn_fused_lstm_cell _thnn_fused_gru_cell", per_operand(3))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice, product
 
@@ -19,6 +20,7 @@ from graphconv.convert import (
     Value,
     check_tensor,
     is_float,
+    is_integer,
     seeded_inputs,
 )
 from graphconv_torch.read.live.capture import trace
@@ -40,10 +42,8 @@ def trace_with(invocation: Invocation, options: LoadOptions) -> Graph:
     first = next((each for each in weights if each.is_floating_point()), torch.empty(0))
     errors: list[ModuleError] = []
     for dtypes in islice(_guesses(specs, dtype_name(first.dtype)), _MOST_GUESSES):
-        random = np.random.default_rng(0)
-        tensors = {name: _made(name, spec, dtypes[name], first.device, random) for name, spec in specs.items()}
         try:
-            graph = trace(_called_with(invocation, tensors))
+            graph = _trace_on_made(invocation, specs, dtypes, first.device)
         except ModuleError as error:
             errors.append(error)
             if not _WRONG_DTYPE.search(str(errors[0])):
@@ -53,6 +53,26 @@ def trace_with(invocation: Invocation, options: LoadOptions) -> Graph:
             return graph
     error_shown = next((each for each in errors if not _WRONG_DTYPE.search(str(each))), errors[0])
     raise GraphconvError(f"{error_shown}; check --shape, which also takes a dtype, as in 1,128:int64") from error_shown
+
+
+def _trace_on_made(
+    invocation: Invocation, specs: dict[str, InputSpec], dtypes: dict[str, str], device: torch.device
+) -> Graph:
+    """Zero is an index into every table. But it may also mean padding, of which a module can refuse a whole row."""
+
+    def trace_on(index: int) -> Graph:
+        random = np.random.default_rng(0)
+        tensors = {name: _made(name, spec, dtypes[name], device, random, index) for name, spec in specs.items()}
+        return trace(_called_with(invocation, tensors))
+
+    try:
+        return trace_on(0)
+    except ModuleError as error:
+        has_indices = any(spec.array is None and is_integer(dtypes[name]) for name, spec in specs.items())
+        if has_indices and not _WRONG_DTYPE.search(str(error)):
+            with suppress(ModuleError):
+                return trace_on(1)
+        raise
 
 
 def _bound(module: torch.nn.Module, options: LoadOptions) -> dict[str, InputSpec]:
@@ -99,15 +119,17 @@ def _guesses(specs: dict[str, InputSpec], floats: str) -> Iterator[dict[str, str
     return (dict(zip(specs, dtypes, strict=True)) for dtypes in product(*choices))
 
 
-def _made(name: str, spec: InputSpec, dtype: str, device: torch.device, random: np.random.Generator) -> torch.Tensor:
-    """Zero is an index into every table, and one is a valid mask or length."""
+def _made(
+    name: str, spec: InputSpec, dtype: str, device: torch.device, random: np.random.Generator, index: int
+) -> torch.Tensor:
+    """Integers hold `index`, but for masks and lengths, which hold 1."""
     if spec.array is not None:
         return to_tensor(spec.array, dtype, device)
     if device.type != "meta":
         check_tensor(Value(spec.shape, dtype))
         if is_float(dtype):
             return to_tensor(random.standard_normal(spec.shape, np.float32), dtype, device)
-    return torch.full(spec.shape, int(bool(_ONES.search(name))), dtype=torch_dtype(dtype), device=device)
+    return torch.full(spec.shape, 1 if _ONES.search(name) else index, dtype=torch_dtype(dtype), device=device)
 
 
 def _called_with(invocation: Invocation, tensors: dict[str, torch.Tensor]) -> Invocation:

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.utils.rnn import pad_packed_sequence
 
 from graphconv.convert import Scope
 from graphconv_torch.program import Location
@@ -132,3 +133,11 @@ def grad_mode_change() -> GradModeChange | None:
             break
         frame = frame.f_back
     return change
+
+
+def pads_to_longest() -> bool:
+    """Whether `pad_packed_sequence` is running without a `total_length`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code is not pad_packed_sequence.__code__:
+        frame = frame.f_back
+    return frame is not None and frame.f_locals.get("total_length") is None

@@ -11,7 +11,7 @@ from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from graphconv_torch.internals import is_transformed, modes_off
-from graphconv_torch.run.recording.call_stack import grad_mode_change
+from graphconv_torch.run.recording.call_stack import grad_mode_change, pads_to_longest
 from graphconv_torch.run.recording.recorder import Recorder
 from graphconv_torch.tensors import flat_tensors, parts_of
 
@@ -34,6 +34,7 @@ class PythonCalls(TorchFunctionMode):
             ("__set__", "requires_grad_"): self._assign,
             ("tensor", "as_tensor"): self._make_literal,
             ("__getitem__", "__setitem__"): _index,
+            ("_pad_packed_sequence",): _pad_packed,
             ("_set_grad_enabled",): self._set_grad_mode,
         }
         self._handlers = {name: handler for names, handler in handlers.items() for name in names}
@@ -107,6 +108,11 @@ def _index(func: Any, tensor: torch.Tensor, index: Any, /, *values: Any) -> Any:
     if tensor.is_meta:
         index = tuple(map(_on_cpu, index)) if isinstance(index, tuple) else _on_cpu(index)
     return func(tensor, index, *values)
+
+
+def _pad_packed(func: Any, /, *args: Any) -> Any:
+    """PyTorch passes the longest length as a number, which would hold for this batch alone. -1 holds for all."""
+    return func(*args[:-1], -1) if pads_to_longest() else func(*args)
 
 
 def _on_cpu(index: Any) -> Any:

@@ -11,6 +11,8 @@ from graphconv.loading import execute
 from graphconv.ops import Trait
 from graphconv.passes import canonical, is_constant, scalar
 
+_SELECTING = ("nonzero", "compress", "pack")
+
 
 class Cone(NamedTuple):
     """What a value is computed from."""
@@ -41,7 +43,7 @@ def selections(graph: Graph) -> list[Value]:
     if graph.source.trace_again is None:
         return []
     steps = (step for node in graph.nodes for step in node.steps)
-    by_mask = (x for x in steps if x.kind in ("nonzero", "compress") or (x.kind == "index" and _has_mask(x.reads[1:])))
+    by_mask = (x for x in steps if x.kind in _SELECTING or (x.kind == "index" and _has_mask(x.reads[1:])))
     return [value for step in by_mask for value in step.nodes[0].outputs]
 
 

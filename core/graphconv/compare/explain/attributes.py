@@ -37,6 +37,7 @@ _SWITCHES = {
     "count_pad": "the average pooling counts the padding in {on} and leaves it out in {off}",
     "overhang": "{on} rounds the output size up (ceil mode) and {off} rounds it down",
     "reverse": "{on} runs backwards and {off} forwards",
+    "repeats_output": "at a masked step {on} repeats its last output, as Keras does, and {off} gives zeros",
     "last": "on a tie {on} picks the last element and {off} the first",
 }
 _GOES_WITH = {"count_pad": "pads", "rounding": "mode", "cubic_a": "mode", "coordinates": "mode", "scales": "sizes"}

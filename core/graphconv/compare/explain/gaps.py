@@ -6,12 +6,13 @@ from functools import reduce
 import numpy as np
 
 from graphconv.compare.check.evidence import Finding
-from graphconv.compare.explain.words import a_or_an, describe, listed, shown, told_apart, uses
+from graphconv.compare.explain.words import a_or_an, describe, listed, shown, told_apart, uses, written_step
 from graphconv.compare.numeric.sampling import agrees_with
 from graphconv.compare.view.names import Names, part_of
 from graphconv.compare.view.ops import Edge, Op, Region, is_elementwise
 from graphconv.convert.scopes import common_scope
 from graphconv.ir import Array
+from graphconv.ops.kinds.layers.recurrent import RECURRENT_MASK
 
 _QUICK_GELU_SLOPE = 1.702
 
@@ -84,6 +85,27 @@ def probe_words(finding: Finding) -> str:
         return ""
     ours, theirs = told_apart(*probe.results)
     return f" (at {shown(probe.at)}, A gives {ours} and B gives {theirs})"
+
+
+def mask_against_lengths(finding: Finding) -> str | None:
+    """Words for recurrent layers of which one takes a mask, and the other the length of each sequence."""
+    layers, edges = finding.ops or (), finding.facts["edges"]
+    masks = [op.inputs[RECURRENT_MASK:] if op.kind == "recurrent" else () for op in layers]
+    if masks != [(edge,) for edge in edges]:
+        return None
+    has_lengths = [_takes_lengths(op) for op in layers]
+    if sum(has_lengths) != 1:
+        return None
+    by_length, by_mask = "AB" if has_lengths[0] else "BA"
+    return (
+        f"{by_mask} skips the padding wherever it lies, and {by_length} reads each sequence from its start up to a "
+        "length; they can agree only if all padding is at the end"
+    )
+
+
+def _takes_lengths(layer: Op) -> bool:
+    step = written_step(layer, "recurrent", "packed_recurrent")
+    return step is not None and (step.kind == "packed_recurrent" or step.reads[-1].rank == 1)
 
 
 def _is_skip(root: Op, through: Op, gap: Region) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from graphconv.compare.check.evidence import Cause, Finding, Offset
 from graphconv.compare.examination import Examination
 from graphconv.compare.explain import attributes, weights
-from graphconv.compare.explain.gaps import GapWords, probe_words
+from graphconv.compare.explain.gaps import GapWords, mask_against_lengths, probe_words
 from graphconv.compare.explain.words import (
     a_or_an,
     bare,
@@ -27,6 +27,7 @@ from graphconv.compare.view.constants import Constant, weight_name
 from graphconv.compare.view.names import Names, part_of
 from graphconv.compare.view.ops import LAYERS, Edge, Input, Nodes, Op
 from graphconv.ir import Node
+from graphconv.ops.kinds.layers.recurrent import RECURRENT_MASK
 from graphconv.passes.layout import KEPT
 
 WEIGHT_OPTIONS = "give the right ones with --weights, or compare the architectures alone with --ignore-weights"
@@ -149,6 +150,8 @@ class Explainer:
         return self.told(finding, _ONE_SIDED[side], f"{text}, and {'BA'[side]} does not", lead=side)
 
     def _gap(self, finding: Finding) -> Statement:
+        if text := mask_against_lengths(finding):
+            return self.told(finding, "operator", text)
         kind, text, titled = self.gaps.words(finding)
         statement = self.told(finding, kind, text + (self._rare_case(finding) if titled else ""), titled)
         for side, gap in enumerate(finding.facts["regions"]):
@@ -184,6 +187,8 @@ class Explainer:
         op, has, lacks = _ops(finding)[side], "AB"[side], "BA"[side]
         if isinstance(inputs[side], Constant):
             text = f"{has} has {a_or_an(input_name(op, finding.facts['slot']))} here and {lacks} has none"
+        elif op.kind == "recurrent" and finding.facts["slot"] == RECURRENT_MASK:
+            text = f"{has} skips the padded steps of a sequence, and {lacks} ignores the mask and reads them as data"
         elif inputs[side].op.kind == "mask":
             text = f"{has} masks the attention scores and {lacks} does not"
         else:

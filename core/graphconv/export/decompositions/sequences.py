@@ -10,25 +10,39 @@ _GATES = {"lstm": 4, "gru": 3, "gru_reset_first": 3, "tanh": 1, "relu": 1}
 
 @DECOMPOSITIONS.rule("recurrent")
 def _recurrent(
-    emit: Emitter, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, reverse: bool
+    emit: Emitter, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, reverse: bool, repeats_output: bool
 ) -> list[Value]:
-    w_bias, r_bias, first_h, first_c, projection = (*optional, *[None] * 5)[:5]
+    """A loop over the steps. Where only the mask was in the way, its body is the target's own cell."""
+    w_bias, r_bias, first_h, first_c, projection, mask = (*optional, *[None] * 6)[:6]
     length, batch, _ = x.dims
-    hidden = r.dims[0] // _GATES[cell]
     first_h = first_h or emit("fill", shape=(batch, r.dims[1]), value=0, dtype=x.dtype)
-    first_c = first_c or emit("fill", shape=(batch, hidden), value=0, dtype=x.dtype)
-    from_inputs = emit("linear", emit.flip(x, [0]) if reverse else x, w, w_bias)
+    first_c = first_c or emit("fill", shape=(batch, r.dims[0] // _GATES[cell]), value=0, dtype=x.dtype)
+    firsts = [first_h, first_c] if cell == "lstm" else [first_h]
+    x = emit.flip(x, [0]) if reverse else x
 
     body = Emitter()
     time, going = Value((), "int64"), Value((), "bool")
-    state = [Value(first.shape, x.dtype) for first in ([first_h, first_c] if cell == "lstm" else [first_h])]
-    after = _cell(body, body("gather", from_inputs, time), state, r, r_bias, cell)
-    if projection is not None:
-        after[0] = body("linear", after[0], projection)
+    state = [Value(first.shape, x.dtype) for first in firsts]
+    if mask and cell != "gru_reset_first" and not projection:
+        one_step = body.unsqueeze(body("gather", x, time), [0])
+        after = list(body.several("recurrent", one_step, w, r, w_bias, r_bias, *state, cell=cell)[1 : 1 + len(state)])
+    else:
+        after = _cell(body, body("gather", emit("linear", x, w, w_bias), time), state, r, r_bias, cell)
+        after[0] = body("linear", after[0], projection) if projection else after[0]
+    if mask:
+        if mask.rank == 1:  # it holds lengths
+            mask = emit("less", emit.unsqueeze(counting(emit, length), [1]), mask)
+        mask = emit.unsqueeze(emit.flip(mask, [0]) if reverse else mask, [2])
+        is_read = body("gather", mask, time)
+        after = [body("where", is_read, new, old) for new, old in zip(after, state, strict=True)]
     region = Program((time, going, *state), body.steps, (going, *after, after[0]))
 
-    firsts = [first_h, first_c][: len(state)]
     *last, every_h = emit.several("loop", literal(length, "int64"), None, *firsts, trips=length, regions=[region])
+    if mask and not repeats_output:
+        every_h = emit("where", mask, every_h, 0.0)
+    elif mask and optional[2]:  # before the first step that is read, the output is zero and not the first state
+        has_begun = emit("greater", emit("scan", emit.cast(mask, "int64"), axis=0), 0)
+        every_h = emit("where", has_begun, every_h, 0.0)
     return [emit.flip(every_h, [0]) if reverse else every_h, last[0], last[1] if cell == "lstm" else first_c]
 
 

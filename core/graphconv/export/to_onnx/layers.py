@@ -199,9 +199,10 @@ def _roi_pool(b: Builder, x: Value, rois: Value, sizes: Shape, scale: float, mod
 
 @WRITERS.rule("recurrent")
 def _recurrent(
-    b: Builder, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, reverse: bool
+    b: Builder, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, reverse: bool, repeats_output: bool
 ) -> list[Value]:
-    w_bias, r_bias, h, c, projection = (*optional, *[None] * 5)[:5]
+    w_bias, r_bias, h, c, projection, lengths = (*optional, *[None] * 6)[:6]
+    require(lengths is None or (lengths.rank == 1 and not repeats_output), "ONNX takes lengths, but no mask")
     require(projection is None, "LSTM has no projection")
     op_type, gate_order, attributes = _CELLS[cell]
     hidden = number(r.dims[1])
@@ -215,8 +216,9 @@ def _recurrent(
     bias = b.join_vectors(reordered(w_bias), reordered(r_bias)) if w_bias or r_bias else None
     weights = [each and b.reshape(each, (1, *each.dims)) for each in (reordered(w), reordered(r), bias)]
     states = [each and b.op("Unsqueeze", each, axes=[0]) for each in ([h, c] if cell == "lstm" else [h])]
+    lengths = lengths and b.cast(lengths, "int32")
     attributes = {**attributes, "hidden_size": hidden, "direction": "reverse" if reverse else None}
-    every_h, *last = b.several(op_type, [x.dtype] * (1 + len(states)), [x, *weights, None, *states], attributes)
+    every_h, *last = b.several(op_type, [x.dtype] * (1 + len(states)), [x, *weights, lengths, *states], attributes)
     results = [b.op("Squeeze", every_h, axes=[1]), *(b.op("Squeeze", each, axes=[0]) for each in last)]
     return results if cell == "lstm" else [*results, b.filled(b.step.outputs[2].dims, 0, x.dtype)]
 

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 from graphconv import __version__
 from graphconv.convert.readers.wire import BYTES, encode_key, encode_varint
 from graphconv.errors import GraphconvError
-from graphconv.export.lowering import lower
+from graphconv.export.lowering import PACKED_KINDS, lower
 from graphconv.export.to_onnx import elementwise, layers, tensors  # noqa: F401  (they fill the table)
 from graphconv.export.to_onnx.builder import Builder, element_type
 from graphconv.export.to_onnx.complex_numbers import with_real_tensors
@@ -27,7 +27,7 @@ DEFAULT_OPSET = 21
 """The newest that every supported release of onnxruntime runs."""
 ATTENTION_OPSET = 23
 _INT8_OPSET = 20
-NO_WRITER = {"opaque", "erfinv", "inverse"}
+NO_WRITER = {"opaque", "erfinv", "inverse", *PACKED_KINDS}
 """The kinds that standard ONNX cannot express."""
 
 LARGEST_FILE = 2**31 - 1

@@ -77,7 +77,7 @@ def _slice(b: Builder, x: Value, axis: int, start: Dim | None, stop: Dim | None,
 
 
 @WRITERS.rule("slice_by")
-def _slice_by(b: Builder, x: Value, start: Value, stop: Value, axis: int, step: int) -> Value:
+def _slice_by(b: Builder, x: Value, start: Value, stop: Value, axis: int, step: int, **_: Any) -> Value:
     return b.op("Slice", x, b.reshape(start, (1,)), b.reshape(stop, (1,)), b.integers([axis]), b.integers([step]))
 
 

@@ -19,7 +19,7 @@ from graphconv.export.to_torch.writers import lines_of
 from graphconv.export.to_torch.writers.table import Slot, held_dtype
 from graphconv.export.weights import write_safetensors
 from graphconv.files import Content
-from graphconv.ir import Program, Role, Scope, Value, all_steps
+from graphconv.ir import Index, Program, Role, Scope, Value, all_steps
 
 _HEAD = '''"""A PyTorch port of {}, written by graphconv.
 
@@ -39,6 +39,7 @@ _IMPORTS = {
     r"\bnn\.": "from torch import nn",
 }
 _CONTROL_NAMES = {"if": "condition", "loop": "i"}
+_VIEWS = ("reshape", "transpose", "slice")
 _MADE_UP_INPUT = re.compile(r"(args?|in|data|x|input_layer|(\w+_)?(in|input))?[_.]?\d*(:0)?", re.IGNORECASE)
 
 
@@ -82,18 +83,32 @@ def _as_saved(slot: Slot) -> Value:
 
 def _hints(program: Program) -> dict[Value, str]:
     """Names for the tensors that have better ones than `x`."""
-    hints: dict[Value, str] = {}
+    hints = dict.fromkeys(_masks_of_loops(program), "mask")
     for step in all_steps(program):
         if step.kind == "attention":
             hints.update(zip(step.reads, ATTENTION_INPUTS, strict=False))
         elif step.kind in ("conv", "conv_transpose", "linear"):
             hints.update(zip(step.reads[1:], ("weight", "bias"), strict=False))
+        elif step.kind == "torch.recurrent_cell":
+            hints.update((state, name) for state, name in zip(step.inputs[1:], "hc", strict=False) if state)
         elif step.kind in ("if", "loop"):
             hints[step.reads[0] if step.kind == "if" else step.regions[0].inputs[0]] = _CONTROL_NAMES[step.kind]
     for value in program.inputs:
         if len(program.inputs) > 1 or not _MADE_UP_INPUT.fullmatch(value.name):
             hints[value] = identifier(value.name)
     return hints
+
+
+def _masks_of_loops(program: Program) -> list[Value]:
+    """The booleans that a loop reads, and those that they are views of."""
+    index = Index(program)
+    masks = [value for step in program.steps if step.kind == "loop" for value in step.reads if value.dtype == "bool"]
+    masks = [mask for mask in masks if mask.shape]
+    for mask in masks:  # the list grows on the way
+        view = index.producer(mask)
+        if view and view.kind in _VIEWS:
+            masks.append(view.reads[0])
+    return masks
 
 
 def _place(key: Sequence[str]) -> str:

@@ -178,10 +178,12 @@ def _variable_names(
     fixed = Names((*RESERVED_VARIABLES, *reserved))
     names: dict[Variable, str] = {}
     needed_until: dict[str, float] = {}
+    hinted = {hints.get(each) for each in lasts if isinstance(each, Value)}
+    plain = [name for name in _PLAIN_NAMES if name == "x" or name not in hinted]
 
     def choose(variable: Variable, number: int, inherited: Sequence[str]) -> None:
         own = _own_name(variable, hints)
-        choices = _numbered(own) if own else (*inherited, *_PLAIN_NAMES, *(f"h{n}" for n in range(2, len(names) + 3)))
+        choices = _numbered(own) if own else (*inherited, *plain, *(f"h{n}" for n in range(2, len(names) + 3)))
         name = next(each for each in choices if each not in fixed and needed_until.get(each, -2) <= number)
         names[variable] = name
         needed_until[name] = max(lasts[variable], number + 0.5)

@@ -166,11 +166,12 @@ class _Stacker:
 
 
 def _is_one_cell(step: Step) -> bool:
-    """Whether it takes one step in time, with both or neither of its biases and of an LSTM's states."""
-    w_bias, r_bias, h, c, projection = (_input(step, place) is not None for place in range(3, 8))
+    """Whether it takes one step in time, with both or neither of an LSTM's states."""
+    h, c, projection = (_input(step, place) is not None for place in range(_H, 8))
     has_whole_state = h == c or step.attrs["cell"] != "lstm"
-    is_from_a_cell = any("cell" in node.op.lower() for node in step.nodes)
-    return is_from_a_cell and step.reads[0].dims[0] == 1 and w_bias == r_bias and has_whole_state and not projection
+    is_in_a_made_loop = not step.nodes
+    is_from_a_cell = is_in_a_made_loop or any("cell" in node.op.lower() for node in step.nodes)
+    return is_from_a_cell and step.reads[0].dims[0] == 1 and has_whole_state and not projection
 
 
 def _joins_rows(join: Step) -> bool:

@@ -18,7 +18,7 @@ from graphconv.convert import Converter, LoadOptions
 from graphconv.convert.options import shape_specs
 from graphconv.errors import GraphconvError
 from graphconv.export.transfer.placement import Placement
-from graphconv.export.values import require_weights, some
+from graphconv.export.values import require_weights, some, untrained_caveats
 from graphconv.export.weights import write_npz, write_safetensors
 from graphconv.ir import Array, Graph, Place, Value, flatten
 from graphconv.ir.dtypes import numpy_dtype
@@ -64,8 +64,9 @@ def transfer(
     """
     shared = LoadOptions(shape_specs(shapes), None, network, trust)
     only_a = LoadOptions(weights=Path(weights).expanduser() if weights else None)
-    moved = move_weights(*load_pair((a, b), shared, (only_a, LoadOptions())))
-    for sentence in (*moved.notes, *moved.problems()):
+    source, port = load_pair((a, b), shared, (only_a, LoadOptions()))
+    moved = move_weights(source, port)
+    for sentence in (*moved.notes, *moved.problems(), *untrained_caveats(source, a, weights)):
         warnings.warn(sentence, stacklevel=2)
     return moved.arrays
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.ir import UNKNOWN, Array, Shape, TensorType, Value
+from graphconv.ir import UNKNOWN, Array, Dim, Shape, TensorType, Value
 from graphconv.ir.limits import check_tensor
 from graphconv.ops.kind import KINDS, Kind, Trait, define
 from graphconv.ops.kinds.layers import resampling  # noqa: F401  (defines `resize`)
 from graphconv.ops.kinds.tensors import layout  # noqa: F401  (defines `pad`)
-from graphconv.ops.schema import AXIS, INTEGER, SHAPE
+from graphconv.ops.schema import AXIS, DIM, INTEGER, SHAPE, optional
 from graphconv.ops.shapes import replaced
 
 _PAD, _RESIZE = KINDS["pad"], KINDS["resize"]
@@ -21,11 +21,11 @@ def _range(start: Array, stop: Array, step: Array) -> Array:
     return np.asarray(start + np.arange(count) * step)
 
 
-def _slice_type(x: Value, start: Value, stop: Value, axis: int, step: int) -> TensorType:
-    return TensorType(replaced(x.dims, axis, UNKNOWN), x.dtype)
+def _slice_type(x: Value, start: Value, stop: Value, axis: int, step: int, length: Dim | None) -> TensorType:
+    return TensorType(replaced(x.dims, axis, UNKNOWN if length is None else length), x.dtype)
 
 
-def _slice(x: Array, start: Array, stop: Array, axis: int, step: int) -> Array:
+def _slice(x: Array, start: Array, stop: Array, axis: int, step: int, **_: Any) -> Array:
     return x[(*[slice(None)] * axis, slice(int(start), int(stop), step))]
 
 
@@ -64,9 +64,10 @@ define(
     ),
     Kind(
         "slice_by",
-        "`x[start:stop:step]` along one axis, where `start` and `stop` are scalars.",
+        "`x[start:stop:step]` along one axis, where `start` and `stop` are scalars. "
+        "`length` is what is known of the result before.",
         inputs=["x", "start", "stop"],
-        attributes={"axis": AXIS, "step": INTEGER.defaulting_to(1)},
+        attributes={"axis": AXIS, "step": INTEGER.defaulting_to(1), "length": optional(DIM)},
         shape=_slice_type,
         run=_slice,
         traits=Trait.VIEW,

@@ -4,6 +4,7 @@ A rule takes the step, its inputs and its attributes. It gives an expression for
 Values and Symbols stand in it as they are, and `modules` later turns them into variables, members and sizes.
 """
 
+from graphconv.export.lowering import PACKED_KINDS
 from graphconv.export.table import require
 from graphconv.export.to_torch.syntax.code import Line, shortest
 from graphconv.export.to_torch.writers import control, elementwise, indexing, layers, tensors, windows  # noqa: F401
@@ -13,8 +14,8 @@ from graphconv.ops import Trait, has_trait
 
 __all__ = ["NO_WRITER", "WRITERS", "layer_form", "lines_of"]
 
-NO_WRITER = {"opaque", "roi_pool"}
-"""The kinds that PyTorch cannot express without another package."""
+NO_WRITER = {"opaque", "roi_pool", *PACKED_KINDS}
+"""The kinds that PyTorch cannot express without another package, or for inputs other than the traced ones."""
 
 _POOLS = ("max_pool", "avg_pool")
 _BARELY_SUPPORTED = ("uint16", "uint32", "uint64")

@@ -104,7 +104,7 @@ def _split(step: Step, x: Value, axis: int) -> list[Line]:
 
 
 @WRITERS.rule("slice_by")
-def _slice_by(step_: Step, x: Value, start: Value, stop: Value, axis: int, step: int) -> Node:
+def _slice_by(step_: Step, x: Value, start: Value, stop: Value, axis: int, step: int, **_: Any) -> Node:
     require(step > 0, "PyTorch slices only forwards")
     bounds = [as_number(bound, "bound", 1) or call("int", bound) for bound in (start, stop)]
     return _subscript(x, {axis: text("{}:{}", *bounds) if step == 1 else text("{}:{}:{}", *bounds, step)})

@@ -180,9 +180,10 @@ def _lrn(step: Step, x: Value, size: int, alpha: float, beta: float, bias: float
 
 
 @WRITERS.rule("recurrent")
-def _recurrent(step: Step, x: Value, *rest: Value | None, cell: str, reverse: bool) -> list[Line]:
+def _recurrent(step: Step, x: Value, *rest: Value | None, cell: str, **_: Any) -> list[Line]:
     """`recurrent_stacks` makes an `nn.LSTM` or the like of each step that passes these conditions."""
-    w, r, w_bias, r_bias, _, _, projection = (*rest, *[None] * 7)[:7]
+    w, r, w_bias, r_bias, _h, _c, projection, mask = (*rest, *[None] * 8)[:8]
+    require(mask is None, "PyTorch's recurrent layers take no mask")
     require(cell in _CELLS, "PyTorch's GRU applies its reset gate after the product")
     require(_are_stored(w, r, w_bias, r_bias, projection), "PyTorch's recurrent layers store their weights")
     if projection is not None:
@@ -227,18 +228,21 @@ def _recurrent_stack(
 
 @WRITERS.rule("torch.recurrent_cell")
 def _recurrent_cell(step: Step, x: Value, h: Value | None, c: Value | None, *weights: Any, cell: str) -> list[Line]:
-    """One step in time. The weights are the first four of CELL_WEIGHTS, with both biases or neither."""
+    """One step in time. The weights are the first four of CELL_WEIGHTS."""
     name, gates = _CELLS[cell]
-    rows, features = weights[0].dims
+    w, r, *biases = weights
+    rows, features = w.dims
+    if any(biases):
+        biases = [bias or filled((rows,), 0, x.dtype, Role.PARAMETER) for bias in biases]
     made = layer(
         f"{name}Cell",
         "cell",
         Setting(features, "in_features"),
         Setting(rows // gates, "hidden_features"),
-        bias=has_bias(weights[2]),
+        bias=has_bias(biases[0]),
         nonlinearity="relu" if cell == "relu" else None,
         dtype=dtype_unless(x.dtype),
     )
-    with_weights(made, None, **dict(zip(CELL_WEIGHTS[:4], weights, strict=True)))
+    with_weights(made, None, **dict(zip(CELL_WEIGHTS[:4], (w, r, *biases), strict=True)))
     state = [] if h is None else [(h, c) if cell == "lstm" else h]
     return [Line(step.outputs if cell == "lstm" else step.outputs[0], call(made, x, *state))]
