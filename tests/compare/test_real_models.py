@@ -5,6 +5,7 @@ import pytest
 import graphconv
 from tests.compare.nets import messages
 from tests.support import require
+from tests.torch_converter.checks import Called
 
 torch, transformers = require("torch"), require("transformers")
 pytestmark = [pytest.mark.hub, pytest.mark.needs("onnx", "onnxruntime", "onnxscript")]
@@ -44,17 +45,6 @@ def test_bert(tmp_path):
     assert first.startswith("encoder/layer/10/intermediate")
     assert "A uses the tanh form of GELU and B uses exact GELU" in first
     assert second.startswith("encoder/layer/11/output/LayerNorm: epsilon is 1e-05 in A and 1e-12 in B")
-
-
-class Called(torch.nn.Module):
-    """Gives the model its inputs by `names`, and drops any others."""
-
-    def __init__(self, model, *names, **options):
-        super().__init__()
-        self.model, self.names, self.options = model, names, options
-
-    def forward(self, *inputs):
-        return self.model(**dict(zip(self.names, inputs, strict=False)), **self.options)[0]
 
 
 IDS = torch.arange(1000, 1016)[None]

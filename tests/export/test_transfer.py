@@ -168,7 +168,40 @@ def normalised(layer, norm):
     return nn.Sequential(layer, norm, nn.ReLU())
 
 
+class CellLoop(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.LSTMCell(3, 4)
+
+    def forward(self, x):
+        state, outputs = None, []
+        for step in x:
+            state = self.cell(step, state)
+            outputs.append(state[0])
+        return torch.stack(outputs)
+
+
+class WholeLSTM(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x)[0]
+
+
+class LinearOverPatches(nn.Linear):
+    """It puts a patch's channels last, where a convolution has them first."""
+
+    def forward(self, x):
+        patches = x.reshape(-1, 3, 2, 2, 2, 2).permute(0, 2, 4, 3, 5, 1).flatten(3)
+        return super().forward(patches).permute(0, 3, 1, 2)
+
+
 PORTS = {
+    "cell loop": (lambda: WholeLSTM(3, 4), CellLoop, (5, 2, 3)),
+    "patches": (lambda: nn.Conv2d(3, 5, 2, stride=2), lambda: LinearOverPatches(12, 5), (2, 3, 4, 4)),
+    "weight norm": (
+        lambda: nn.Conv1d(3, 4, 2),
+        lambda: nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 4, 2)),
+        (2, 3, 4),
+    ),
     "packed": (Separate, Packed, (2, 5, 6)),
     "stock attention": (AttentionByHand, StockAttention, (2, 5, 6)),
     "flatten order": (FlattensChannelsLast, lambda: FlattensChannelsLast((0, 1, 2, 3)), (2, 3, 4, 4)),

@@ -104,6 +104,13 @@ CASES = [
     Case("conv_as_linear", lambda e: e("conv", e.x(BATCH, 3, 2, 2), e.w(2, 3, 2, 2)), "reshape linear reshape"),
     Case("conv_as_linear", lambda e: e("conv", e.x(2, 3, 4, 5), e.w(2, 3, 1, 1), strides=2), None),
     Case(
+        "patches_as_linear",
+        lambda e: e("conv", e.x(BATCH, 3, 4, 6), e.w(2, 3, 2, 3), e.w(2), strides=(2, 3)),
+        "reshape transpose reshape linear transpose",
+    ),
+    Case("patches_as_linear", lambda e: e("conv", e.x(2, 3, 4, 5), e.w(2, 3, 2, 2), strides=2), None),
+    Case("patches_as_linear", lambda e: e("conv", e.x(2, 3, 4, 4), e.w(2, 3, 2, 2), strides=2, dilations=2), None),
+    Case(
         "plain_nearest", lambda e: e("resize", e.x(BATCH, 3), sizes=(BATCH, 6), rounding="round_prefer_floor"), "resize"
     ),
     Case("plain_nearest", lambda e: e("resize", e.x(2, 5), sizes=(2, 3), rounding="round_prefer_floor"), None),

@@ -58,7 +58,24 @@ def through_a_layer(e, inverse=scattered):
     return on_sorted_batch(e, lambda x, sizes: e.unsqueeze(e("tanh", gru(e, x, sizes)[1]), [0]), inverse)
 
 
+def restacked(e, places):
+    x = e.x(2, STEPS, 3)
+    return e.stack([e.select(x, 1, place) for place in places], 2)
+
+
+def zeroed(e, number=0.0, is_own_mask=True):
+    mask = e.x(STEPS, BATCH, dtype="bool")
+    y = gru(e, e.x(STEPS, BATCH, 3), mask, repeats_output=True)[0]
+    return e("where", e.unsqueeze(mask if is_own_mask else e("not", mask), [2]), y, number)
+
+
 CASES = [
+    Case("zeros_into_recurrent", zeroed, "recurrent"),
+    Case("zeros_into_recurrent", lambda e: zeroed(e, 1.0), None),
+    Case("zeros_into_recurrent", lambda e: zeroed(e, is_own_mask=False), None),
+    Case("join_time_steps", lambda e: restacked(e, (1, 2, 3)), "slice transpose transpose"),
+    Case("join_time_steps", lambda e: restacked(e, (4, 3, 2)), "slice slice transpose transpose"),
+    Case("join_time_steps", lambda e: restacked(e, (0, 2, 1)), None),
     Case("packed_as_masked", packed_layer, "add top_k recurrent pack"),
     Case("packed_as_masked", lambda e: packed_layer(e, same_sizes=False), None),
     Case("concat_before_pack", lambda e: joined_packs(e, 1), "add top_k concat pack"),

@@ -12,18 +12,10 @@ from graphconv.loading import with_open_dims
 from graphconv.ops import run_program, verify
 from graphconv.passes import canonical, readable, without_rounding
 from tests.support import require
+from tests.torch_converter.checks import Called
 
 torch, transformers, ort = require("torch"), require("transformers"), require("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-class FirstOutput(torch.nn.Module):
-    def __init__(self, model, *names, **options):
-        super().__init__()
-        self.model, self.names, self.options = model, names, options
-
-    def forward(self, *inputs):
-        return self.model(**dict(zip(self.names, inputs, strict=True)), **self.options)[0]
 
 
 def inputs_of(name, batch, length):
@@ -37,7 +29,7 @@ def build(name):
     torch.manual_seed(0)
     if name == "resnet":
         config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 16], depths=[1, 1])
-        return FirstOutput(transformers.ResNetModel(config), "pixel_values").eval()
+        return Called(transformers.ResNetModel(config), "pixel_values").eval()
     sizes = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     if name == "bert":
         model = transformers.BertModel(transformers.BertConfig(**sizes, intermediate_size=32))
@@ -45,7 +37,7 @@ def build(name):
         model = transformers.GPT2Model(transformers.GPT2Config(**sizes, attn_implementation="eager"))
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
-    return FirstOutput(model, "input_ids", "attention_mask", use_cache=False).eval()
+    return Called(model, "input_ids", "attention_mask", use_cache=False).eval()
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,17 @@ class Fn(torch.nn.Module):
         return self.function(self, *args) if self._modules or self._parameters else self.function(*args)
 
 
+class Called(torch.nn.Module):
+    """Gives the model its inputs by `names`, and drops any others."""
+
+    def __init__(self, model, *names, **options):
+        super().__init__()
+        self.model, self.names, self.options = model, names, options
+
+    def forward(self, *inputs):
+        return self.model(**dict(zip(self.names, inputs, strict=False)), **self.options)[0]
+
+
 def flat(result):
     return [leaf for each in result for leaf in flat(each)] if isinstance(result, tuple | list) else [result]
 

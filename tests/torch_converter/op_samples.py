@@ -23,6 +23,7 @@ def tensor(name):
 importlib.import_module("torch.ao.quantization.fx._decomposed")  # which defines the ops of `quantized_decomposed`
 _HELPERS = {
     "ops": torch.ops,
+    "rnn": torch.nn.utils.rnn,
     "Q": torch.ops.quantized,
     "D": torch.ops.quantized_decomposed,
     "c": torch.complex,
@@ -228,6 +229,12 @@ RUN += [
         aten.mkldnn_adaptive_avg_pool2d(x1_2_4_4.to_mkldnn(), [2, 2]).to_dense(), x2_3.reshape_as(x6)
         aten._mkldnn_reshape(x2_3.to_mkldnn(), [6]).to_dense(), aten._reshape_alias(x2_3, [6], [1])
         torch.arccosh(p3 + 1), torch.xlogy(x2_3 * b3, p2_3 * b3), torch.heaviside(x2_3 * b3, p3), x3.clip(-1, 1)
+        x3[0].sort(), x3[0].topk(1), x3[0].kthvalue(1), x3[0].median(0), x3[0].gather(0, i3 * 0), x3.gather(0, i2_0)
+        x3[0].scatter(0, i3[0] * 0, 2.0), x3[0].index_add(0, i1 * 0, x3[1]), x3[0].index_select(0, i1 * 0)
+        F.pad(x1_2_4, (-4, 5), "replicate"), F.pad(x1_2_4, (-2, 3), "reflect"), F.pad(x1_2_4, (-1, 2), "circular")
+        F.embedding_bag(i7, x3_5, torch.tensor([0, 2]), padding_idx=-1), torch.xlogy(i7, i7a + 1), b3.sign()
+        torch.addmv(i3, i3_4, i4, beta=2.5, alpha=1.5), F.group_norm(x0_4_3, 2)
+        rnn.pad_packed_sequence(rnn.pack_sequence([x3_2, x1_2]), total_length=4), rnn.pad_sequence([x1_2, x3_2])
         x6.unflatten(0, (2, 3)), x3.broadcast_to(2, 3), aten.native_channel_shuffle(x1_6_2_2, 2), x3.logit(0.2)
         aten._autocast_to_full_precision(x3, True, True), ops.prims.convert_element_type(x3, torch.int32)
         aten._autocast_to_reduced_precision(x3, True, True, torch.half, torch.half), aten.requires_grad_(x3 + 0, False)

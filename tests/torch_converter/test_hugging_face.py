@@ -120,6 +120,10 @@ def test_a_model_whose_weights_decide_its_path_loads_them(tmp_path):
     graph = graphconv.load(tmp_path)
     assert totals(graph)[0] == sum(each.numel() for each in model.parameters())
     assert "The weights were loaded" in graph.notes[-1]
+    lacking = "encoder.final_layer_norm.weight"
+    model.save_pretrained(tmp_path, state_dict={key: x for key, x in model.state_dict().items() if key != lacking})
+    with pytest.raises(GraphconvError, match=f"lack {lacking}"):
+        graphconv.load(tmp_path)
 
 
 def test_the_class_can_be_named(tmp_path):

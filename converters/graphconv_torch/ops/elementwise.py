@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from graphconv.convert import Emitter, Rule, TensorType, Value, is_complex, literal
+from graphconv.convert import Emitter, Rule, TensorType, Value, is_complex, is_float, is_integer, literal
 from graphconv_torch.ops.table import OPS, counted, per_result, rule
 
 _TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -54,6 +54,9 @@ def typed(emit: Emitter, x: Any, result: TensorType) -> Any:
 
 
 def scaled(emit: Emitter, x: Any, factor: Any) -> Any:
+    """PyTorch casts the factor to the type of an integer tensor."""
+    if isinstance(x, Value) and is_integer(x.dtype) and isinstance(factor, float):
+        factor = int(factor)
     if factor == 1:
         return x
     return emit("mul", x, factor) if isinstance(x, Value) else x * factor
@@ -123,7 +126,11 @@ counted("lgamma digamma", per_result(1))
 @rule("xlogy")
 def x_log_y(emit: Emitter, x: Any, y: Any) -> Value:
     is_zero = emit("and", emit("equal", x, 0), emit("not", emit("isnan", y)))
-    return emit("where", is_zero, 0, emit("mul", x, emit("log", y if isinstance(y, Value) else float(y))))
+    if not isinstance(y, Value):
+        y = float(y)
+    elif not is_float(y.dtype):
+        y = emit.cast(y, "float32")
+    return emit("where", is_zero, 0.0, emit("mul", x, emit("log", y)))
 
 
 @rule("signbit")

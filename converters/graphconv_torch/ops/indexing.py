@@ -37,7 +37,6 @@ def _tensor(value: Any, like: Value) -> Value:
 OPS.add(
     {
         "embedding": lambda emit, weight, indices, *, padding_idx=-1: emit("gather", weight, indices),
-        "gather": lambda emit, x, *, dim, index: emit("gather_elements", x, index, axis=dim),
         "take": lambda emit, x, index: emit("gather", flat(emit, x), index),
         "nonzero argwhere": lambda emit, x: emit.transpose(emit("nonzero", x), (1, 0)),
         "nonzero_numpy": lambda emit, x: _positions(emit, x),
@@ -78,6 +77,13 @@ def _index_put(
     emit: Emitter, x: Value, indices: Sequence[Value | None], values: Value, *, accumulate: bool = False
 ) -> Value:
     return emit("index_put", x, values, *_without_masks(emit, indices), reduction="add" if accumulate else "none")
+
+
+@rule("gather")
+def _gather(emit: Emitter, x: Value, *, dim: int, index: Value) -> Value:
+    if index.size == 0:  # an empty index may have any rank
+        return emit("fill", shape=index.dims, value=0, dtype=x.dtype)
+    return emit("gather_elements", x, index, axis=dim)
 
 
 @rule("index_select")

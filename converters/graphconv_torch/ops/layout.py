@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphconv.convert import Dim, Emitter, Rule, TensorType, Value, axis_of, number, product
+from graphconv.convert import Dim, Emitter, Rule, TensorType, Value, axis_of, maximum, minimum, number, product
 from graphconv_torch.ops.table import OPS, add_with_type_only, dims, listed, rule
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -162,7 +162,12 @@ def _meshgrid(emit: Emitter, vectors: Sequence[Value], *, indexing: str = "ij", 
 def padded(emit: Emitter, x: Value, pad: Sequence[Dim], *, mode: str = "constant", value: Any = None) -> Value:
     """PyTorch lists the last axis first."""
     pairs = list(zip(pad[::2], pad[1::2], strict=True))[::-1]
-    return emit("pad", x, pads=[(0, 0)] * (x.rank - len(pairs)) + pairs, mode=_PAD_MODES[mode], value=value or 0.0)
+    pads = [(0, 0)] * (x.rank - len(pairs)) + pairs
+    if mode in ("reflect", "replicate") and any(isinstance(width, int) and width < 0 for width in pad):
+        # These modes pad with elements of the whole input, and only then crop it.
+        x = emit("pad", x, pads=[(maximum(low, 0), maximum(high, 0)) for low, high in pads], mode=_PAD_MODES[mode])
+        return emit("pad", x, pads=[(minimum(low, 0), minimum(high, 0)) for low, high in pads])
+    return emit("pad", x, pads=pads, mode=_PAD_MODES[mode], value=value or 0.0)
 
 
 def _shuffle(emit: Emitter, x: Value, blocks: Sequence[Dim], perm: Sequence[int], result: TensorType) -> Value:

@@ -97,7 +97,7 @@ def _kth_value(emit: Emitter, x: Value, k: Dim, *, dim: int = -1, keepdim: bool 
 @rule("median")
 def _median(emit: Emitter, x: Value, *, dim: int | None = None, keepdim: bool = False) -> list[Value]:
     """Of two middle elements it takes the lower. A NaN anywhere makes it NaN."""
-    x, axis = (flat(emit, x), 0) if dim is None or not x.rank else (x, dim)
+    x, axis = (flat(emit, x), 0) if dim is None else (x, dim)
     middle, place = _kth_value(emit, x, (x.dims[axis] + 1) // 2, dim=axis, keepdim=keepdim)
     if is_float(x.dtype):
         middle = emit("where", reduced(emit, emit("isnan", x), "any", axis, keepdim), math.nan, middle)

@@ -1,6 +1,7 @@
 """Ops that search, count and group elements. A search is lowered as a comparison with every candidate."""
 
 from collections.abc import Sequence
+from functools import wraps
 from typing import Any
 
 from graphconv.convert import Dim, Emitter, TensorType, Value, is_static, literal
@@ -103,7 +104,7 @@ def _repeat_interleave(
     return sources if x is None else emit("gather", x, sources, axis=axis)
 
 
-@rule("embedding_bag _embedding_bag _embedding_bag_forward_only")
+@rule("_embedding_bag _embedding_bag_forward_only")
 def _embedding_bag(
     emit: Emitter,
     weight: Value,
@@ -137,6 +138,15 @@ def _embedding_bag(
     if mode == 1:
         return [emit("div", by_bag(rows), emit("max", sizes, 1))]
     return [emit("where", emit("greater", sizes, 0), by_bag(rows, "max", float("-inf")), 0)]
+
+
+@rule("embedding_bag")
+@wraps(_embedding_bag)
+def _public_embedding_bag(emit: Emitter, weight: Value, *args: Value, **how: Any) -> Sequence[Value]:
+    """A negative `padding_idx` counts from the end here. For the kernels above, -1 says that there is none."""
+    if (how.get("padding_idx") or 0) < 0:
+        how["padding_idx"] += weight.dims[0]
+    return _embedding_bag(emit, weight, *args, **how)
 
 
 @rule("_grouped_mm")

@@ -26,6 +26,11 @@ OPS = OpTable(without_effect=_WITHOUT_EFFECT.split())
 """The ops go by their names, with the namespace and a dot in front unless that is `aten`."""
 
 _TYPE_ONLY: dict[str, str] = {}
+_ALONG_AN_AXIS = frozenset(
+    {"sort", "argsort", "topk", "kthvalue", "median", "gather", "scatter", "scatter_add", "scatter_reduce"}
+    | {"index_select", "index_add", "index_copy", "index_fill"}
+)
+"""These ops take a scalar for a vector of one element, and so let it have the axis 0."""
 
 
 def rule(ops: str, *, runs: bool = True) -> Callable[[_Rule], _Rule]:
@@ -56,6 +61,8 @@ def rule_name(op: str) -> str | None:
 
 def lower(emit: Emitter, name: str, args: Mapping[str, Any], results: Sequence[TensorType]) -> list[Value | None]:
     """Apply the rule `name`, and hold what it gives against the types that PyTorch gave."""
+    if name in _ALONG_AN_AXIS and next(operands(args.values())).shape == ():
+        return _lower_on_scalars(emit, name, args, results)
     by_position, keywords = _parameters(OPS[name])
     arguments = list(args.items())
     leading = [argument for _, argument in arguments[:by_position]]
@@ -65,6 +72,14 @@ def lower(emit: Emitter, name: str, args: Mapping[str, Any], results: Sequence[T
     made = lowering(emit)
     values = (made,) if isinstance(made, Value) else made
     return [value and _conformed(emit, value, wanted) for value, wanted in zip(values, results, strict=False)]
+
+
+def _lower_on_scalars(
+    emit: Emitter, name: str, args: Mapping[str, Any], results: Sequence[TensorType]
+) -> list[Value | None]:
+    vectors = {key: emit.reshape(x, [x.size]) if isinstance(x, Value) else x for key, x in args.items()}
+    values = lower(emit, name, vectors, [TensorType(None, result.dtype) for result in results])
+    return [value and emit.reshape(value, dims(result)) for value, result in zip(values, results, strict=False)]
 
 
 @cache

@@ -44,6 +44,25 @@ def all_steps(program: Program) -> Iterator[Step]:
         yield step
 
 
+def in_data_flow_order(steps: Sequence[Step]) -> list[Step]:
+    """A step that reads the result of a later one waits for it. Steps that wait for each other are left out."""
+    pending = {value for step in steps for value in step.outputs}
+    waiting: dict[Value, list[Step]] = {}
+    ordered = []
+    for step in steps:
+        ready = [step]
+        while ready:
+            current = ready.pop()
+            lacking = next((value for value in current.reads if value in pending), None)
+            if lacking is not None:
+                waiting.setdefault(lacking, []).append(current)
+                continue
+            ordered.append(current)
+            pending.difference_update(current.outputs)
+            ready += reversed([each for value in current.outputs for each in waiting.pop(value, ())])
+    return ordered
+
+
 def sizes_read(step: Step) -> set[Symbol]:
     """The unknown sizes in a step's attributes and constants.
 

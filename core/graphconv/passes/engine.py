@@ -46,6 +46,10 @@ class Pass:
         return any(each == kind if isinstance(each, str) else each(kind) for each in self.kinds)
 
 
+Stage: TypeAlias = Sequence[Pass] | Callable[[Program], Program]
+"""The passes of one walk, or a rewrite that has to see the whole program."""
+
+
 def rewrites(*kinds: str | KindTest, exact: bool = True) -> Callable[[Callable[..., Replacement]], Pass]:
     """Make a function the pass of its name, for steps of `kinds`."""
     return lambda function: Pass(function.__name__, kinds, function, exact)
@@ -59,7 +63,7 @@ def is_random(kind: str) -> bool:
 
 def rewrite(
     program: Program,
-    stages: Iterable[Sequence[Pass]],
+    stages: Iterable[Stage],
     fixed: Mapping[Value, Array] | None = None,
     *,
     keep_scopes: bool = False,
@@ -72,7 +76,8 @@ def rewrite(
     replaced = {value: literal(array, value.dtype) for value, array in (fixed or {}).items()}
     result.program = pruned(program)
     for stage in stages:
-        result.program = Rewriter(stage, result, replaced, keep_scopes).run(result.program)
+        run = stage if callable(stage) else Rewriter(stage, result, replaced, keep_scopes).run
+        result.program = run(result.program)
         replaced = {}
     return result
 

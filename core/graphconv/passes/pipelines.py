@@ -7,8 +7,9 @@ for a step wins. A pass and its reverse, such as `bias_into_layer` and `split_bi
 from collections.abc import Collection, Mapping, Sequence
 
 from graphconv.ir import Array, Program, Value, all_steps
-from graphconv.passes.engine import Pass, rewrite
+from graphconv.passes.engine import Pass, Stage, rewrite
 from graphconv.passes.results import Rewritten
+from graphconv.passes.rolling import with_rolled_cells
 from graphconv.passes.rules import (
     activations,
     arithmetic,
@@ -91,7 +92,7 @@ _PACKED = (
     sequences.reduce_before_sort,
 )
 
-_CANONICAL = (
+_CANONICAL: tuple[Stage, ...] = (
     (
         *_CLEAN,
         *_PACKED,
@@ -107,8 +108,11 @@ _CANONICAL = (
         layers.drop_zero_channels,
         quantisation.dequantize_first,
     ),
+    with_rolled_cells,
     (
         *_CLEAN,
+        sequences.join_time_steps,
+        sequences.zeros_into_recurrent,
         arithmetic.drop_idle_clip,
         arithmetic.relu_as_clip,
         arithmetic.spell_as_power,
@@ -177,6 +181,9 @@ FROM_ZERO = (cleanup.drop_negative_classes,)
 FOLDING = (layers.fold_batch_norm,)
 """An exact pass that `canonical` leaves out, so that a difference in a batch norm can be named as such."""
 
+PATCHES = (windows.patches_as_linear,)
+"""An exact pass that `canonical` leaves out, so that a difference in a convolution's stride can be named as such."""
+
 IN_FLOATS = (quantisation.dequantize_first,)
 """An exact pass that `readable` leaves out, since a runtime of quantised nets pools and moves integers faster."""
 
@@ -208,8 +215,8 @@ def _first_stage(program: Program) -> list[Sequence[Pass]]:
     return [(cleanup.drop_no_op, quantisation.integer_layer_as_float)] if is_quantised else []
 
 
-def _chosen(stages: Sequence[Sequence[Pass]], also: Sequence[Pass], skip: Collection[str]) -> list[list[Pass]]:
-    unknown = set(skip) - {each.name for stage in (*stages, also) for each in stage}
-    if unknown:
+def _chosen(stages: Sequence[Stage], also: Sequence[Pass], skip: Collection[str]) -> list[Stage]:
+    walks = [stage for stage in (*stages, also) if not callable(stage)]
+    if unknown := set(skip) - {each.name for walk in walks for each in walk}:
         raise ValueError(f"there is no pass called {', '.join(sorted(unknown))} to skip")
-    return [[each for each in (*stage, *also) if each.name not in skip] for stage in stages]
+    return [stage if callable(stage) else [x for x in (*stage, *also) if x.name not in skip] for stage in stages]

@@ -53,6 +53,8 @@ def _trace_with_weights(model: "_Pretrained", options: LoadOptions, error: Modul
     if options.cache is not None or sum(each.nbytes for each in model.on_meta.parameters()) > _MOST_BYTES_FETCHED:
         raise GraphconvError(f"{cause}; load it yourself, and pass it to graphconv.trace") from error
     graph = trace(_with_inputs(Invocation(model.loaded, train=options.train, quiet=True), options))
+    for value in (value for node in graph.nodes for value in node.inputs if value.is_weight):
+        model.require(value.name)
     graph.notes.append("The weights were loaded, since the path of this model depends on their values.")
     return graph
 
@@ -72,28 +74,37 @@ class _Pretrained:
         self._place = str(place)
         self._options = options
         self.has_weights = bool(options.weights or not isinstance(place, Path) or _weight_files(place))
-        self._missing: set[str] = set()
         self._config = self._read_config()
         self.on_meta = self._build("meta").to("meta")  # `torch.Tensor(n)` ignores the default device
 
     def weight(self, name: str) -> Array:
         """The values of a parameter or a buffer. The first call loads them all."""
-        if name not in self._tensors or name in self._missing:
+        self.require(name)
+        if name not in self._tensors:
             raise GraphconvError(f"the weights of {self._place} lack {name}")
         return weight_array(self._tensors[name])
 
-    @cached_property
+    def require(self, name: str) -> None:
+        """transformers draws a random value for a weight that the checkpoint lacks."""
+        if name in self._loading[1]:
+            raise GraphconvError(f"the weights of {self._place} lack {name}")
+
+    @property
     def loaded(self) -> Any:
         """The model on the CPU, with its weights."""
+        return self._loading[0]
+
+    @cached_property
+    def _loading(self) -> tuple[Any, set[str]]:
+        """The loaded model, and the names of the weights that the checkpoint lacks."""
         if self._options.weights:
             model = self._build("cpu")
             load_weights(model, self._options.weights, self._options.trust)
-            return model
+            return model, set()
         with blamed(f"loading the weights of {self._place}"):
             settings = {"config": self._config, "output_loading_info": True}
             model, outcome = type(self.on_meta).from_pretrained(self._place, **settings)
-        self._missing.update(outcome["missing_keys"])
-        return model
+        return model, set(outcome["missing_keys"])
 
     @cached_property
     def _tensors(self) -> dict[str, torch.Tensor]:

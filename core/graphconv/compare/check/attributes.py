@@ -83,9 +83,11 @@ def _leaves_float32(kind: str, low: float, high: float) -> bool:
 
 
 def _is_implied(a: Op, b: Op, key: str) -> bool:
-    """Whether the attribute only repeats the precision that the whole net has, or a shape that an input gives."""
+    """Whether the attribute has no effect, or only repeats the whole net's precision or a shape that an input gives."""
     if key in ("to", "dtype"):
         return a.kind != "cast" and not is_integer(a.dtype) and not is_integer(b.dtype)
+    if key == "repeats_output":  # only the first output of a recurrent layer shows it
+        return a.port != 0
     return key == "shape" and a.kind in ("reshape_to", "expand_to", "count_to")
 
 

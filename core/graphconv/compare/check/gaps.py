@@ -98,7 +98,7 @@ class Gaps:
 def _plainly_differ(ours: Sequence[Op], theirs: Sequence[Op]) -> bool:
     """Whether the regions cannot be two spellings of one thing, going by their ops alone."""
     ops = [*ours, *theirs]
-    if not all(op.has_all_sizes and op.kind != "opaque" for op in ops) or _is_unrolled(ops):
+    if not all(op.has_all_sizes and op.kind != "opaque" for op in ops):
         return False
     if not ours or not theirs:
         is_whole_layer = any(op.is_weighted or family(op) in ("norm", "softmax") for op in ops)
@@ -113,9 +113,3 @@ def _plainly_differ(ours: Sequence[Op], theirs: Sequence[Op]) -> bool:
         for one, other in ((ours, theirs), (theirs, ours))
     )
     return one_for_one or lopsided or (weighted[0] != weighted[1] and min(weighted) > 0)
-
-
-def _is_unrolled(ops: Sequence[Op]) -> bool:
-    """Whether a cell is applied several times, which the other net may do in one recurrent layer."""
-    cells = {op.step for op in ops if op.kind == "recurrent" and op.step and op.step.reads[0].dims[0] == 1}
-    return len({cell.reads[1] for cell in cells}) < len(cells)

@@ -64,6 +64,8 @@ def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepa
         programs[quantised], roundings = passes.without_rounding(_with_dynamic_layers(graphs[quantised]))
     # PyTorch refuses a negative class, so what the other net makes of one is no difference.
     also = passes.UNGUARDED + (passes.FROM_ZERO if any(graph.framework == "torch" for graph in graphs) else ())
+    if len({sum(step.kind == "conv" for step in program.steps) for program in programs}) > 1:
+        also += passes.PATCHES  # one net may have a linear layer in the place of a convolution
     nets, liberties = [], Liberties()
     for graph, program in zip(graphs, programs, strict=True):
         result = passes.canonical(program, fixed, also=also)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from graphconv.export.lowering import without_dead_steps
 from graphconv.ir import Attributes, Dim, Index, Program, Step, Value, product
+from graphconv.ir.programs import in_data_flow_order
 from graphconv.ops import Emitter
 
 _SWAP = (1, 0, 2)
@@ -18,7 +19,8 @@ def with_recurrent_stacks(program: Program) -> Program:
     stacker = _Stacker(program)
     steps = [new for step in program.steps for new in (stacker.steps_for(step) if step.kind == "recurrent" else [step])]
     steps = [step for step in steps if step not in stacker.replaced]
-    return without_dead_steps(replace(program, steps=_in_order(steps)))
+    # A stack stands where its first cell stood, but may read a state that is made later.
+    return without_dead_steps(replace(program, steps=in_data_flow_order(steps)))
 
 
 def _input(step: Step, place: int) -> Value | None:
@@ -196,22 +198,3 @@ def _continues(step: Step, first: Step) -> bool:
 
 def _give(emit: Emitter, result: Value, output: Value) -> None:
     emit.steps.append(Step("identity", (result,), (output,), Attributes()))
-
-
-def _in_order(steps: list[Step]) -> list[Step]:
-    """A stack stands where its first cell stood, but may read a state that is made later. Such steps wait."""
-    pending = {value for step in steps for value in step.outputs}
-    waiting: dict[Value, list[Step]] = {}
-    ordered = []
-    for step in steps:
-        ready = [step]
-        while ready:
-            current = ready.pop()
-            lacking = next((value for value in current.reads if value in pending), None)
-            if lacking is not None:
-                waiting.setdefault(lacking, []).append(current)
-                continue
-            ordered.append(current)
-            pending.difference_update(current.outputs)
-            ready += reversed([each for value in current.outputs for each in waiting.pop(value, ())])
-    return ordered

@@ -63,7 +63,18 @@ class Solver:
         is_additive = all(step.kind in _ADDITIVE_KINDS for step in derivation(target.value))
         choices = [stored] if is_additive else [[value] for value in stored]
         with np.errstate(all="ignore"):
-            return any(self._solve(wanted.astype(np.float64), target, stored, unknowns) for unknowns in choices)
+            is_solved = any(self._solve(wanted.astype(np.float64), target, stored, unknowns) for unknowns in choices)
+            return is_solved or (len(stored) == 2 and self._solve_normalised(wanted, target, *stored))
+
+    def _solve_normalised(self, wanted: Array, target: Constant, direction: Value, length: Value) -> bool:
+        """`weight_norm` scales one weight to the length that another gives. The first can hold `wanted` itself."""
+        if direction.name in self._whole or direction.shape != target.value.shape:
+            return False
+        self._keep(direction, _unarranged(wanted, target, _sizes(direction)))
+        is_solved = self._solve(wanted.astype(np.float64), target, [direction, length], [length])
+        if not is_solved:
+            del self._whole[direction.name]
+        return is_solved
 
     def _solve(self, wanted: Array, target: Constant, stored: list[Value], unknowns: list[Value]) -> bool:
         states = {value: self._state(value) for value in unknowns}

@@ -1,11 +1,11 @@
-"""Passes on batches of sequences that differ in length.
+"""Passes on batches of sequences.
 
-PyTorch sorts such a batch, packs it, runs a layer on it, and then unpacks and unsorts the result.
-These passes leave what the other frameworks have: one recurrent layer with a mask.
+Where their lengths differ, PyTorch sorts the batch, packs it, runs a layer on it, and then unpacks and unsorts the
+result. These passes leave what the other frameworks have: one recurrent layer with a mask.
 """
 
 from graphconv.ir import Step, Value, product
-from graphconv.ops import literal
+from graphconv.ops import literal, replaced
 from graphconv.ops.kinds.layers.recurrent import RECURRENT_MASK
 from graphconv.passes.constants import literal_array
 from graphconv.passes.engine import Replacement, Rewriter, rewrites
@@ -198,3 +198,58 @@ def reduce_before_sort(rw: Rewriter, step: Step, x: Value) -> Replacement:
     """The largest element is the same in any order."""
     sort = _whole_sort(rw, x, port=0)
     return rw.again(step, sort.reads[0]) if sort and step.attrs["mode"] == "max" else None
+
+
+def _before_reshapes(rw: Rewriter, value: Value) -> Value:
+    while view := rw.made_by(value, "reshape"):
+        value = view.reads[0]
+    return value
+
+
+@rewrites("where")
+def zeros_into_recurrent(rw: Rewriter, step: Step, condition: Value, x: Value, other: Value) -> Replacement:
+    """A layer whose masked outputs are set to zero gives those zeros itself."""
+    layer = rw.made_by(x, "recurrent")
+    if layer is None or x is not layer.outputs[0] or len(layer.inputs) <= RECURRENT_MASK or filler(rw, other) != 0:
+        return None
+    mask = layer.reads[-1]
+    is_by_step = mask.rank == 2 and condition.shape == (*mask.dims, 1)
+    if not is_by_step or _before_reshapes(rw, condition) is not _before_reshapes(rw, mask):
+        return None
+    rw.absorb(layer)
+    return rw.again(layer, *layer.inputs, repeats_output=False)
+
+
+def _ends_in_its_last_output(layer: Step) -> bool:
+    """Whether a recurrent layer's last h is also the last of its outputs."""
+    has_no_mask = len(layer.inputs) <= RECURRENT_MASK
+    return not layer.attrs["reverse"] and (has_no_mask or (layer.attrs["repeats_output"] and not layer.inputs[5]))
+
+
+def _one_place(rw: Rewriter, value: Value) -> tuple[Value, int, int] | None:
+    """`x`, `axis` and `place`, if `value` is that place along that axis of `x`, in any shape."""
+    value = _before_reshapes(rw, value)
+    layer = rw.made_by(value, "recurrent")
+    if layer and value is layer.outputs[1] and _ends_in_its_last_output(layer):
+        steps = layer.outputs[0].dims[0]
+        return (layer.outputs[0], 0, steps - 1) if isinstance(steps, int) else None
+    part = rw.made_by(value, "slice")
+    if part is None or part.outputs[0].dims[part.attrs["axis"]] != 1 or not isinstance(part.attrs["start"], int):
+        return None
+    return part.reads[0], part.attrs["axis"], part.attrs["start"]
+
+
+@rewrites("concat")
+def join_time_steps(rw: Rewriter, step: Step, *parts: Value) -> Replacement:
+    """The steps of a sequence that were taken one by one, and are stacked again in their order or backwards."""
+    axis = step.attrs["axis"]
+    found = [each for part in parts if part.dims[axis] == 1 and (each := _one_place(rw, part))]
+    if len(parts) < 2 or len(found) < len(parts) or len({(x, time_axis) for x, time_axis, _ in found}) > 1:
+        return None
+    (x, time_axis, _), places = found[0], [place for _, _, place in found]
+    forwards = list(range(min(places), min(places) + len(places)))
+    if places not in (forwards, forwards[::-1]) or min(places) < 0:
+        return None
+    x = rw.slice(x, time_axis, forwards[0], forwards[-1] + 1)
+    x = rw.move_axis(x if places == forwards else rw.flip(x, [time_axis]), time_axis, 0)
+    return rw.move_axis(rw.reshape(x, (len(parts), *replaced(parts[0].dims, axis))), 0, axis)

@@ -1,6 +1,7 @@
 """Passes for convolution, pooling and resizing, whose attributes have many spellings with one effect."""
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -136,6 +137,20 @@ def conv_as_linear(rw: Rewriter, step: Step, x: Value, weight: Value, *bias: Val
     if math.prod(_kernel(step)) > 1 or x.dims[2:] != output.dims[2:]:
         return None
     return rw.move_axis(rw("linear", rw.move_axis(x, 1, -1), rw.reshape(weight, matrix_shape), *bias), -1, 1)
+
+
+@rewrites("conv")
+def patches_as_linear(rw: Rewriter, step: Step, x: Value, weight: Value, *bias: Value | None) -> Replacement:
+    """A convolution whose windows tile its input, as in a vision transformer, is a linear layer on patches."""
+    kernel, (batch, _, *counts) = weight.dims[2:], step.outputs[0].dims
+    tiled = tuple(count * size for count, size in zip(counts, kernel, strict=True))
+    is_tiling = step.attrs["strides"] == kernel and tiled == x.dims[2:] and set(step.attrs["dilations"]) == {1}
+    if not is_tiling or not is_constant(weight) or step.attrs["groups"] != 1 or _is_padded(step):
+        return None
+    split = rw.reshape(x, (*x.dims[:2], *chain.from_iterable(zip(counts, kernel, strict=True))))
+    patches = rw.transpose(split, (0, *range(2, split.rank, 2), *range(1, split.rank, 2)))
+    rows = rw.reshape(patches, (batch, *counts, product(weight.dims[1:])))
+    return rw.move_axis(rw("linear", rows, rw.flatten(weight, 1), *bias), -1, 1)
 
 
 @rewrites("resize")

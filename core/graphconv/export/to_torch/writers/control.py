@@ -6,6 +6,7 @@ from graphconv.export.to_torch.syntax.code import Line, Node, call, method, text
 from graphconv.export.to_torch.writers.table import DEVICE, WRITERS, Local, as_number, fit_a_layer, torch_dtype
 from graphconv.export.values import single_number
 from graphconv.ir import Dim, Program, Step, Value, at_least, known
+from graphconv.passes import scalar
 
 
 def _assignment(targets: Sequence[Value], values: Sequence[Node]) -> list[Line]:
@@ -37,7 +38,8 @@ def _loop(
     counter: Value
     counter, lists = Local((), "int64", name="i"), [Local(None, None, name="outputs") for _ in collected]
 
-    before = [*_assignment(state, first), *(Line(each, [], stands_alone=True) for each in lists)]
+    starts = [_made_anew(step, value) for value in first]
+    before = [*_assignment(state, starts), *(Line(each, [], stands_alone=True) for each in lists)]
     inside: list[Line | Step] = []
     readers = [inner for inner in body.steps if iteration in inner.reads]
     is_only_an_index = all(_is_subscript(inner, iteration) for inner in readers)
@@ -65,6 +67,12 @@ def _loop(
     never_empty = not may_stop and limit is not None and at_least(single_number(limit) or 0, 1)
     stacks = [_stacked(each, value, never_empty) for each, value in zip(lists, collected, strict=True)]
     return [*before, head, *map(Line, step.outputs, [*state, *stacks])]
+
+
+def _made_anew(step: Step, first: Value) -> Node:
+    """A state that starts as zeros says so, where any other constant is a buffer of the module."""
+    is_zeros = first.shape and scalar(first) == 0
+    return WRITERS["fill"](step, first.dims, 0, first.dtype) if is_zeros else first
 
 
 def _is_subscript(step: Step, index: Value) -> bool:

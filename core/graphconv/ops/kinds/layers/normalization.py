@@ -1,5 +1,6 @@
 """Normalisations. Each takes its input, then an optional scale and an optional bias."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -80,7 +81,7 @@ def _rms_norm(x: Array, scale: Array | None = None, bias: Array | None = None, *
 
 
 def _group_norm(x: Array, *vectors: Array | None, groups: int, epsilon: float) -> Array:
-    y = _standardise(x.reshape(len(x), groups, -1), (2,), epsilon).reshape(x.shape)
+    y = _standardise(x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups), (2,), epsilon).reshape(x.shape)
     return _affine(y, *_per_channel(x, vectors, 2))
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphconv.errors import ShapeError
 from graphconv.ir import Array, Dim, TensorType, Value, product
 from graphconv.ops.kind import Cost, Kind, Trait, define
 from graphconv.ops.schema import DIM, FLAG, NUMBER, one_of
@@ -103,6 +104,8 @@ def _pack_type(x: Value, _lengths: Value, rows: Dim, longest: Dim) -> list[Tenso
 
 
 def _pack(x: Array, lengths: Array, **_: Any) -> tuple[Array, Array]:
+    if (np.diff(lengths) > 0).any() or lengths[0] > len(x) or lengths[-1] < 1:
+        raise ShapeError(f"the lengths must fall, from at most {len(x)} to at least 1")
     mask = _within(lengths, len(x))
     return x[mask], mask.sum(1)[: lengths.max()]
 

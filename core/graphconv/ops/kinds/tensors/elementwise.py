@@ -25,7 +25,7 @@ def _trunc_div(a: Array, b: Array) -> Any:
 
 _UNARY: Formulas = {
     "neg": ("`-x`", np.negative),
-    "sign": ("-1, 0 or 1.", np.sign),
+    "sign": ("-1, 0 or 1.", lambda x: x if x.dtype == bool else np.sign(x)),
     "floor": ("Rounds down.", np.floor),
     "ceil": ("Rounds up.", np.ceil),
     "round": ("Rounds to the nearest whole number. Halves go to the even neighbour.", np.rint),
