@@ -33,6 +33,17 @@ def test_only_an_open_batch_counts_as_one(declared, expected, open_batch):
     assert (shapes_of(bound), bound.open_batch, bool(bound.notes)) == ([expected], open_batch, open_batch)
 
 
+@pytest.mark.parametrize(
+    ("name", "all_batched", "is_batch"),
+    [("seq_len:0", False, True), ("lengths", False, True), ("silence", False, False), ("label", True, True)],
+)
+def test_a_vector_runs_over_the_batch_only_where_that_is_known(name, all_batched, is_batch):
+    declared = [(name, TensorType((UNKNOWN,), "int32"))]
+    bound = InputBinding(declared, LoadOptions(), all_batched=all_batched)
+    opened = InputBinding(declared, LoadOptions(keep_open=True), all_batched=all_batched)
+    assert (shapes_of(bound) == [(1,)], shapes_of(opened) == [(symbol("batch"),)]) == (is_batch, is_batch)
+
+
 def test_one_shape_binds_the_dimensions_of_every_input():
     bound = binding({"ids": (B, SEQ), "cache": (B, PAST), "mask": (B, PAST + SEQ)}, {"ids": (2, 3), "cache": (2, 5)})
     assert (shapes_of(bound), bound.open_batch) == ([(2, 3), (2, 5), (2, 8)], False)

@@ -1,6 +1,7 @@
-"""Cases for the passes on packed and sorted batches of sequences."""
+"""Cases for the passes on loops, and on packed and sorted batches of sequences."""
 
-from tests.passes.programs import Case
+from graphconv.ir import Program
+from tests.passes.programs import Case, Writer
 
 STEPS, BATCH = 5, 4
 
@@ -69,7 +70,18 @@ def zeroed(e, number=0.0, is_own_mask=True):
     return e("where", e.unsqueeze(mask if is_own_mask else e("not", mask), [2]), y, number)
 
 
+def counted_loop(e, limit=3, may_stop=False):
+    x, body = e.x(STEPS, 2), Writer()
+    time, going, state = body.x(dtype="int64"), body.x(dtype="bool"), body.x(2)
+    after = body("add", body("tanh", state), body("gather", x, time))
+    goes_on = body("less", time, 1) if may_stop else going
+    region = Program(tuple(body.inputs), body.steps, (goes_on, after, state))
+    return e.several("loop", e.c(limit, "int64"), None, e.x(2), regions=[region], trips=2 if may_stop else limit)
+
+
 CASES = [
+    Case("unroll_loop", lambda e: counted_loop(e, 2), "tanh gather add tanh gather add reshape reshape concat"),
+    Case("unroll_loop", lambda e: counted_loop(e, may_stop=True), None),
     Case("zeros_into_recurrent", zeroed, "recurrent"),
     Case("zeros_into_recurrent", lambda e: zeroed(e, 1.0), None),
     Case("zeros_into_recurrent", lambda e: zeroed(e, is_own_mask=False), None),

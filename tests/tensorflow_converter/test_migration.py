@@ -45,7 +45,10 @@ def test_an_int8_port_is_the_same_but_for_its_rounding(twin, name):
     assert (comparison.verdict, len(comparison.allowed)) == ("same", 1), sentences(comparison)
 
 
-@pytest.mark.parametrize(("twin", "name"), FLOAT)
+TOLERANCES = {"float16.tflite": 5e-3, "int8.tflite": 5e-2}
+
+
+@pytest.mark.parametrize(("twin", "name"), [*FLOAT, *files(*TOLERANCES)])
 @pytest.mark.filterwarnings("ignore:.*identity")
 def test_transfer_fills_the_module(twin, name):
     module, inputs = twin_module(twin)
@@ -55,4 +58,5 @@ def test_transfer_fills_the_module(twin, name):
     arrays = graphconv.transfer(TWINS / twin / "tensorflow" / name, graphconv.trace(module, *inputs))
     module.load_state_dict({key: torch.from_numpy(np.array(array)) for key, array in arrays.items()}, strict=False)
     outputs = module(*inputs)
-    assert_close([y.detach().numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])], twin_io(twin)[1])
+    outputs = [y.detach().numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
+    assert_close(outputs, twin_io(twin)[1], TOLERANCES.get(name, 2e-5))

@@ -85,7 +85,7 @@ def test_the_pytorch_export_gives_the_native_outputs(name, tmp_path):
     from safetensors.torch import load_file
 
     verdict = graphconv.export(load(name), tmp_path / "net.py").verdict
-    assert verdict == "same" or (name, verdict) == ("mnist_lstm.tflite", "undecided")  # its loop is traced unrolled
+    assert verdict == "same"
     net = runpy.run_path(str(tmp_path / "net.py"))["Net"]().eval()
     net.load_state_dict(load_file(tmp_path / "net.safetensors"))
     outputs = net(*map(torch.from_numpy, native_run(name)[0]))

@@ -45,6 +45,12 @@ def test_a_net_with_smaller_weights(function, settings, tolerance, tmp_path):
     assert totals(graph)["macs"] == MACS
 
 
+@pytest.mark.needs("torch")
+def test_the_check_of_a_port_allows_for_its_dequantised_weights(function, tmp_path):
+    comparison = graphconv.export(native.to_tflite(function, tmp_path / "net.tflite", **SMALLER), tmp_path / "net.py")
+    assert (comparison.verdict, len(comparison.allowed)) == ("same", 1)
+
+
 @pytest.mark.parametrize("batch", [1, None])
 def test_a_dilated_convolution_over_a_sequence_has_the_macs_of_its_layer(batch, tmp_path):
     x = SAMPLES[0, :, 0]

@@ -46,7 +46,9 @@ def build_keras(keras: KerasModel, options: LoadOptions) -> Graph:
     layers = {layer.name: layer for layer in model.children.values()}
     if absent := [ref.layer for ref in model.inputs if ref.layer not in layers]:
         raise GraphconvError(f"the model lacks its input layer {absent[0]}")
-    binding = InputBinding([(ref.layer, input_type(layers[ref.layer])) for ref in model.inputs], options)
+    binding = InputBinding(
+        [(ref.layer, input_type(layers[ref.layer])) for ref in model.inputs], options, all_batched=True
+    )
     builder = GraphBuilder("tensorflow")
     if not keras.has_weights:
         builder.note(_NO_WEIGHTS)

@@ -15,8 +15,8 @@ from graphconv.loading import load_with
 
 _RUNTIMES = {".onnx": ("onnx", ["onnxruntime"]), ".py": ("torch", ["torch", "safetensors"])}
 """For each kind of file, the extra and the packages that run it."""
-_ASSUMED_SIZES = (64, 512)
-"""What to try for an open dimension."""
+_ASSUMED_SIZES = (64, 512, 1)
+"""What to try for an open dimension. It may be the batch under another name, which counts as 1."""
 
 
 def check_export(graph: Graph, written: Sequence[Path], inputs: Any = None) -> Comparison:
@@ -32,9 +32,16 @@ def check_export(graph: Graph, written: Sequence[Path], inputs: Any = None) -> C
         # A copy is imported, so that Python neither leaves bytecode beside the file nor finds that of an earlier one.
         with tempfile.TemporaryDirectory(prefix="graphconv-") as folder:
             copy = Path(shutil.copy(path, folder))
-            return diff(*_read_back(graph, copy, written[1]), inputs=inputs)
+            allowed = ["quantised"] if _has_only_quantised_weights(graph) else []
+            return diff(*_read_back(graph, copy, written[1]), inputs=inputs, allow=allowed)
     except GraphconvError as error:
         return _unchecked(graph, f"{path.name} could not be checked: {error}")
+
+
+def _has_only_quantised_weights(graph: Graph) -> bool:
+    """A PyTorch module holds the floats that such weights stand for, so nothing in it says that they were rounded."""
+    kinds = {step.kind for node in graph.nodes for step in node.steps}
+    return "dequantize" in kinds and "quantize" not in kinds
 
 
 def _unchecked(graph: Graph, reason: str) -> Comparison:

@@ -10,7 +10,7 @@ A pass never changes the graph that the program came from, and never reads a wei
 from graphconv.passes.constants import Derived, derivation, is_constant, recompute, scalar, sources
 from graphconv.passes.engine import Pass, Rewriter, rewrite, rewrites
 from graphconv.passes.notation import describe
-from graphconv.passes.pipelines import FOLDING, FROM_ZERO, IN_FLOATS, PATCHES, UNGUARDED, canonical, readable
+from graphconv.passes.pipelines import FOLDING, FROM_ZERO, IN_FLOATS, PATCHES, UNGUARDED, UNROLLING, canonical, readable
 from graphconv.passes.ranges import bounds, keeps_values
 from graphconv.passes.results import Applied, Rewritten
 from graphconv.passes.rounding import Rounding, without_rounding
@@ -21,6 +21,7 @@ __all__ = [
     "IN_FLOATS",
     "PATCHES",
     "UNGUARDED",
+    "UNROLLING",
     "Applied",
     "Derived",
     "Pass",

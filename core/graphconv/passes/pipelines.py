@@ -16,6 +16,7 @@ from graphconv.passes.rules import (
     attention,
     cleanup,
     layers,
+    loops,
     norms,
     quantisation,
     quantisers,
@@ -183,6 +184,9 @@ FOLDING = (layers.fold_batch_norm,)
 
 PATCHES = (windows.patches_as_linear,)
 """An exact pass that `canonical` leaves out, so that a difference in a convolution's stride can be named as such."""
+
+UNROLLING = (loops.unroll_loop,)
+"""An exact pass that `canonical` leaves out, since two loops are best compared by their bodies."""
 
 IN_FLOATS = (quantisation.dequantize_first,)
 """An exact pass that `readable` leaves out, since a runtime of quantised nets pools and moves integers faster."""

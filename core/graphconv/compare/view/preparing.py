@@ -62,10 +62,7 @@ def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepa
     roundings: list[passes.Rounding] = []
     if quantised is not None:
         programs[quantised], roundings = passes.without_rounding(_with_dynamic_layers(graphs[quantised]))
-    # PyTorch refuses a negative class, so what the other net makes of one is no difference.
-    also = passes.UNGUARDED + (passes.FROM_ZERO if any(graph.framework == "torch" for graph in graphs) else ())
-    if len({sum(step.kind == "conv" for step in program.steps) for program in programs}) > 1:
-        also += passes.PATCHES  # one net may have a linear layer in the place of a convolution
+    also = _further_passes(graphs, programs)
     nets, liberties = [], Liberties()
     for graph, program in zip(graphs, programs, strict=True):
         result = passes.canonical(program, fixed, also=also)
@@ -77,6 +74,20 @@ def prepare_nets(graphs: Sequence[Graph], fixed: Mapping[Value, Array]) -> Prepa
             nets[quantised].rounded.update(dict.fromkeys(each.source_nodes, (each.low, each.high)))
     places = [each.nodes for each in roundings]
     return Prepared((nets[0], nets[1]), precisions, quantised, places, liberties)
+
+
+def _further_passes(graphs: Sequence[Graph], programs: Sequence[Program]) -> list[passes.Pass]:
+    """Some spellings are only made alike where the two nets seem to differ in them."""
+    ours, theirs = (Counter(step.kind for step in program.steps) for program in programs)
+    also = list(passes.UNGUARDED)
+    if any(graph.framework == "torch" for graph in graphs):
+        also += passes.FROM_ZERO  # PyTorch refuses a negative class, so what the other net makes of one is no matter
+    if ours["conv"] != theirs["conv"]:
+        also += passes.PATCHES
+    shorter, longer = sorted((ours, theirs), key=Counter.total)
+    if shorter["loop"] and not longer["loop"]:
+        also += passes.UNROLLING
+    return also
 
 
 def _rounds(node: Node) -> bool:

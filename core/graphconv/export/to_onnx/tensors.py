@@ -135,12 +135,17 @@ def _scatter(b: Builder, x: Value, indices: Value, updates: Value, reduction: st
         depth = indices.dims[-1]
         require(isinstance(depth, int), "the number of coordinates is open")
         wanted = indices.dims[:-1] + x.dims[number(depth) :]
-        fits = all(is_unknown(dim) or dim == given for dim, given in zip(wanted, updates.dims, strict=False))
+        fits = all(_is_as_long(given, dim) for dim, given in zip(wanted, updates.dims, strict=False))
         require(fits and len(wanted) == updates.rank, "ScatterND takes one update for each index")
     else:
         require(updates.shape == indices.shape, "ScatterElements takes one update for each index")
     op_type = "ScatterND" if axis is None else "ScatterElements"
     return b.op(op_type, x, indices, updates, axis=axis, reduction=None if reduction == "none" else reduction)
+
+
+def _is_as_long(given: Dim, wanted: Dim) -> bool:
+    """Two open sizes can be one under two names. If they are not, the runtime refuses the op."""
+    return given == wanted or is_unknown(wanted) or (isinstance(given, Symbol) and isinstance(wanted, Symbol))
 
 
 @WRITERS.rule("compress")
