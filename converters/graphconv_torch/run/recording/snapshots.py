@@ -5,7 +5,7 @@ Traces may overlap in several threads. So the first trace that needs a thing rem
 
 import sys
 import threading
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -20,6 +20,7 @@ from graphconv_torch.internals import function_modes_off, set_version, version_o
 Restore: TypeAlias = Callable[[], None]
 
 _CONTAINERS = (dict, list, set, deque)
+_TABLES = frozenset({dict, OrderedDict, set})
 _SIMPLE = frozenset({bool, int, float, str, type(None)})
 _MOST_DEPTH = 4
 """How far below an object its containers are followed. An optimiser's state lies three levels down."""
@@ -100,7 +101,9 @@ class Snapshots:
             yield thing
         if thing and depth < _MOST_DEPTH:
             for member in list(thing.values() if isinstance(thing, dict) else thing):
-                if type(member) not in _SIMPLE:
+                if type(member) in _TABLES and not member:  # each module has a dozen, for hooks that it lacks
+                    yield member
+                elif type(member) not in _SIMPLE:
                     yield from self._containers(member, depth + 1)
 
 
