@@ -118,7 +118,16 @@ def prelu(e, x):
 
 
 TRIANGLE = np.tri(4, dtype=bool)
+
+
+def divided_downwards(e, modulus=3):
+    x = e("sub", e.x(6, dtype="int64"), 2)
+    return e("trunc_div", e("sub", x, e("mod", x, modulus)), 3)
+
+
 CASES = [
+    Case("name_floor_div", divided_downwards, "sub floor_div"),
+    Case("name_floor_div", lambda e: divided_downwards(e, 2), None),
     Case("name_activation", on_x(gelu), "gelu"),
     Case("name_activation", on_x(lambda e, x: gelu(e, e("mul", x, 2.0))), "mul gelu"),
     Case("name_activation", on_x(lambda e, x: gelu(e, x, 1.4142)), None),

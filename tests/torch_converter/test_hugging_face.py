@@ -7,6 +7,7 @@ import pytest
 
 import graphconv
 from graphconv import GraphconvError
+from tests.export.runtimes import TARGETS
 from tests.support import require
 from tests.torch_converter.checks import assert_close, native_outputs, report, step_outputs, torch, totals
 
@@ -124,6 +125,25 @@ def test_a_model_whose_weights_decide_its_path_loads_them(tmp_path):
     model.save_pretrained(tmp_path, state_dict={key: x for key, x in model.state_dict().items() if key != lacking})
     with pytest.raises(GraphconvError, match=f"lack {lacking}"):
         graphconv.load(tmp_path)
+
+
+TINY = {"vocab_size": 50, "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 16}
+HARD_TO_CHECK = {
+    "RobertaModel": {"intermediate_size": 24},  # it gathers by computed positions
+    "T5EncoderModel": {"d_ff": 24, "d_kv": 8},  # its attention adds a learnt bias
+    "XLNetModel": {"d_inner": 24, "d_head": 8},  # it multiplies a weight with a constant
+    "MixtralModel": {"intermediate_size": 24, "num_key_value_heads": 1, "num_local_experts": 3},  # it sorts and counts
+}
+
+
+@pytest.mark.parametrize("suffix", TARGETS)
+@pytest.mark.parametrize("name", HARD_TO_CHECK)
+def test_an_export_is_checked_as_the_same(name, suffix, tmp_path):
+    torch.manual_seed(0)
+    cls = getattr(transformers, name)
+    cls(cls.config_class(**TINY, **HARD_TO_CHECK[name])).save_pretrained(tmp_path / "model")
+    comparison = graphconv.export(tmp_path / "model", tmp_path / f"net{suffix}", shapes=(2, 6))
+    assert comparison.verdict == "same", comparison
 
 
 def test_the_class_can_be_named(tmp_path):

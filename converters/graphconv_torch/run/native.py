@@ -19,6 +19,7 @@ from graphconv.convert import (
     Shape,
     Timing,
     check_tensor,
+    is_integer,
     is_static,
     number,
     shape_text,
@@ -46,6 +47,8 @@ def operator_of(call: Call) -> Any:
         return _OWN_OPS[call.op]
     if call.op in ("view", "_unsafe_view") and "size" in call.args:  # the strides of the original run are not kept
         return lambda self, size: self.reshape(size)
+    if call.op == "histc" and is_integer(call.results[0].dtype):  # a CPU counts only floats, unlike the meta device
+        return lambda self, **bins: torch.histc(self.double(), **bins).to(self.dtype)
     namespace, _, name = call.op.rpartition(".")
     packet: Any = None if namespace == "higher_order" else getattr(getattr(torch.ops, namespace or "aten"), name, None)
     overloads = packet.overloads() if hasattr(packet, "overloads") else []

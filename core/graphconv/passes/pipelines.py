@@ -62,6 +62,7 @@ _RECOGNISE = (
     activations.name_activation,
     activations.name_gated_silu,
     activations.name_prelu,
+    arithmetic.name_floor_div,
     arithmetic.clipped_line_as_hardsigmoid,
     arithmetic.scaled_clip_as_hardsigmoid,
     norms.centre_before_scaling,

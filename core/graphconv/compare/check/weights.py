@@ -10,9 +10,10 @@ from graphconv.compare.check.evidence import Cause, Finding, Offset
 from graphconv.compare.check.tensors import Tolerance, mismatch, row_ratios, tolerance_for
 from graphconv.compare.options import Options
 from graphconv.compare.view.constants import FLOAT32_SPACING, Constant
-from graphconv.compare.view.ops import AFFINE, LAYERS, Nodes, Op, Stage
+from graphconv.compare.view.ops import AFFINE, LAYERS, Nodes, Op, Stage, has_trait
 from graphconv.compare.view.stages import folded
 from graphconv.ir import Array
+from graphconv.ops import Trait
 
 PARTS = {"shift": ("bias",), "scale": ("scale",), "batch_norm": ("scale", "bias", "running mean", "running variance")}
 _FEWEST_CHANNELS = 8
@@ -61,12 +62,17 @@ class WeightCheck:
     ) -> None:
         if self._options.is_rounded(a.number, b.number):
             return
-        miss = _Miss(part, a.read(), b.read(), tolerance_for(self._options, a, b))
-        if self._a.kind == "recurrent" and miss.a.ndim == 1:
-            rtol, atol = miss.tolerance  # a sum of two biases is off by a share of its terms, however small it is
-            miss = miss._replace(tolerance=Tolerance(rtol, atol + rtol * float(np.abs(miss.a).max(initial=0))))
+        miss = self._read(part, a, b)
         if not miss.tolerance.fits(miss.a, miss.b):
             self._report_miss(miss, nodes, constants=(a, b), **facts)
+
+    def _read(self, part: str, a: Constant, b: Constant) -> _Miss:
+        """A sum is off by a share of its terms, however small it comes out. A cell's two biases count as a sum."""
+        ours, (rtol, atol) = a.read(), tolerance_for(self._options, a, b)
+        is_a_product = any(has_trait(step.kind, Trait.PRODUCT) for step in a.origin.steps + b.origin.steps)
+        if is_a_product or (self._a.kind == "recurrent" and ours.ndim == 1):
+            atol += rtol * float(np.abs(ours).max(initial=0, where=np.isfinite(ours)))
+        return _Miss(part, ours, b.read(), Tolerance(rtol, atol))
 
     def _report_miss(self, miss: _Miss, nodes: tuple[Nodes, Nodes] | None = None, **facts: Any) -> None:
         found = mismatch(miss.a, miss.b, miss.tolerance)
@@ -79,7 +85,7 @@ class WeightCheck:
         if not constants or not self._can_read(constants):
             self._stages(ours, theirs, can_read=False)
             return
-        raw = weights and _Miss("weight", weights[0].read(), weights[1].read(), tolerance_for(self._options, *weights))
+        raw = weights and self._read("weight", *weights)
         weights_fit = raw is None or raw.tolerance.fits(raw.a, raw.b)
         same_plan = [stage.kind for stage in ours] == [stage.kind for stage in theirs]
         if raw and not weights_fit and not same_plan:

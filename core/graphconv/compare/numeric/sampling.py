@@ -202,7 +202,7 @@ class Sampling:
                 place = places[np.argmin(np.abs(np.abs(probe.arrays[0].flat[places]) - 1))]
                 at, *results = (array.flat[place].item() for array in (probe.arrays[0].real, a, theirs))
                 example = example._replace(at=float(at), results=(results[0], results[1]))
-        return Outcome(None, bool(is_gross), example, is_slight=not share)
+        return Outcome(None, bool(is_gross), example, is_slight=not share and not is_discrete(self._a.root.op))
 
     def _depends_on(self, watched: Op, leaves: Sequence[Values], results: Sequence[Array]) -> bool:
         """Whether a wrong value at this op would have shown in the result, or is drowned on the way there."""

@@ -85,12 +85,17 @@ class GraphMaker:
             key = (value.dtype, value.shape, repr(value.const.tolist()))
             if key in self._literals:
                 return self._literals[key]
-        made_up = ".".join((*scope, "weight")) if value.is_weight else "/".join(("", *scope, "Constant"))
-        name = self._tensor_names.claim(stored_name(value) or made_up)
+        name = self._tensor_names.claim(stored_name(value) or self._made_up_name(value, scope))
         self.stored[name] = value
         if key:
             self._literals[key] = name
         return name
+
+    def _made_up_name(self, value: Value, scope: Scope) -> str:
+        """A literal is named as PyTorch's exporter names one, by which readers tell it from a weight."""
+        if value.is_weight:
+            return ".".join((*scope, "weight"))
+        return f"{self._node_names.claim('/'.join(('', *scope, 'Constant')))}_output_0"
 
 
 def _needed_ops(body: Body) -> list[Op]:

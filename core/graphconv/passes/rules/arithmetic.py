@@ -5,7 +5,7 @@ import math
 from graphconv.ir import Step, Value, product
 from graphconv.ir.dtypes import is_float
 from graphconv.passes.constants import is_near, scalar
-from graphconv.passes.engine import Replacement, Rewriter, rewrites
+from graphconv.passes.engine import Replacement, Rewriter, identity_of, rewrites
 from graphconv.passes.matching import EXPONENTS, averages, raising, scaling, unscaled, unshifted, with_constant
 from graphconv.passes.ranges import bounds, clip_bounds, type_range
 
@@ -242,3 +242,17 @@ def merge_scales(rw: Rewriter, step: Step, *_: Value) -> Replacement:
     rw.absorb(before)
     factor = outer[1] * inner[1]
     return x if math.isclose(factor, 1, rel_tol=2e-7) else rw("mul", x, factor)
+
+
+@rewrites("trunc_div")
+def name_floor_div(rw: Rewriter, step: Step, whole: Value, divisor: Value) -> Replacement:
+    """`(a - a % b) / b`, which is how whole numbers are divided downwards where division rounds towards zero."""
+    difference = rw.made_by(whole, "sub")
+    remainder = difference and rw.made_by(difference.reads[1], "mod")
+    if not difference or not remainder or is_float(whole.dtype):
+        return None
+    dividend = difference.reads[0]
+    if [*map(identity_of, remainder.reads)] != [identity_of(dividend), identity_of(divisor)]:
+        return None
+    rw.absorb(remainder, difference)
+    return rw("floor_div", dividend, divisor)

@@ -160,11 +160,11 @@ def _before_wrap(rw: Rewriter, indices: Value, length: Dim) -> Value | None:
     return plain
 
 
-@rewrites("gather")
-def drop_index_wrap(rw: Rewriter, step: Step, x: Value, indices: Value) -> Replacement:
+@rewrites("gather", "gather_elements", "scatter_elements")
+def drop_index_wrap(rw: Rewriter, step: Step, x: Value, indices: Value, *updates: Value) -> Replacement:
     """Keras adds the length to a negative index, which a lookup does anyway."""
     plain = _before_wrap(rw, indices, x.dims[step.attrs["axis"]])
-    return plain and rw.again(step, x, plain)
+    return plain and rw.again(step, x, plain, *updates)
 
 
 @rewrites("one_hot", exact=False)

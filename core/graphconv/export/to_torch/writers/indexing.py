@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphconv.export.table import require
-from graphconv.export.to_torch.syntax.code import Line, Node, Setting, Text, binary, call, method, text
+from graphconv.export.to_torch.syntax.code import Line, Node, Setting, Text, call, method, text
 from graphconv.export.to_torch.writers.table import (
     WRITERS,
+    Helper,
     as_number,
     dim_of,
     dtype_unless,
@@ -16,9 +17,16 @@ from graphconv.export.to_torch.writers.table import (
     with_weights,
 )
 from graphconv.ir import Dim, Step, Symbol, Value, at_least, is_static, maximum, minimum
+from graphconv.passes.constants import literal_array
 
 _WHOLE_AXIS = text(":")
 _SCATTER_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+_TAKE_NO_NEGATIVES = ("gather", "scatter", "scatter_add", "scatter_reduce")
+_FROM_THE_FRONT = Helper(
+    "from_the_front",
+    """def from_the_front(index, length):
+    return torch.where(index < 0, index + length, index)""",
+)
 
 WRITERS.add(
     {
@@ -125,21 +133,24 @@ def _gather(step: Step, x: Value, indices: Value, axis: int) -> Node:
     return _subscript(x, {axis: as_number(indices, "index", 0) or indices})
 
 
-def _from_the_front(x: Value, indices: Value, axis: int) -> Node:
-    """`gather` and `scatter` take no index that counts from the end."""
-    is_safe = indices.const is not None and indices.const.dtype != object and (indices.const >= 0).all()
-    return indices if is_safe else binary(indices, "%", text(f"{{}}.shape[{axis}]", x))
+def _from_the_front(step: Step, x: Value, indices: Value, axis: int) -> Node:
+    """`gather` and `scatter` take no index that counts from the end, so a net that called them has none."""
+    array = literal_array(indices)
+    was_pytorchs = bool(step.nodes) and all(node.op.removesuffix("_") in _TAKE_NO_NEGATIVES for node in step.nodes)
+    if was_pytorchs or (array is not None and (array >= 0).all()):
+        return indices
+    return call(_FROM_THE_FRONT, indices, text(f"{{}}.shape[{axis}]", x))
 
 
 @WRITERS.rule("gather_elements")
 def _gather_elements(step: Step, x: Value, indices: Value, axis: int) -> Node:
-    return method(x, "gather", dim_of(x, axis), _from_the_front(x, indices, axis))
+    return method(x, "gather", dim_of(x, axis), _from_the_front(step, x, indices, axis))
 
 
 @WRITERS.rule("scatter_elements")
 def _scatter_elements(step: Step, x: Value, indices: Value, updates: Value, axis: int, reduction: str) -> Node:
     require(updates.rank == indices.rank, "PyTorch takes one update for each index")
-    arguments = dim_of(x, axis), _from_the_front(x, indices, axis), updates
+    arguments = dim_of(x, axis), _from_the_front(step, x, indices, axis), updates
     if reduction in ("none", "add"):
         return method(x, "scatter" if reduction == "none" else "scatter_add", *arguments)
     return method(x, "scatter_reduce", *arguments, _SCATTER_REDUCTIONS[reduction])
