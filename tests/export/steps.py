@@ -158,6 +158,9 @@ def _windows():
         case(name, x(N, 2, 6, 7), kernel=3, strides=2, pads=((0, 1), (2, 0)))
         case(name, x(N, 2, 9), kernel=2, dilations=2, strides=3, pads=1, ceil_mode=True)
     case("max_pool", ints(N, 2, 4, 4, dtype="int8"), kernel=2, pads=((0, 1), (0, 1)))
+    case("max_pool_indices", image, kernel=3, strides=2, pads=1)
+    case("max_pool_indices", x(N, 2, 9), kernel=2, dilations=2, strides=3, ceil_mode=True)
+    case("avg_pool", x(N, 1, 1, 2, 2), kernel=(3, 1, 1), pads=((1, 1), (0, 0), (0, 0)), count_pad=True)
     case("avg_pool", image, kernel=3, strides=2, pads=1, count_pad=True)
     case("avg_pool", x(N, 2, 6, 6), kernel=3, strides=2, pads=1, count_pad=True, ceil_mode=True)
     for mode, sizes in itertools.product(("mean", "max"), ((1, 1), (2, 3), (3, 4))):

@@ -194,6 +194,10 @@ EXACT = [
     ),
     case("GRU", TOKENS, *lstm_weights(3, 1), results=2, direction="reverse", linear_before_reset=1, hidden_size=3),
     case("GRU", TOKENS, *lstm_weights(3, 1), np.int32([1, 2, 2, 1, 2]), results=2, hidden_size=3),
+    case("MaxPool", IMAGE, results=2, kernel_shape=[3, 2], strides=[2, 1], pads=[1, 0, 1, 1]),
+    case("MaxUnpool", floats(2, 1, 2), np.int64([[[1, 2]], [[4, 7]]]), kernel_shape=[2], strides=[2]),
+    case("Col2Im", floats(2, 8, 10), [3, 5], [2, 2], strides=[2, 1], pads=[1, 0, 0, 1]),
+    *(case("AffineGrid", floats(2, 2, 3), [2, 1, 3, 4], align_corners=each, version=20) for each in (0, 1)),
     case(
         "LSTM",
         TOKENS,

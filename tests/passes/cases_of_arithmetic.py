@@ -125,7 +125,20 @@ def divided_downwards(e, modulus=3):
     return e("trunc_div", e("sub", x, e("mod", x, modulus)), 3)
 
 
+def more_true_than(e, count, mode="sum"):
+    return e("greater", e("reduce", e.cast(e.x(3, 4, dtype="bool"), "int32"), mode=mode, axes=(1,)), count)
+
+
+def none_is_false(e, mode):
+    return e("not", e("reduce", e("not", e.x(3, 2, dtype="bool")), mode=mode, axes=(1,)))
+
+
 CASES = [
+    Case("name_any", lambda e: more_true_than(e, 0), "reduce"),
+    Case("name_any", lambda e: more_true_than(e, 1), None),
+    Case("name_any", lambda e: more_true_than(e, 0, "min"), None),
+    Case("name_all", lambda e: none_is_false(e, "any"), "reduce"),
+    Case("name_all", lambda e: none_is_false(e, "all"), None),
     Case("name_floor_div", divided_downwards, "sub floor_div"),
     Case("name_floor_div", lambda e: divided_downwards(e, 2), None),
     Case("name_activation", on_x(gelu), "gelu"),

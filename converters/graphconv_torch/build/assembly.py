@@ -1,6 +1,8 @@
 """Builds the Graph of a Program."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from graphconv.convert import (
@@ -20,7 +22,7 @@ from graphconv.convert import (
 from graphconv_torch.build.lowering import lower_call
 from graphconv_torch.build.memory import Contents
 from graphconv_torch.ops import operands, type_only_argument
-from graphconv_torch.program import Body, Call, DataRead, Program, Slot, scope_of, slots_in, substituted
+from graphconv_torch.program import Body, Call, DataRead, Program, Slot, all_calls, scope_of, slots_in, substituted
 
 _WEIGHTED = frozenset({"linear", "conv1d", "conv2d", "conv3d", "embedding", "_weight_norm"})
 _UNREPORTED = frozenset({"cudnn_enabled", "cudnn_enable", "pin_memory", "layout", "device", "non_blocking"})
@@ -107,7 +109,8 @@ class _Assembler:
             values = self._add_loop(call, args) if call.bodies[0].inputs else self._add_cond(call, args["pred"])
         else:
             inputs = list(operands(args.values()))
-            values = self._add_node(call, scope, inputs, lambda emit: lower_call(emit, call, args), attrs)
+            needed = self._without_unread_indices(call)
+            values = self._add_node(call, scope, inputs, lambda emit: lower_call(emit, needed, args), attrs)
         for slot, value in zip(call.results, values, strict=True):
             value.trainable = not call.stops_gradients and call.op != "detach"
             if call.writes and slot in call.writes:
@@ -118,6 +121,21 @@ class _Assembler:
                 self._contents.create(slot, value)
         assert values[0].producer is not None
         return values[0].producer
+
+    def _without_unread_indices(self, call: Call) -> Call:
+        """An exported program asks each max pooling for its indices, which take no memory unless they are read."""
+        if call.op.endswith("d_with_indices") and self._read_slots.isdisjoint(call.results[1:]):
+            return replace(call, op=call.op.removesuffix("_with_indices"))
+        return call
+
+    @cached_property
+    def _read_slots(self) -> set[Slot]:
+        calls = list(all_calls(self._program.calls))
+        return {
+            *(slot for call in calls for slot in slots_in(call.args.values())),
+            *(slot for call in calls for body in call.bodies for slot in body.outputs),
+            *(slot for _, slot in self._program.outputs),
+        }
 
     def _add_node(
         self, call: Call, scope: Scope | None, inputs: Sequence[Value], lowering: Lowering, attrs: dict[str, Any]

@@ -57,7 +57,6 @@ OPS.add(
     }
 )
 counted("nonzero_static put as_strided as_strided_scatter diagonal_scatter resize resize_as set")
-counted("max_unpool2d max_unpool3d")
 counted("index_reduce segment_reduce embedding_renorm", per_operand(1))
 
 

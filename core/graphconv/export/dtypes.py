@@ -21,7 +21,7 @@ _CONDITION_INPUTS = {
     **dict.fromkeys(("compress", "loop"), slice(1, 2)),
 }
 _OWN_DTYPES = {"cast", "quantize", "dequantize", "shape", "nonzero", "arg_reduce", "isnan", "isinf", "nms", "loop"}
-_OWN_DTYPES |= {"abs", "real", "imag", "complex", "fft", "identity", "resize_by"}
+_OWN_DTYPES |= {"abs", "real", "imag", "complex", "fft", "identity", "resize_by", "max_pool_indices"}
 """The kinds whose inputs need not have the dtype of their output."""
 
 _WIDER = {

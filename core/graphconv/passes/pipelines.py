@@ -63,6 +63,8 @@ _RECOGNISE = (
     activations.name_gated_silu,
     activations.name_prelu,
     arithmetic.name_floor_div,
+    arithmetic.name_any,
+    arithmetic.name_all,
     arithmetic.clipped_line_as_hardsigmoid,
     arithmetic.scaled_clip_as_hardsigmoid,
     norms.centre_before_scaling,

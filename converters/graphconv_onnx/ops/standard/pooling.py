@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from graphconv.convert import UNKNOWN, TensorType, Value, normalise_window, product, span
+from graphconv.convert import UNKNOWN, TensorType, Value, is_static, normalise_window, product, span
 from graphconv_onnx.ops.call import Call, Results, rule
+from graphconv_onnx.ops.standard.indexing import positions
 from graphconv_onnx.ops.standard.reduction import p_norm
 
 _EXACT_DIVISOR_OPSET = 19
@@ -82,9 +83,15 @@ def _counts_overhang(op: Call, attrs: dict[str, Any], ceil_mode: bool) -> bool:
 
 @rule("MaxPool")
 def _max_pool(op: Call) -> Results:
-    op.ignore("storage_order")
+    emit, is_column_major = op.emit, op.get("storage_order")
     pooled = pool(op, "max_pool", op[0])
-    return pooled, op.side_output(1, pooled.shape, "int64")
+    pooling = emit.steps[-1]
+    if not op.is_used(1) or is_column_major or pooling.kind != "max_pool":
+        return pooled, op.side_output(1, pooled.shape, "int64")
+    (x,) = pooling.reads
+    channel_starts = emit("mul", positions(emit, product(x.dims[:2])), product(x.dims[2:]))
+    channel_starts = emit.reshape(channel_starts, (*x.dims[:2], *[1] * (x.rank - 2)))
+    return pooled, emit("add", emit("max_pool_indices", x, **pooling.attrs), channel_starts)
 
 
 @rule("AveragePool")
@@ -111,19 +118,33 @@ def _global_lp_pool(op: Call) -> Value:
     return p_norm(op, op[0], lambda x: global_pool(op, "sum", x))
 
 
-@rule("MaxUnpool", runs=False)
-def _max_unpool(op: Call) -> Results:
-    x, kernel = op[0], op.need("kernel_shape")
-    if op.optional(2) is not None:
-        return op.opaque(TensorType(op.sizes("output_shape", 2), x.dtype))
+@rule("MaxUnpool")
+def _max_unpool(op: Call) -> Value:
+    emit, x, kernel = op.emit, op[0], op.need("kernel_shape")
     attrs = normalise_window(x, kernel, **window(op))
     axes = zip(x.dims[2:], kernel, attrs["strides"], attrs["pads"], strict=True)
-    sizes = [(count - 1) * stride + k - sum(pads) for count, k, stride, pads in axes]
-    return op.opaque(TensorType((*x.dims[:2], *sizes), x.dtype))
+    shape = (*x.dims[:2], *((count - 1) * stride + k - sum(pads) for count, k, stride, pads in axes))
+    if op.optional(2) is not None and (given := tuple(op.sizes("output_shape", 2))) != shape:
+        # The specification counts the indices in the smaller shape, and onnxruntime in the given one.
+        return op.opaque(TensorType(given, x.dtype))[0]
+    zeros = emit("fill", shape=(product(shape),), value=0, dtype=x.dtype)
+    return emit.reshape(emit("scatter_elements", zeros, emit.flatten(op[1]), emit.flatten(x), axis=0), shape)
 
 
-@rule("Col2Im", runs=False)
-def _col2im(op: Call) -> Results:
-    (batch, rows, _), block = op.ranked(0, 3).dims, product(op.sizes("block_shape", 2))
-    op.require(block != 0, "its blocks are empty")
-    return op.opaque(TensorType((batch, rows // block, *op.sizes("image_shape", 1)), op[0].dtype), flops=op[0].size)
+@rule("Col2Im")
+def _col2im(op: Call) -> Value:
+    """Unfolding an image of places tells where each column's elements go."""
+    emit, x = op.emit, op.ranked(0, 3)
+    image, block = op.sizes("image_shape", 1), op.sizes("block_shape", 2)
+    op.require(product(block) != 0, "its blocks are empty")
+    batch, channels = x.dims[0], x.dims[1] // product(block)
+    if not is_static((*image, *block)):
+        return op.opaque(TensorType((batch, channels, *image), x.dtype), flops=x.size)[0]
+    attrs = normalise_window(Value((1, 1, *image), x.dtype), block, **window(op))
+    padded = [size + low + high for size, (low, high) in zip(image, attrs["pads"], strict=True)]
+    numbered = emit.reshape(positions(emit, product(padded)), (1, 1, *padded))
+    places = emit.flatten(emit("unfold", numbered, kernel=block, **{**attrs, "pads": 0}))
+    zeros = emit("fill", shape=(batch * channels, product(padded)), value=0, dtype=x.dtype)
+    sums = emit("index_put", zeros, emit.reshape(x, (batch * channels, places.size)), None, places, reduction="add")
+    crops = [(0, 0), (0, 0), *((-low, -high) for low, high in attrs["pads"])]
+    return emit("pad", emit.reshape(sums, (batch, channels, *padded)), pads=crops)

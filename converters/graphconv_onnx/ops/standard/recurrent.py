@@ -45,7 +45,7 @@ def recurrent(op: Call, family: str, w: Value, r: Value) -> Results:
     op.allow(input_forget=0, output_sequence=1, activation_alpha=(), activation_beta=())
     if is_batch_first:
         x = emit.move_axis(x, 0, 1)
-    lengths = op.optional(4)
+    lengths = op.optional(4) and op.ranked(4, 1)
     if lengths is not None and lengths.const is not None and set(items(lengths)) == {x.dims[0]}:
         lengths = None
     if op.optional(7) is not None:

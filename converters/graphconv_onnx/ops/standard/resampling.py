@@ -6,13 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from graphconv.convert import UNKNOWN, Dim, Shape, Symbol, TensorType, Value, axis_of, items, literal, number, product
+from graphconv.convert import (
+    UNKNOWN,
+    Dim,
+    Shape,
+    Symbol,
+    TensorType,
+    Value,
+    axis_of,
+    is_static,
+    items,
+    literal,
+    number,
+    product,
+)
 from graphconv_onnx.ops.call import CONTRIB, Call, Results, rule
 from graphconv_onnx.ops.standard.layout import all_known
 
 _MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn", "align_corners")
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_MOST_GRID_POINTS = 2**22
 _EXACT_DENOMINATORS = (1, 2, 4, 8, 16, 32)
 
 
@@ -103,13 +117,19 @@ def _grid_sample(op: Call) -> Value:
     return op.emit("grid_sample", op[0], op[1], mode=mode, padding=padding, align_corners=corners)
 
 
-@rule("AffineGrid", runs=False)
+@rule("AffineGrid")
 def _affine_grid(op: Call) -> Results:
-    target = op.sizes("size", 1)
+    """Each point of a regular grid from -1 to 1, last axis first and with a 1 at the end, times the matrix."""
+    emit, theta, target = op.emit, op.ranked(0, 3), op.sizes("size", 1)
     op.require(len(target) > 2, "its size has no spatial axes")
     batch, _, *sizes = target
     shape = (batch, *sizes, len(sizes))
-    return op.opaque(TensorType(shape, op[0].dtype), flops=product(shape) * 2 * len(sizes))
+    if not is_static(tuple(sizes)) or 1 in sizes or number(product(sizes)) > _MOST_GRID_POINTS:
+        return op.opaque(TensorType(shape, theta.dtype), macs=product(shape) * (len(sizes) + 1))
+    lines = [np.linspace(-1, 1, n) * (1 if op.get("align_corners") else (n - 1) / n) for n in map(number, sizes)]
+    coordinates = np.meshgrid(*lines, indexing="ij")[::-1]
+    points = np.stack([*coordinates, np.ones_like(coordinates[0])], -1).reshape(-1, len(sizes) + 1)
+    return emit.reshape(emit("matmul", literal(points, theta.dtype), emit.move_axis(theta, -1, -2)), shape)
 
 
 @rule("RoiAlign", "MaxRoiPool", runs=False)

@@ -62,6 +62,21 @@ def _max_pool(axes: int) -> Rule:
     return lambda emit, x, kernel, **window: _pool(emit, "max_pool", axes, x, kernel, **window)
 
 
+def _max_pool_with_indices(axes: int) -> Rule:
+    return lambda emit, x, kernel, **window: [
+        _pool(emit, kind, axes, x, kernel, **window) for kind in ("max_pool", "max_pool_indices")
+    ]
+
+
+def _max_unpool(axes: int) -> Rule:
+    def lower(emit: Emitter, x: Value, indices: Value, *, result: TensorType, **_sizes: Any) -> Value:
+        zeros = emit("fill", shape=(*x.dims[:-axes], product(dims(result)[-axes:])), value=0, dtype=x.dtype)
+        filled = emit("scatter_elements", zeros, emit.flatten(indices, -axes), emit.flatten(x, -axes), axis=-1)
+        return emit.reshape(filled, dims(result))
+
+    return lower
+
+
 def _avg_pool(axes: int) -> Rule:
     def lower(
         emit: Emitter,
@@ -92,7 +107,8 @@ def _adaptive_pool(mode: str, axes: int) -> Rule:
 for _n in (1, 2, 3):
     OPS.add(
         {
-            f"max_pool{_n}d max_pool{_n}d_with_indices quantized_max_pool{_n}d": _max_pool(_n),
+            f"max_pool{_n}d quantized_max_pool{_n}d": _max_pool(_n),
+            f"max_pool{_n}d_with_indices": _max_pool_with_indices(_n),
             f"avg_pool{_n}d": _avg_pool(_n),
             f"adaptive_avg_pool{_n}d": _adaptive_pool("mean", _n),
             f"adaptive_max_pool{_n}d": _adaptive_pool("max", _n),
@@ -100,7 +116,7 @@ for _n in (1, 2, 3):
     )
 OPS.add({"_adaptive_avg_pool2d mkldnn_adaptive_avg_pool2d": _adaptive_pool("mean", 2)})
 OPS.add({"_adaptive_avg_pool3d": _adaptive_pool("mean", 3), "mkldnn_max_pool2d": _max_pool(2)})
-OPS.add({"mkldnn_max_pool3d": _max_pool(3)})
+OPS.add({"mkldnn_max_pool3d": _max_pool(3), "max_unpool2d": _max_unpool(2), "max_unpool3d": _max_unpool(3)})
 counted("fractional_max_pool2d fractional_max_pool3d", per_operand(1))
 
 

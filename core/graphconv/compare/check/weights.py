@@ -16,6 +16,8 @@ from graphconv.ir import Array
 from graphconv.ops import Trait
 
 PARTS = {"shift": ("bias",), "scale": ("scale",), "batch_norm": ("scale", "bias", "running mean", "running variance")}
+_SUMS = ("reduce", "resize", "grid_sample", "avg_pool", "adaptive_pool", "fft")
+"""Like a product or a normalisation, these add up terms in an order that differs between runtimes."""
 _FEWEST_CHANNELS = 8
 _BETTER_FIT = 16
 """Taken over whole channels, a wrong epsilon stands out even where float16 rounds each element by more."""
@@ -69,8 +71,9 @@ class WeightCheck:
     def _read(self, part: str, a: Constant, b: Constant) -> _Miss:
         """A sum is off by a share of its terms, however small it comes out. A cell's two biases count as a sum."""
         ours, (rtol, atol) = a.read(), tolerance_for(self._options, a, b)
-        is_a_product = any(has_trait(step.kind, Trait.PRODUCT) for step in a.origin.steps + b.origin.steps)
-        if is_a_product or (self._a.kind == "recurrent" and ours.ndim == 1):
+        kinds = {step.kind for step in a.origin.steps + b.origin.steps}
+        is_a_sum = any(kind in _SUMS or has_trait(kind, Trait.PRODUCT | Trait.NORMALISATION) for kind in kinds)
+        if is_a_sum or (self._a.kind == "recurrent" and ours.ndim == 1):
             atol += rtol * float(np.abs(ours).max(initial=0, where=np.isfinite(ours)))
         return _Miss(part, ours, b.read(), Tolerance(rtol, atol))
 

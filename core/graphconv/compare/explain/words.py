@@ -39,6 +39,7 @@ _KINDS = {
     "leaky_relu": "leaky ReLU",
     "recurrent": "recurrent layer",
     "packed_recurrent": "recurrent layer",
+    "max_pool_indices": "max pooling's indices",
     "pack": "packing of sequences",
     "unpack": "padding of packed sequences",
     "slice_by": "slice whose bounds the data decides",

@@ -8,7 +8,7 @@ import numpy as np
 from graphconv.export.table import require
 from graphconv.export.to_onnx.builder import WRITERS, Builder
 from graphconv.export.values import are_numbers, rounds_up, whole_factors
-from graphconv.ir import Dim, Shape, Symbol, Value
+from graphconv.ir import Dim, Shape, Symbol, Value, product
 from graphconv.ir.dtypes import is_float
 from graphconv.ops import literal, number
 from graphconv.ops.windows import Ints, Pads
@@ -79,19 +79,24 @@ def _conv_transpose(
     return b.op("ConvTranspose", x, weight, bias, output_padding=list(output_padding), **attributes)
 
 
-@WRITERS.rule("max_pool", "avg_pool")
+@WRITERS.rule("max_pool", "max_pool_indices", "avg_pool")
 def _pool(
     b: Builder, x: Value, kernel: Ints, pads: Pads, overhang: Ints, count_pad: bool = False, **rest: Any
 ) -> Value:
     require(1 <= len(kernel) <= 3, "runtimes pool over one, two or three axes")
     require(not (count_pad and any(overhang)), "runtimes differ on whether the overhang counts")
-    ceil_mode = b.step.kind == "max_pool" and rounds_up(b.step)  # with it, runtimes differ on an average
+    ceil_mode = b.step.kind != "avg_pool" and rounds_up(b.step)  # with it, runtimes differ on an average
     if not ceil_mode:
         pads = [(low, high + extra) for (low, high), extra in zip(pads, overhang, strict=True)]
     attributes = _window(pads=pads, **rest)
     require(all(max(pair) < k for pair, k in zip(pads, kernel, strict=True)), "a pad must be less than the window")
     attributes |= {"ceil_mode": 1 if ceil_mode else None, "count_include_pad": 1 if count_pad else None}
-    return b.op("MaxPool" if b.step.kind == "max_pool" else "AveragePool", x, kernel_shape=list(kernel), **attributes)
+    attributes["kernel_shape"] = list(kernel)
+    if b.step.kind != "max_pool_indices":
+        return b.op("MaxPool" if b.step.kind == "max_pool" else "AveragePool", x, **attributes)
+    _, in_the_whole_tensor = b.several("MaxPool", [x.dtype, "int64"], [x], attributes)
+    channel_starts = b.op("Range", *(b.scalar(each, "int64") for each in (0, x.size, product(x.dims[2:]))))
+    return b.op("Sub", in_the_whole_tensor, b.reshape(channel_starts, (*x.dims[:2], *[1] * len(kernel))))
 
 
 @WRITERS.rule("adaptive_pool")

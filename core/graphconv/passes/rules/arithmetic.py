@@ -256,3 +256,27 @@ def name_floor_div(rw: Rewriter, step: Step, whole: Value, divisor: Value) -> Re
         return None
     rw.absorb(remainder, difference)
     return rw("floor_div", dividend, divisor)
+
+
+@rewrites("greater")
+def name_any(rw: Rewriter, step: Step, count: Value, zero: Value) -> Replacement:
+    """Whether more than none of some booleans are true, which is how a format without `any` asks."""
+    total = rw.made_by(count, "reduce")
+    cast = total and rw.made_by(total.reads[0], "cast")
+    if not total or not cast or total.attrs["mode"] not in ("sum", "max") or scalar(zero) != 0:
+        return None
+    if cast.reads[0].dtype != "bool" or count.dtype not in ("int32", "int64"):
+        return None
+    rw.absorb(cast, total)
+    return rw.again(total, cast.reads[0], mode="any")
+
+
+@rewrites("not")
+def name_all(rw: Rewriter, step: Step, x: Value) -> Replacement:
+    """`not any(not x)`."""
+    search = rw.made_by(x, "reduce")
+    negation = search and rw.made_by(search.reads[0], "not")
+    if not search or not negation or search.attrs["mode"] != "any":
+        return None
+    rw.absorb(negation, search)
+    return rw.again(search, negation.reads[0], mode="all")

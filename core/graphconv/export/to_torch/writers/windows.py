@@ -18,7 +18,7 @@ from graphconv.export.to_torch.writers.table import (
     with_weights,
 )
 from graphconv.export.values import are_numbers, rounds_up, whole_factors
-from graphconv.ir import Shape, Step, Symbol, Value, is_static
+from graphconv.ir import Shape, Step, Symbol, Value, at_least, is_static
 from graphconv.ir.dtypes import is_float
 from graphconv.ops.windows import Ints, Pads
 
@@ -114,11 +114,14 @@ def _pool_arguments(
     padding = _padding(pads)
     require(all(2 * low <= k for (low, _), k in zip(pads, kernel, strict=True)), "a pad is at most half the window")
     require(not any(overhang) or rounds_up(step), "the last window reaches further than ceil_mode lets it")
-    require(step.kind == "max_pool" or set(dilations) == {1}, "PyTorch's average pooling has no dilation")
+    require(step.kind != "avg_pool" or set(dilations) == {1}, "PyTorch's average pooling has no dilation")
+    if step.kind == "avg_pool" and len(kernel) == 3:
+        is_short = any(at_least(k - 1, size) for k, size in zip(kernel, x.dims[2:], strict=True))
+        require(not is_short, "PyTorch wants a volume at least as large as the window, before its padding")
     keywords = {
         "stride": None if strides == kernel else per_axis(strides, "stride"),
         "padding": padding,
-        "dilation": per_axis(dilations, "dilation", 1) if step.kind == "max_pool" else None,
+        "dilation": per_axis(dilations, "dilation", 1) if step.kind != "avg_pool" else None,
         "ceil_mode": any(overhang) or None,
         "count_include_pad": False if count_pad is False and any(low for low, _ in pads) else None,
     }
@@ -129,6 +132,12 @@ def _pool_arguments(
 def _pool(step: Step, x: Value, **attrs: Any) -> Node:
     kernel, keywords = _pool_arguments(step, x, **attrs)
     return call(f"F.{step.kind}{x.rank - 2}d", x, kernel, **keywords)
+
+
+@WRITERS.rule("max_pool_indices")
+def _max_pool_indices(step: Step, x: Value, **attrs: Any) -> Node:
+    kernel, keywords = _pool_arguments(step, x, **attrs)
+    return text("{}[1]", call(f"F.max_pool{x.rank - 2}d", x, kernel, **keywords, return_indices=True))
 
 
 @LAYER_FORMS.rule("max_pool", "avg_pool")

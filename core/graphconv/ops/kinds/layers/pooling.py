@@ -1,6 +1,8 @@
 """Pooling over the axes after batch and channels. It costs one flop per element of each window."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -75,6 +77,15 @@ def _max_pool(x: Array, pads: Pads, overhang: Ints, **window: Any) -> Array:
     return reduce(np.maximum, windows(padded(x, _extended(pads, overhang), lowest), **window))
 
 
+def _max_pool_indices(x: Array, pads: Pads, overhang: Ints, **window: Any) -> Array:
+    largest, pads = _max_pool(x, pads, overhang, **window), _extended(pads, overhang)
+    places = padded(np.arange(math.prod(x.shape[2:])).reshape(1, 1, *x.shape[2:]), pads, -1)
+    found = np.full(largest.shape, -1)
+    for element, place in zip(windows(padded(x, pads), **window), windows(places, **window), strict=True):
+        found = np.where((found < 0) & ((element == largest) | np.isnan(element)), place, found)
+    return found
+
+
 def _sum_pool(x: Array, pads: Pads, overhang: Ints, **window: Any) -> Array:
     x = x.astype(np.result_type(x, np.float32), copy=False)
     return reduce(np.add, windows(padded(x, _extended(pads, overhang)), **window))
@@ -119,6 +130,15 @@ define(
         "The largest element of each window. `overhang` is how far the last window may reach past the padding, "
         "and `ceil_mode=True` works it out.",
         _max_pool,
+    ),
+    replace(
+        _pool(
+            "max_pool_indices",
+            "Where each result of `max_pool` lies in its channel, which is taken as flat. Of several, it is the first.",
+            _max_pool_indices,
+        ),
+        shape=lambda x, **window: _pool_type(x, **window)._replace(dtype="int64"),
+        cost=None,
     ),
     _pool("sum_pool", "The sum of each window.", _sum_pool),
     _pool(

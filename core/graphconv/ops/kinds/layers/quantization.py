@@ -17,6 +17,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "even": np.rint,
     "away": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
 }
+_EXACT_IN_FLOAT32 = 2**24
 
 
 def _quantize(x: Array, scale: Array, zero: Array | None = None, *, to: str, rounding: str) -> Any:
@@ -24,7 +25,10 @@ def _quantize(x: Array, scale: Array, zero: Array | None = None, *, to: str, rou
         return round_to(x / scale, to, saturate=True)
     levels = 2 ** (bits(to) or 0)
     lowest = 0 if to.startswith("u") else -levels // 2
-    return np.clip(_ROUNDINGS[rounding](x / scale) + (0 if zero is None else zero), lowest, lowest + levels - 1)
+    rounded = _ROUNDINGS[rounding](x / scale)
+    if levels > _EXACT_IN_FLOAT32:  # the highest level would round up, and then wrap around
+        rounded = rounded.astype(np.float64)
+    return np.clip(rounded + (0 if zero is None else zero), lowest, lowest + levels - 1)
 
 
 def _dequantize(x: Array, scale: Array, zero: Array | None = None) -> Any:

@@ -58,6 +58,8 @@ def _type(x: Value, w: Value, r: Value, *optional: Value | None, cell: str, **_:
     steps, batch, features = x.dims
     require_equal(features, w.dims[1], "the input's features do not fit the weight")
     if mask := _padded(optional)[-1]:
+        if mask.rank not in (1, 2):
+            raise ShapeError("a recurrent layer's mask has one or two axes")
         require_equal(mask.dims[-1], batch, "the mask does not fit the batch")
     shapes = [(steps, batch, r.dims[1]), (batch, r.dims[1]), (batch, r.dims[0] // _CELLS[cell].gates)]
     return [TensorType(shape, x.dtype) for shape in shapes]
