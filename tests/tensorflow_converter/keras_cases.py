@@ -109,6 +109,7 @@ def normalisation(L, x):
         L.GroupNormalization(2),
         L.GroupNormalization(-1, scale=False),
         L.UnitNormalization(),
+        lambda x: L.UnitNormalization()(L.Rescaling(1e-8)(x)),
         L.Normalization(),
         L.Normalization(mean=[1, 2, 3, 4], variance=[4, 3, 2, 1]),
         L.Normalization(axis=None, mean=1.0, variance=2.0, invert=True),
@@ -145,6 +146,7 @@ def merging(L, a, b):
     rows = [L.GlobalMaxPooling1D()(x) for x in (a, b)]
     return [
         *each([a, b], *merges, L.Dot(2), L.Dot(1, normalize=True)),
+        L.Dot(2, normalize=True)([L.Rescaling(1e-7)(a), b]),
         L.Add()([a, b, a]),
         L.Multiply()([a, rows[0]]),
         L.Dot(1)(rows),
@@ -206,6 +208,18 @@ def masking(L, tokens):
     ]
 
 
+def masks_with_a_first_state(L, tokens):
+    """A decoder that starts from an encoder's state skips the masked steps in Keras 2, and reads them in Keras 3."""
+    L = unrolled(L)
+    x = L.Embedding(5, 4, mask_zero=True)(tokens)
+    state = L.GRU(2)(x)
+    return [
+        L.LSTM(2, return_sequences=True)(x, initial_state=[state, state]),
+        L.Bidirectional(L.GRU(2))(x, initial_state=[state, state]),
+        L.SimpleRNN(2)(L.GRU(2, return_sequences=True)(x, initial_state=state)),
+    ]
+
+
 def masks_through_layers(L, tokens):
     """Each layer hands the mask on, drops it or changes it, which the recurrent layer after it shows."""
     x, plain = L.Embedding(5, 4, mask_zero=True)(tokens), L.Embedding(5, 4)(tokens)
@@ -250,6 +264,7 @@ CASES = {
     recurrent: [SEQUENCE],
     over_frames: [VOLUME],
     masking: [TOKENS],
+    masks_with_a_first_state: [TOKENS],
     masks_through_layers: [TOKENS],
     attention: [SEQUENCE, IMAGE],
     operators: [SEQUENCE],

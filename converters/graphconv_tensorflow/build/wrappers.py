@@ -66,12 +66,17 @@ def _given_state(call: LayerCall) -> list[Value]:
     return [*call.inputs[1:], *leaves(call.kwargs.get("initial_state"), Value)]
 
 
+def _mask(walk: Walk, call: LayerCall) -> Value | None:
+    """Keras 3 does not pass the mask of a sequence to a layer that gets a first state too, unless the call names it."""
+    return (call.given_masks() if walk.version >= 3 and _given_state(call) else walk.masks_of(call))[0]
+
+
 def _recurrent(walk: Walk, call: LayerCall, in_input_order: bool = False) -> Sequence[Value]:
     """Each of several stacked cells becomes a layer. Going backwards reverses the outputs, unless `in_input_order`."""
     layer, cells = call.layer, _cells(call.layer)
     if layer.config.get("stateful"):
         walk.builder.note(_STATEFUL)
-    x, mask, given = call.inputs[0], walk.masks_of(call)[0], _given_state(call)
+    x, mask, given = call.inputs[0], _mask(walk, call), _given_state(call)
     states: list[Value] = []
     for cell in cells:
         scope = call.path if len(cells) == 1 else (*call.path, cell.name)
@@ -135,7 +140,7 @@ def _describe(
 
 
 def _bidirectional(walk: Walk, call: LayerCall) -> Sequence[Value]:
-    given, mask = _given_state(call), walk.masks_of(call)[0]
+    given, mask = _given_state(call), _mask(walk, call)
     halves = (given[: len(given) // 2], given[len(given) // 2 :])
     sides = []
     for place, (inner, initial) in enumerate(zip(call.layer.children.values(), halves, strict=True)):

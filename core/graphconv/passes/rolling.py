@@ -103,7 +103,7 @@ def _as_layer(turns: Sequence[_Turn]) -> list[Step]:
     how = {"cell": first.cell.attrs["cell"], "repeats_output": bool(rows)}
     every, *last = emit.several("recurrent", x, *_inputs(first.cell)[1:], mask, **how)
     if mask and first.before[0]:  # until its first step, a layer gives zeros and the loop its first state
-        has_begun = emit("greater", emit("scan", emit.cast(mask, "int64"), axis=0), 0)
+        has_begun = emit("not_equal", emit("scan", emit.cast(mask, "int64"), axis=0), 0)
         every = emit("where", emit.unsqueeze(has_begun, [2]), every, first.before[0])
     results = [(emit.select(every, 0, time), turn.after[0]) for time, turn in enumerate(turns[:-1])]
     results += zip(last, turns[-1].after, strict=False)

@@ -155,12 +155,13 @@ LAYERS.add(
 
 
 @LAYERS.rule("Dot")
-def _dot(emit: Emitter, a: Value, b: Value, *, axes: Any, normalize: bool = False) -> Value:
+def _dot(emit: Emitter, a: Value, b: Value, *, axes: Any, version: int, normalize: bool = False) -> Value:
     """For each sample, the result has the other axes of `a` and then those of `b`."""
     first, second = sized([axes, axes] if isinstance(axes, int) else axes, 2, "pair of axes")
     a, b = emit.move_axis(a, axis_of(first, a.rank), -1), emit.move_axis(b, axis_of(second, b.rank), 1)
     if normalize:
-        a, b = l2_normalise(emit, a, (-1,), 1e-12), l2_normalise(emit, b, (1,), 1e-12)
+        smallest_square = 1e-14 if version >= 3 else 1e-12
+        a, b = l2_normalise(emit, a, (-1,), smallest_square), l2_normalise(emit, b, (1,), smallest_square)
     rows, columns = a.dims[1:-1], b.dims[2:]
     a, b = emit.reshape(a, (a.dims[0], product(rows), a.dims[-1])), emit.reshape(b, (*b.dims[:2], product(columns)))
     return emit.reshape(emit("matmul", a, b), (a.dims[0], *((*rows, *columns) or (1,))))

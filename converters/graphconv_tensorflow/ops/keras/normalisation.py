@@ -83,8 +83,8 @@ def _rms_norm(emit: Emitter, x: Value, *, weights: Weights, axis: Any = -1, epsi
 
 
 @LAYERS.rule("UnitNormalization")
-def _unit_norm(emit: Emitter, x: Value, *, axis: Any = -1) -> Value:
-    return l2_normalise(emit, x, axes_of(x, axis), 1e-12)
+def _unit_norm(emit: Emitter, x: Value, *, version: int, axis: Any = -1) -> Value:
+    return l2_normalise(emit, x, axes_of(x, axis), smallest_square=1e-24 if version >= 3 else 1e-12)
 
 
 @LAYERS.rule("Normalization")

@@ -41,7 +41,7 @@ def _recurrent(
     if mask and not repeats_output:
         every_h = emit("where", mask, every_h, 0.0)
     elif mask and optional[2]:  # before the first step that is read, the output is zero and not the first state
-        has_begun = emit("greater", emit("scan", emit.cast(mask, "int64"), axis=0), 0)
+        has_begun = emit("not_equal", emit("scan", emit.cast(mask, "int64"), axis=0), 0)
         every_h = emit("where", has_begun, every_h, 0.0)
     return [emit.flip(every_h, [0]) if reverse else every_h, last[0], last[1] if cell == "lstm" else first_c]
 
