@@ -84,8 +84,9 @@ def _fused(layer: Recurrence, emit: Emitter) -> Results:
     weights = [*fused.weights(emit), None][:4]
     h, c = [*(_first_state(emit, layer, x) if layer.initial else []), None, None][:2]
     mask = layer.mask and emit.transpose(emit.cast(emit.reshape(layer.mask, x.dims[1::-1]), "bool"), (1, 0))
-    how = {"cell": fused.cell, "reverse": layer.reverse, "repeats_output": bool(mask) and not layer.zero_where_masked}
-    outputs, *last = emit.several("recurrent", x, *weights, h, c, None, mask, **how)
+    repeats = bool(mask) and not layer.zero_where_masked
+    inputs = (x, *weights, h, c, None, mask)
+    outputs, *last = emit.several("recurrent", *inputs, cell=fused.cell, reverse=layer.reverse, repeats_output=repeats)
     return layer.finish(emit, outputs, last[:count])
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphconv.convert import UNKNOWN, TensorType, Value, is_static, normalise_window, product, span
+from graphconv.convert import UNKNOWN, TensorType, Value, is_static, normalise_window, number, product, span
 from graphconv_onnx.ops.call import Call, Results, rule
 from graphconv_onnx.ops.standard.indexing import positions
 from graphconv_onnx.ops.standard.reduction import p_norm
@@ -140,7 +140,7 @@ def _col2im(op: Call) -> Value:
     batch, channels = x.dims[0], x.dims[1] // product(block)
     if not is_static((*image, *block)):
         return op.opaque(TensorType((batch, channels, *image), x.dtype), flops=x.size)[0]
-    attrs = normalise_window(Value((1, 1, *image), x.dtype), block, **window(op))
+    attrs = normalise_window(Value((1, 1, *image), x.dtype), [number(size) for size in block], **window(op))
     padded = [size + low + high for size, (low, high) in zip(image, attrs["pads"], strict=True)]
     numbered = emit.reshape(positions(emit, product(padded)), (1, 1, *padded))
     places = emit.flatten(emit("unfold", numbered, kernel=block, **{**attrs, "pads": 0}))

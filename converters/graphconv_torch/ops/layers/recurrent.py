@@ -94,8 +94,9 @@ def _unpack(
     results: Sequence[TensorType],
 ) -> Results:
     steps, batch = dims(results[0])[int(batch_first)], dims(results[1])[0]
-    how = {"steps": steps, "batch": batch, "to_longest": total_length <= 0, "padding": padding}
-    x, lengths = emit.several("unpack", rows, batch_sizes, **how)
+    x, lengths = emit.several(
+        "unpack", rows, batch_sizes, steps=steps, batch=batch, to_longest=total_length <= 0, padding=padding
+    )
     return [emit.move_axis(x, 0, int(batch_first)), lengths]
 
 

@@ -4,6 +4,8 @@ Where their lengths differ, PyTorch sorts the batch, packs it, runs a layer on i
 result. These passes leave what the other frameworks have: one recurrent layer with a mask.
 """
 
+from collections.abc import Sequence
+
 from graphconv.ir import Step, Value, product
 from graphconv.ops import literal, replaced
 from graphconv.ops.kinds.layers.recurrent import RECURRENT_MASK
@@ -121,7 +123,7 @@ def _counts_up(rw: Rewriter, value: Value) -> bool:
     return array is not None and array.tolist() == list(range(array.size))
 
 
-def _batch_axes(step: Step, result: Value, axis: int) -> list[int | None] | None:
+def _batch_axes(step: Step, result: Value, axis: int) -> Sequence[int | None] | None:
     """If the step treats each place along an axis of its result alone, the axis that each input has for those places.
 
     An input that all places share has None.
@@ -146,8 +148,8 @@ def _batch_axes(step: Step, result: Value, axis: int) -> list[int | None] | None
     if step.kind == "gather" and step.attrs["axis"] == 0 and axis < step.reads[1].rank:
         return [None, axis]
     if step.kind == "recurrent" and axis == result.rank - 2:
-        mask = step.inputs[-1]
-        return [1, None, None, None, None, 0, 0, None, mask and mask.rank - 1][: len(step.inputs)]
+        of_x, of_weights, of_states, of_mask = 1, [None] * 4, [0, 0], step.reads[-1].rank - 1
+        return [of_x, *of_weights, *of_states, None, of_mask][: len(step.inputs)]
     return None
 
 
