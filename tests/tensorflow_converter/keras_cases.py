@@ -197,6 +197,12 @@ def masking(L, tokens):
             L.LSTM(2, return_sequences=True),
             L.GRU(2, go_backwards=True),
             L.Bidirectional(L.SimpleRNN(2, return_sequences=True)),
+            L.Bidirectional(L.GRU(2, return_sequences=True)),
+            L.Bidirectional(
+                L.SimpleRNN(2, return_sequences=True, go_backwards=True),
+                backward_layer=L.SimpleRNN(2, return_sequences=True),
+            ),
+            L.LSTM(2, "relu", return_sequences=True, go_backwards=True, zero_output_for_mask=True),
             L.GlobalAveragePooling1D(),
         ),
         L.GRU(2)(L.Add()([x, L.Dense(3)(x)])),
@@ -226,7 +232,7 @@ def masks_through_layers(L, tokens):
     other = L.Masking()(L.ReLU()(L.Dense(4)(L.Rescaling(1.0, -0.5)(plain))))
     handing_on = (L.Rescaling(2.0), L.Conv1D(2, 1), L.BatchNormalization(), L.TimeDistributed(L.Dense(2)))
     sequences = [
-        *each(x, *handing_on, L.Normalization(mean=1.0, variance=2.0)),
+        *each(x, *handing_on, L.Identity(), L.Normalization(mean=1.0, variance=2.0)),
         *(merge()([x, second]) for merge in (L.Multiply, L.Maximum, L.Add) for second in (plain, other)),
         L.Concatenate(1)([other, x]),
         L.Concatenate()([x, other]),
@@ -243,6 +249,8 @@ def attention(L, x, image):
         L.MultiHeadAttention(2, 3, 5, use_bias=False, output_shape=7)(query=x, value=memory, key=L.Dense(2)(memory)),
         *L.MultiHeadAttention(2, 3)(x, memory, return_attention_scores=True),
         L.MultiHeadAttention(1, 2)(image, image),
+        L.MultiHeadAttention(2, 2, attention_axes=2)(image, image),
+        *L.MultiHeadAttention(2, 2, attention_axes=(1,))(image, image, return_attention_scores=True),
         L.Attention(use_scale=True)([x, x], use_causal_mask=True),
         L.Attention(score_mode="concat")([x, memory]),
         L.AdditiveAttention()([x, memory, memory]),

@@ -17,10 +17,10 @@ _READING = frozenset(f"{_ATTENDING} GlobalAveragePooling1D Softmax".split())
 _READING_IN_KERAS_3 = frozenset({"Multiply", "Maximum", "Minimum"})
 
 # The outputs of these layers have the mask of their first input, if they are still sequences.
-_HANDING_ON = f"""{DROPOUTS} {_ATTENDING} AlphaDropout GaussianDropout GaussianNoise ActivityRegularization Identity
+_HANDING_ON = f"""{DROPOUTS} {_ATTENDING} AlphaDropout GaussianDropout GaussianNoise ActivityRegularization
 Layer Dense Activation ReLU LeakyReLU PReLU ELU ThresholdedReLU Softmax BatchNormalization LayerNormalization
 GroupNormalization UnitNormalization"""
-_HANDING_ON_IN_KERAS_3 = "Rescaling Normalization"
+_HANDING_ON_IN_KERAS_3 = "Identity Rescaling Normalization"
 _HANDING_ON_BEFORE_3_16 = "TimeDistributed Bidirectional RNN LSTM GRU SimpleRNN ConvLSTM1D ConvLSTM2D ConvLSTM3D"
 _MERGING = frozenset({*MERGES, "Average", "Concatenate"})
 

@@ -71,8 +71,8 @@ def _mask(walk: Walk, call: LayerCall) -> Value | None:
     return (call.given_masks() if walk.version >= 3 and _given_state(call) else walk.masks_of(call))[0]
 
 
-def _recurrent(walk: Walk, call: LayerCall, in_input_order: bool = False) -> Sequence[Value]:
-    """Each of several stacked cells becomes a layer. Going backwards reverses the outputs, unless `in_input_order`."""
+def _recurrent(walk: Walk, call: LayerCall, reversed_again: bool = False) -> Sequence[Value]:
+    """Each of several stacked cells becomes a layer. Going backwards reverses the outputs, and so does a wrapper."""
     layer, cells = call.layer, _cells(call.layer)
     if layer.config.get("stateful"):
         walk.builder.note(_STATEFUL)
@@ -82,9 +82,9 @@ def _recurrent(walk: Walk, call: LayerCall, in_input_order: bool = False) -> Seq
         scope = call.path if len(cells) == 1 else (*call.path, cell.name)
         count = 2 if "LSTM" in cell.kind else 1
         initial, given = given[:count], given[count:]
-        options = {**layer.config, "in_input_order": in_input_order}
+        options = {**layer.config, "in_input_order": bool(layer.config.get("go_backwards")) == reversed_again}
         if cell is not cells[-1]:
-            options |= {"return_sequences": True, "in_input_order": True}
+            options |= {"return_sequences": True, "in_input_order": True, "unroll": False}
         weights = walk.weights(cell, scope, [x])
         describe = partial(_describe, call, cell, weights, walk.version, options, x, initial, mask)
         walk.builder.scope_class(scope, layer.kind)
@@ -125,18 +125,23 @@ def _describe(
 
     zero_where_masked = bool(options.get("zero_output_for_mask"))
     ends_in_its_state = mask is None or not (initial or zero_where_masked)
+    # An unrolled layer that goes backwards sets its outputs to zero by the mask that it has not reversed.
+    zeroes_mirrored = zero_where_masked and reverse and options.get("unroll") and options.get("return_sequences")
 
     def finish(emit: Emitter, outputs: Value, state: State) -> list[Value]:
         if not options.get("return_sequences"):
             return [state[0] if ends_in_its_state else emit.select(outputs, 0, 0 if reverse else -1), *state]
-        outputs = emit.flip(outputs, [0]) if reverse and not options["in_input_order"] else outputs
+        if mask and zeroes_mirrored:
+            mirrored = emit.flip(emit.move_axis(emit.cast(mask, "bool"), 1, 0), [0])
+            outputs = emit("where", emit.unsqueeze(mirrored, range(mirrored.rank, outputs.rank)), outputs, 0.0)
+        outputs = outputs if options["in_input_order"] else emit.flip(outputs, [0])
         return [emit.move_axis(outputs, 0, time_axis), *state]
 
     steps = prepare(Emitter(), x)
     described = CELLS[cell.kind](CellSpec(cell.config, weights, version, Value(steps.dims[1:], steps.dtype)))
     if ends_in_its_state and not options.get("return_sequences"):
         zero_where_masked = True  # nothing reads those outputs, and zeros are what the other frameworks give
-    return Recurrence(described, x, prepare, finish, initial, reverse, mask, zero_where_masked)
+    return Recurrence(described, x, prepare, finish, initial, reverse, mask, zero_where_masked and not zeroes_mirrored)
 
 
 def _bidirectional(walk: Walk, call: LayerCall) -> Sequence[Value]:
@@ -147,7 +152,7 @@ def _bidirectional(walk: Walk, call: LayerCall) -> Sequence[Value]:
         config = {**inner.config, "zero_output_for_mask": inner.config.get("return_sequences")}
         kwargs = {"initial_state": initial, "mask": mask}
         side = LayerCall(replace(inner, config=config), call.inputs[:1], kwargs, call.path, call.training)
-        sides.append(_recurrent(walk, side, in_input_order=place == 1))
+        sides.append(_recurrent(walk, side, reversed_again=place == 1))
     (forward, *forward_state), (backward, *backward_state) = sides
     walk.builder.scope_class(call.path, call.layer.kind)
     mode = call.layer.config.get("merge_mode", "concat")

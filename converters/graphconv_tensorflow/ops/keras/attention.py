@@ -51,14 +51,19 @@ def _multi_head(
         emit.cost_only("it is called with training=True, and then draws random numbers")
     attrs.ignore(*_SHOWN_BY_WEIGHTS.split())
     attrs.allow(use_gate=False, softmax_robust_masking=False)
-    all_axes = list(range(1, query.rank - 1))
-    axes = attrs.get("attention_axes", all_axes)
-    if [axis_of(axis, query.rank + 1) for axis in ([axes] if isinstance(axes, int) else axes)] != all_axes:
-        raise UnknownError("it attends along only some of its axes")
+    given = attrs.get("attention_axes", range(1, query.rank - 1))
+    axes = sorted(axis_of(axis, query.rank + 1) for axis in ([given] if isinstance(given, int) else given))
+    others = [axis for axis in range(query.rank - 1) if axis not in axes]
+    order = (*others, *axes, query.rank - 1)
+    if others[0] != 0 or len(order) != query.rank:
+        raise UnknownError("it attends along its batch or its features")
+    if len(others) > 1 and (any(masks) or attrs.get("attention_mask")):
+        raise UnknownError("it has a mask, and attends along only some of its axes")
 
     def heads(x: Value, name: str) -> Value:
-        projected = project(emit, emit.flatten(x, 1, -2), weights[f"{name}/kernel"], weights.get(f"{name}/bias"))
-        return emit.move_axis(projected, 2, 1)
+        """The axes along which it does not attend join the batch."""
+        x = emit.flatten(emit.flatten(emit.transpose(x, order), len(others), -2), 0, len(others) - 1)
+        return emit.move_axis(project(emit, x, weights[f"{name}/kernel"], weights.get(f"{name}/bias")), 2, 1)
 
     q, k, v = heads(query, "query"), heads(key or value, "key"), heads(value, "value")
     parts, is_causal = _joint_mask(emit, masks, attrs.get("attention_mask")), bool(attrs.get("use_causal_mask"))
@@ -72,8 +77,12 @@ def _multi_head(
     else:
         mixed, scores = emit("attention", q, k, v, causal=is_causal), q
     y = project(emit, emit.move_axis(mixed, 1, 2), weights["output/kernel"], weights.get("output/bias"), axes=2)
-    y = emit.unflatten(y, 1, query.dims[1:-1])
-    return [y, emit.reshape(scores, (*q.dims[:2], *query.dims[1:-1], *value.dims[1:-1]))] if gives_scores else [y]
+    batch, queries = ([query.dims[axis] for axis in group] for group in (others, axes))
+    y = emit.unflatten(emit.unflatten(y, 1, queries), 0, batch)
+    y = emit.transpose(y, [*map(order.index, range(query.rank)), *range(query.rank, y.rank)])
+    if not gives_scores:
+        return [y]
+    return [y, emit.reshape(scores, (*batch, q.dims[1], *queries, *(value.dims[axis] for axis in axes)))]
 
 
 def _spelled_out(emit: Emitter, q: Value, k: Value, v: Value, mask: Value | None, version: int) -> tuple[Value, Value]:
