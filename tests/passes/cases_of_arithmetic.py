@@ -36,6 +36,25 @@ def layer_norm(e, x, axis=1, correction=None):
     return e("div", centred, e("sqrt", e("add", variance, 1e-5)))
 
 
+def unit_length(e, x, squares=None):
+    return e("mul", x, e("rsqrt", e("clip", e.mean(squares or e("mul", x, x), 1, mode="sum"), min=1e-4)))
+
+
+def capped_unit_length(e, x):
+    return e("mul", e("clip", e("rsqrt", e.mean(e("mul", x, x), 1, mode="sum")), max=0.5), x)
+
+
+def is_finite(e, x):
+    return e("not", e("or", e("isnan", x), e("isinf", x)))
+
+
+def logsumexp(e, x, test=is_finite, keepdims=True, axis=1):
+    largest = e.mean(x, axis, mode="max")
+    shift = e("where", test(e, largest), largest, 0.0)
+    total = e("reduce", e("exp", e("sub", x, shift)), mode="sum", axes=(1,), keepdims=keepdims)
+    return e("add", e("log", total), e.reshape(shift, total.dims))
+
+
 def layer_norm_by_moments(e, x):
     mean = e.mean(x, 1)
     variance = e("sub", e.mean(e("mul", x, x), 1), e("mul", mean, mean))
@@ -224,6 +243,25 @@ CASES = [
     Case("name_overflowing_softmax", on_x(lambda e, x: softmax(e, x, shift=False), 3, 8), "softmax"),
     Case("name_log_softmax", on_x(log_softmax, 3, 8), "log_softmax"),
     Case("name_log_softmax", on_x(lambda e, x: e("sub", x, e.mean(x, 1, mode="logsumexp")), 3, 8), "log_softmax"),
+    Case(
+        "name_log_softmax",
+        on_x(lambda e, x: e("sub", x, e.mean(x, 1, 2, mode="logsumexp")), 3, 4, 2),
+        "reshape log_softmax reshape",
+    ),
+    Case("name_log_softmax", on_x(lambda e, x: e("sub", x, e.mean(x, 0, 2, mode="logsumexp")), 3, 4, 2), None),
+    Case("exp_of_log_softmax", lambda e: e("exp", e("log_softmax", e.x(3, 8), axis=1)), "softmax"),
+    Case("name_logsumexp", on_x(logsumexp, BATCH, 8), "reduce"),
+    Case("name_logsumexp", on_x(lambda e, x: logsumexp(e, x, keepdims=False), 3, 8), "reduce"),
+    Case(
+        "name_logsumexp",
+        on_x(lambda e, x: logsumexp(e, x, lambda e, m: e("equal", e("sub", m, m), 0.0)), 3, 8),
+        "reduce",
+    ),
+    Case("name_logsumexp", on_x(lambda e, x: logsumexp(e, x, lambda e, m: e("equal", m, 0.0)), 3, 8), None),
+    Case("name_logsumexp", on_x(lambda e, x: logsumexp(e, x, axis=0), 8, 8), None),
+    Case("divide_by_length", on_x(unit_length, BATCH, 8), "mul reduce sqrt clip div"),
+    Case("divide_by_length", on_x(capped_unit_length, 9, 3), "mul reduce sqrt clip div"),
+    Case("divide_by_length", on_x(lambda e, x: unit_length(e, x, squares=x), 3, 8), None),
     Case("log_of_softmax", lambda e: e("log", e("softmax", e.x(3, 8), axis=1)), "log_softmax"),
     Case("name_group_norm", on_x(lambda e, x: grouped(e, x, (BATCH, 2, 12)), BATCH, 4, 6), "group_norm"),
     Case("name_group_norm", on_x(lambda e, x: grouped(e, x, (2, 3, 8)), 2, 4, 6), None),

@@ -97,6 +97,12 @@ def hard_sigmoid_slope(is_right):
     return model, [conv(model.layers[0]), nn.Hardsigmoid()]
 
 
+def unit_length(is_right):
+    """Keras 2 normalises with `tf.math.l2_normalize`, whose epsilon of 1e-12 bounds the square of the length."""
+    model = model_of(SEQUENCE, tf_keras.layers.UnitNormalization(), module=tf_keras)
+    return model, [Function(lambda x: functional.normalize(x, dim=-1, eps=1e-6 if is_right else 1e-12))]
+
+
 WORDS = {
     same_padding: ["padding", "'same'", "at the end"],
     epsilon: ["epsilon", "0.001", "default"],
@@ -106,6 +112,7 @@ WORDS = {
     half_pixel: ["half-pixel", "align_corners"],
     leaky_slope: ["slope", "0.3", "0.01"],
     hard_sigmoid_slope: ["hard sigmoid", "slope", "0.2"],
+    unit_length: ["epsilon", "1e-06 in A", "1e-12 in B"],
 }
 
 
@@ -128,6 +135,13 @@ def test_the_mistake_is_named(case):
 def test_the_right_port_is_the_same(case):
     comparison = compared(case, is_right=True)
     assert comparison.verdict == "same", (comparison.differences, comparison.undecided)
+
+
+def test_a_log_softmax_by_logsumexp_is_the_same_as_pytorchs():
+    tf = require("tensorflow")
+    function = tf.function(lambda x: x - tf.reduce_logsumexp(x, -1, keepdims=True), autograph=False)
+    port = graphconv.trace(nn.LogSoftmax(-1), torch.zeros(SEQUENCE))
+    assert graphconv.diff(function.get_concrete_function(tf.TensorSpec(SEQUENCE)), port).verdict == "same"
 
 
 @pytest.mark.parametrize("name", ["GRU", "LSTM"])

@@ -155,3 +155,10 @@ def plain_reduction(rw: Rewriter, value: Value, mode: str) -> Reduction | None:
     """The same, for a reduction of one mode with no factor."""
     found = reduction(rw, value)
     return found if found and found.mode == mode and found.factor == 1 else None
+
+
+def minus_own(rw: Rewriter, value: Value, mode: str) -> Reduction | None:
+    """Match `x - mean(x)` or `x - max(x)`."""
+    step = rw.made_by(value, "sub")
+    found = step and plain_reduction(rw, step.reads[1], mode)
+    return found if step and found and found.source is step.reads[0] else None

@@ -22,6 +22,7 @@ from graphconv.passes.rules import (
     quantisers,
     rearranging,
     sequences,
+    softmax,
     spelling,
     tidying,
     windows,
@@ -69,9 +70,12 @@ _RECOGNISE = (
     arithmetic.scaled_clip_as_hardsigmoid,
     norms.centre_before_scaling,
     norms.name_norm,
+    norms.divide_by_length,
     tidying.name_batch_norm,
-    norms.name_softmax,
-    norms.name_log_softmax,
+    softmax.name_softmax,
+    softmax.name_logsumexp,
+    softmax.name_log_softmax,
+    softmax.exp_of_log_softmax,
     attention.fill_as_added_mask,
     windows.pad_into_window,
     quantisers.name_quantize,
@@ -172,8 +176,8 @@ _READABLE = (
 
 UNGUARDED = (
     activations.name_overflowing_activation,
-    norms.name_overflowing_softmax,
-    norms.log_of_softmax,
+    softmax.name_overflowing_softmax,
+    softmax.log_of_softmax,
     attention.finite_fill_as_added_mask,
     attention.drop_nan_guard,
 )

@@ -8,6 +8,7 @@ from graphconv.compare.check.proof import Link
 from graphconv.compare.explain.words import arrangement, bare, describe, listed, shown, sizes, told_apart, written_step
 from graphconv.compare.view.axes import acting_axes
 from graphconv.compare.view.ops import LAYERS, Edge, Op
+from graphconv.passes import scalar
 from graphconv.passes.layout import KEPT
 
 _WORDS = {
@@ -105,6 +106,15 @@ def _window_kind(kind: str, attrs: dict[str, Any]) -> tuple[str, int]:
     return kind, len(attrs.get("strides", ()))
 
 
+def _bounds_a_length(op: Op) -> bool:
+    """Whether it is the clip in an L2 normalisation, which is `x / max(sqrt(sum(x ** 2)), epsilon)`."""
+    if op.kind != "clip" or op.attrs["max"] is not None or not op.edges:
+        return False
+    root = op.edges[0].op
+    is_root = root.kind == "pow" and root.step is not None and scalar(root.step.reads[1]) == 0.5
+    return is_root and root.edges[0].op.kind == "reduce"
+
+
 def unlike_ops(finding: Finding, frameworks: Sequence[str]) -> tuple[str, str]:
     """The kind of difference and its words, for two ops of other kinds or with other attributes."""
     assert finding.ops is not None
@@ -119,6 +129,9 @@ def unlike_ops(finding: Finding, frameworks: Sequence[str]) -> tuple[str, str]:
             )
     if a.kind == "opaque" and finding.cause is Cause.KIND:
         return "operator", f"A has {describe(a)} and B has {describe(b)}"
+    if _bounds_a_length(a) and _bounds_a_length(b) and a.attrs != b.attrs:
+        least = told_apart(a.attrs["min"], b.attrs["min"])
+        return "attribute", f"epsilon, the least length to divide by, is {least[0]} in A and {least[1]} in B"
     is_other_op = a.kind in ("clip", "gelu", "reduce", "cast", "arg_reduce") and describe(a) != describe(b)
     if finding.cause is Cause.KIND or is_other_op:
         return "operator", f"A uses {describe(a)} and B uses {describe(b)}"

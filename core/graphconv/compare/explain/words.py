@@ -127,7 +127,7 @@ def listed(items: Iterable[str], last: str = "and") -> str:
 def a_or_an(words: str) -> str:
     if words.startswith(("the ", "a ", "exact ", "quick ", "scaling", "clipping", "padding", "dropout", "rounding")):
         return words
-    has_vowel = words.startswith((*"aeio", "ELU", "RMS")) and not words.startswith("one")
+    has_vowel = words.startswith((*"aeioAEIO", "RMS")) and not words.startswith("one")
     return f"{'an' if has_vowel else 'a'} {words}"
 
 

@@ -1,4 +1,4 @@
-"""Recognises normalisations and softmax that are spelled out in reductions and arithmetic."""
+"""Recognises normalisations that are spelled out in reductions and arithmetic."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,16 @@ from typing import NamedTuple
 from graphconv.ir import Step, Value, product
 from graphconv.passes.constants import is_constant, literal_array
 from graphconv.passes.engine import Replacement, Rewriter, rewrites
-from graphconv.passes.matching import Reduction, both_orders, plain_reduction, power, unscaled, unshifted, with_constant
-from graphconv.passes.ranges import clip_bounds
+from graphconv.passes.matching import (
+    both_orders,
+    minus_own,
+    plain_reduction,
+    power,
+    unscaled,
+    unshifted,
+    with_constant,
+)
+from graphconv.passes.ranges import bounds, clip_bounds
 
 
 class _Spread(NamedTuple):
@@ -17,13 +25,6 @@ class _Spread(NamedTuple):
     source: Value
     axes: tuple[int, ...]
     is_variance: bool
-
-
-def _minus_own(rw: Rewriter, value: Value, mode: str) -> Reduction | None:
-    """Match `x - mean(x)` or `x - max(x)`."""
-    step = rw.made_by(value, "sub")
-    found = step and plain_reduction(rw, step.reads[1], mode)
-    return found if step and found and found.source is step.reads[0] else None
 
 
 def _squared(rw: Rewriter, value: Value) -> Value | None:
@@ -55,8 +56,8 @@ def _standardised(rw: Rewriter, top: Value, inside_root: Value) -> Value | None:
     spread = _spread(rw, mean_square)
     if spread is None or not spread.axes or epsilon < 0:
         return None
-    centred = _minus_own(rw, top, "mean")
-    is_about_the_mean = _minus_own(rw, spread.source, "mean") == centred
+    centred = minus_own(rw, top, "mean")
+    is_about_the_mean = minus_own(rw, spread.source, "mean") == centred
     is_its_spread = is_about_the_mean or (centred and spread.is_variance and spread.source is centred.source)
     if centred and centred.axes == spread.axes and is_its_spread:
         kind, x = "layer_norm", centred.source
@@ -97,6 +98,30 @@ def name_norm(rw: Rewriter, step: Step, first: Value, second: Value) -> Replacem
     return None
 
 
+def _clipped_root(rw: Rewriter, factor: Value) -> tuple[Value, float] | None:
+    """`squares` and `least`, if `factor` is `rsqrt(max(squares, least ** 2))` or `min(rsqrt(squares), 1 / least)`."""
+    if cap := rw.made_by(factor, "clip"):
+        (squares, exponent), high = power(rw, cap.reads[0]), clip_bounds(cap)[1]
+        return (squares, 1 / high) if exponent == -0.5 and cap.attrs["min"] is None and 0 < high < math.inf else None
+    inside, exponent = power(rw, factor)
+    floor = rw.made_by(inside, "clip")
+    if floor is None or exponent != -0.5:
+        return None
+    low = clip_bounds(floor)[0]
+    return (floor.reads[0], math.sqrt(low)) if floor.attrs["max"] is None and low > 0 else None
+
+
+@rewrites("mul")
+def divide_by_length(rw: Rewriter, step: Step, *_: Value) -> Replacement:
+    """TensorFlow's L2 normalisations become PyTorch's `x / max(length, epsilon)`, so that only epsilon can differ."""
+    for x, factor in both_orders(step):
+        found = _clipped_root(rw, factor)
+        if found and bounds(rw, found[0])[0] >= 0:
+            rw.absorb_back_to(x, found[0])
+            return rw("div", x, rw("clip", rw("sqrt", found[0]), min=found[1]))
+    return None
+
+
 def _shift_by_mean(rw: Rewriter, offset: Value, factor: Value) -> tuple[Value, Value | None] | None:
     """`mean` and `shift`, if `offset` is `shift - mean * factor`. There may be no shift."""
     step = rw.made_by(offset, "add", "sub")
@@ -126,68 +151,6 @@ def centre_before_scaling(rw: Rewriter, step: Step, *_: Value) -> Replacement:
                 y = rw("mul", rw("sub", x, found[0]), factor)
                 return rw("add", y, found[1]) if found[1] else y
     return None
-
-
-def _normalised_powers(rw: Rewriter, powers: Value, total: Value) -> tuple[Value, int] | None:
-    """`x` and the axis, if the two are `exp(x)` and its sum along one axis."""
-    exp, found = rw.made_by(powers, "exp"), plain_reduction(rw, total, "sum")
-    if exp is None or found is None or found.source is not powers or len(found.axes) != 1:
-        return None
-    return exp.reads[0], found.axes[0]
-
-
-def _before_shift(rw: Rewriter, value: Value, axis: int) -> Value | None:
-    """`x`, if `value` is `x - max(x)` along `axis`."""
-    shifted = _minus_own(rw, value, "max")
-    return shifted.source if shifted and shifted.axes == (axis,) else None
-
-
-@rewrites("div")
-def name_softmax(rw: Rewriter, step: Step, powers: Value, total: Value) -> Replacement:
-    """`exp(y) / sum(exp(y))`, where `y` is `x - max(x)`."""
-    found = _normalised_powers(rw, powers, total)
-    x = found and _before_shift(rw, *found)
-    if not found or not x:
-        return None
-    rw.absorb_back_to(x)
-    return rw("softmax", x, axis=found[1])
-
-
-@rewrites("div", exact=False)
-def name_overflowing_softmax(rw: Rewriter, step: Step, powers: Value, total: Value) -> Replacement:
-    """`exp(x) / sum(exp(x))` is softmax, but overflows where softmax does not."""
-    found = _normalised_powers(rw, powers, total)
-    if found is None:
-        return None
-    rw.absorb_back_to(found[0])
-    return rw("softmax", found[0], axis=found[1])
-
-
-@rewrites("sub")
-def name_log_softmax(rw: Rewriter, step: Step, y: Value, offset: Value) -> Replacement:
-    """`x - logsumexp(x)`, or `y - log(sum(exp(y)))` where `y` is `x - max(x)`."""
-    whole = plain_reduction(rw, offset, "logsumexp")
-    if whole and whole.source is y and len(whole.axes) == 1:
-        rw.absorb_back_to(y)
-        return rw("log_softmax", y, axis=whole.axes[0])
-    log = rw.made_by(offset, "log")
-    total = log and plain_reduction(rw, log.reads[0], "sum")
-    found = log and total and _normalised_powers(rw, total.source, log.reads[0])
-    x = found and found[0] is y and _before_shift(rw, *found)
-    if not found or not x:
-        return None
-    rw.absorb_back_to(x)
-    return rw("log_softmax", x, axis=found[1])
-
-
-@rewrites("log", exact=False)
-def log_of_softmax(rw: Rewriter, step: Step, x: Value) -> Replacement:
-    """`log(softmax(x))` is `log_softmax(x)`, but gives minus infinity where a probability underflows."""
-    softmax = rw.made_by(x, "softmax")
-    if softmax is None:
-        return None
-    rw.absorb(softmax)
-    return rw("log_softmax", *softmax.inputs, **softmax.attrs)
 
 
 @rewrites("reshape")
