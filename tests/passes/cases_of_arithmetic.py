@@ -44,6 +44,16 @@ def capped_unit_length(e, x):
     return e("mul", e("clip", e("rsqrt", e.mean(e("mul", x, x), 1, mode="sum")), max=0.5), x)
 
 
+def guarded_length(e, x, tiny=2.0**-126):
+    squares = e.mean(e("mul", x, x), 1, mode="sum")
+    return e("where", e("equal", squares, 0.0), 0.0, e("sqrt", e("clip", squares, min=tiny)))
+
+
+def corrected_variance(e, x, centre=1):
+    centred = e("sub", x, e.mean(x, centre))
+    return e("sub", e.mean(e("pow", centred, 2.0), 1), e("pow", e.mean(centred, 1), 2.0))
+
+
 def is_finite(e, x):
     return e("not", e("or", e("isnan", x), e("isinf", x)))
 
@@ -262,6 +272,10 @@ CASES = [
     Case("divide_by_length", on_x(unit_length, BATCH, 8), "mul reduce sqrt clip div"),
     Case("divide_by_length", on_x(capped_unit_length, 9, 3), "mul reduce sqrt clip div"),
     Case("divide_by_length", on_x(lambda e, x: unit_length(e, x, squares=x), 3, 8), None),
+    Case("drop_root_guard", on_x(guarded_length, BATCH, 8), "mul reduce sqrt"),
+    Case("drop_root_guard", on_x(lambda e, x: guarded_length(e, x, tiny=1e-12), 3, 8), None),
+    Case("drop_mean_correction", on_x(corrected_variance, BATCH, 8), "reduce sub pow reduce"),
+    Case("drop_mean_correction", on_x(lambda e, x: corrected_variance(e, x, centre=0), 8, 8), None),
     Case("log_of_softmax", lambda e: e("log", e("softmax", e.x(3, 8), axis=1)), "log_softmax"),
     Case("name_group_norm", on_x(lambda e, x: grouped(e, x, (BATCH, 2, 12)), BATCH, 4, 6), "group_norm"),
     Case("name_group_norm", on_x(lambda e, x: grouped(e, x, (2, 3, 8)), 2, 4, 6), None),

@@ -7,7 +7,7 @@ import graphconv
 from tests.support import require
 from tests.tensorflow_converter.keras_cases import randomise
 
-keras, tf_keras, torch = require("keras"), require("tf_keras"), require("torch")
+keras, tf_keras, tf, torch = map(require, ("keras", "tf_keras", "tensorflow", "torch"))
 nn, functional = torch.nn, torch.nn.functional
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -137,11 +137,19 @@ def test_the_right_port_is_the_same(case):
     assert comparison.verdict == "same", (comparison.differences, comparison.undecided)
 
 
-def test_a_log_softmax_by_logsumexp_is_the_same_as_pytorchs():
-    tf = require("tensorflow")
-    function = tf.function(lambda x: x - tf.reduce_logsumexp(x, -1, keepdims=True), autograph=False)
-    port = graphconv.trace(nn.LogSoftmax(-1), torch.zeros(SEQUENCE))
-    assert graphconv.diff(function.get_concrete_function(tf.TensorSpec(SEQUENCE)), port).verdict == "same"
+GUARDED = {
+    "logsumexp": (lambda x: x - tf.reduce_logsumexp(x, -1, keepdims=True), lambda x: x.log_softmax(-1)),
+    "moments": (lambda x: tf.nn.moments(x, [0])[1], lambda x: x.var(0, unbiased=False)),
+    "norm": (lambda x: tf.norm(x, axis=-1), lambda x: x.norm(dim=-1)),
+}
+
+
+@pytest.mark.parametrize(("ours", "theirs"), GUARDED.values(), ids=GUARDED)
+def test_tensorflows_guards_against_rounding_are_no_difference(ours, theirs):
+    function = tf.function(ours, autograph=False).get_concrete_function(tf.TensorSpec(SEQUENCE))
+    x = torch.randn(SEQUENCE, generator=torch.manual_seed(0))
+    np.testing.assert_allclose(function(x.numpy()), theirs(x), atol=1e-5)
+    assert graphconv.diff(function, graphconv.trace(Function(theirs), x)).verdict == "same"
 
 
 @pytest.mark.parametrize("name", ["GRU", "LSTM"])

@@ -71,6 +71,8 @@ _RECOGNISE = (
     norms.centre_before_scaling,
     norms.name_norm,
     norms.divide_by_length,
+    norms.drop_root_guard,
+    norms.drop_mean_correction,
     tidying.name_batch_norm,
     softmax.name_softmax,
     softmax.name_logsumexp,

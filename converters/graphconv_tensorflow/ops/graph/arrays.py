@@ -207,6 +207,30 @@ def _set_diagonal(emit: Emitter, x: Value, diagonal: Value) -> Value:
     return emit("where", _diagonal_mask(emit, rows, columns), spread, x)
 
 
+def _one_offset(offsets: Value) -> int:
+    if offsets.size != 1:
+        raise UnknownError("its rule covers only one diagonal at a time")
+    return integer(offsets)
+
+
+@OPS.rule("MatrixSetDiagV2", "MatrixSetDiagV3")
+def _set_main_diagonal(emit: Emitter, x: Value, diagonal: Value, offsets: Value, *, align: str = "") -> Value:
+    if _one_offset(offsets) != 0:
+        raise UnknownError("its rule covers only the main diagonal")
+    return _set_diagonal(emit, x, diagonal)
+
+
+@OPS.rule("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3")
+def _diagonal(
+    emit: Emitter, x: Value, offsets: Value | None = None, _padding: Value | None = None, *, align: str = ""
+) -> Value:
+    offset = 0 if offsets is None else _one_offset(offsets)
+    rows, columns = map(number, sized(x.dims[-2:], 2, "matrix"))
+    row, column = max(-offset, 0), max(offset, 0)
+    start, length = row * columns + column, min(rows - row, columns - column)
+    return emit.slice(emit.flatten(x, -2), -1, start, start + length * (columns + 1), columns + 1)
+
+
 @OPS.rule("ReverseSequence")
 def _reverse_sequence(emit: Emitter, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int = 0) -> Value:
     seq_dim, batch_dim = axis_of(seq_dim, x.rank), axis_of(batch_dim, x.rank)

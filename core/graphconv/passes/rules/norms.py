@@ -9,6 +9,7 @@ from graphconv.passes.constants import is_constant, literal_array
 from graphconv.passes.engine import Replacement, Rewriter, rewrites
 from graphconv.passes.matching import (
     both_orders,
+    filler,
     minus_own,
     plain_reduction,
     power,
@@ -17,6 +18,8 @@ from graphconv.passes.matching import (
     with_constant,
 )
 from graphconv.passes.ranges import bounds, clip_bounds
+
+_SMALLEST_NORMAL = 2.0**-126
 
 
 class _Spread(NamedTuple):
@@ -120,6 +123,35 @@ def divide_by_length(rw: Rewriter, step: Step, *_: Value) -> Replacement:
             rw.absorb_back_to(x, found[0])
             return rw("div", x, rw("clip", rw("sqrt", found[0]), min=found[1]))
     return None
+
+
+@rewrites("where")
+def drop_root_guard(rw: Rewriter, step: Step, condition: Value, zero: Value, root: Value) -> Replacement:
+    """`tf.norm` keeps its gradient finite with `where(x == 0, 0, sqrt(max(x, tiny)))`, which only rounds subnormals."""
+    test, (inside, exponent) = rw.made_by(condition, "equal"), power(rw, root)
+    floor = rw.made_by(inside, "clip")
+    if not test or not floor or exponent != 0.5 or floor.attrs["max"] is not None or root.type != step.outputs[0].type:
+        return None
+    (x,) = floor.reads
+    is_guard = test.reads[0] is x and filler(rw, test.reads[1]) == filler(rw, zero) == 0
+    if not is_guard or not 0 < clip_bounds(floor)[0] <= _SMALLEST_NORMAL or bounds(rw, x)[0] < 0:
+        return None
+    rw.absorb_back_to(x)
+    return rw("sqrt", x)
+
+
+@rewrites("sub")
+def drop_mean_correction(rw: Rewriter, step: Step, variance: Value, correction: Value) -> Replacement:
+    """`tf.nn.moments` takes the square of `mean(x - mean(x))` off the variance. But for rounding, that is zero."""
+    spread, base = _spread(rw, variance), _squared(rw, correction)
+    mean = base and plain_reduction(rw, base, "mean")
+    centred = mean and minus_own(rw, mean.source, "mean")
+    if not spread or not mean or not centred or variance.type != step.outputs[0].type:
+        return None
+    if spread.source is not mean.source or not spread.axes == mean.axes == centred.axes:
+        return None
+    rw.absorb_back_to(variance, mean.source)
+    return variance
 
 
 def _shift_by_mean(rw: Rewriter, offset: Value, factor: Value) -> tuple[Value, Value | None] | None:
