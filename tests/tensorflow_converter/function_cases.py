@@ -1,5 +1,7 @@
 """Keras models with bare ops between their layers. A case is as in `keras_cases`."""
 
+import numpy as np
+
 from tests.tensorflow_converter.keras_cases import IMAGE, SEQUENCE, TOKENS, each
 
 
@@ -71,6 +73,65 @@ def keras_ops(_L, x, image):
     ]
 
 
+def keras_ops_of_whole_numbers(_L, tokens):
+    from keras import ops
+
+    unary = "arctan ceil cos erf exp expm1 floor hard_sigmoid log1p sigmoid sinh sqrt tanh abs sign square"
+    return [
+        *(getattr(ops, name)(tokens) for name in unary.split()),
+        *(getattr(ops, name)(tokens, axis=1) for name in ("mean", "var", "std", "average", "sum")),
+    ]
+
+
+def keras_ops_along_axes(_L, x, image):
+    from keras import ops
+
+    matrix = np.arange(8, dtype="float32").reshape(4, 2)
+    return [
+        *(getattr(ops, name)(x, axis=None) for name in ("cumsum", "sort")),
+        *(getattr(ops, name)(x, axis=1) for name in ("cumprod", "sort", "argsort", "diff")),
+        *(ops.norm(x, order, 1, keepdims=True) for order in (None, 1, np.inf)),
+        ops.argmax(x, keepdims=True),
+        ops.roll(x, 3),
+        ops.repeat(x, 2),
+        ops.take(x, [1, -1]),
+        ops.ravel(x),
+        *ops.moments(x, [1, 2]),
+        *ops.top_k(x, 2),
+        ops.take_along_axis(x, ops.argsort(x[:, :1]), -1),
+        ops.slice(x, (0, 1, 2), (1, 3, 2)),
+        ops.dot(x, matrix),
+        ops.dot(x, x[0, 0]),
+        ops.tensordot(x, matrix, [[2], [0]]),
+        ops.image.extract_patches(image, 2),
+        ops.image.extract_patches(image, (3, 2), 1, padding="same"),
+    ]
+
+
+def more_tensorflow_functions(_L, x, image, tokens):
+    import tensorflow as tf
+
+    return [
+        tf.cumsum(x),
+        tf.math.cumprod(x, 1, exclusive=True, reverse=True),
+        tf.sort(x),
+        tf.argsort(x, 1, "DESCENDING"),
+        *tf.math.top_k(x, 2),
+        tf.norm(x, axis=1),
+        tf.math.rint(x),
+        tf.repeat(x, 2),
+        tf.slice(x, (0, 1, 2), (-1, 3, 2)),
+        tf.tensordot(x, x[0, 0], 1),
+        tf.linalg.band_part(x, -1, 0),
+        x + tf.ones(tf.shape(x)),
+        tf.one_hot(tokens, 5, 2.0, -1.0, axis=1),
+        tf.one_hot(tokens, 5, off_value=3),
+        tf.nn.max_pool(image, 2, 2, "SAME"),
+        tf.nn.avg_pool2d(image, [1, 3, 2, 1], 1, "VALID"),
+        tf.image.extract_patches(image, [1, 2, 3, 1], [1, 1, 1, 1], [1, 2, 1, 1], "SAME"),
+    ]
+
+
 def tensorflow_functions(L, x, image):
     import tensorflow as tf
 
@@ -109,5 +170,10 @@ def tensorflow_functions(L, x, image):
     ]
 
 
-ONLY_KERAS_3 = {keras_ops: [SEQUENCE, IMAGE], more_keras_ops: [SEQUENCE, TOKENS]}
-ONLY_KERAS_2 = {tensorflow_functions: [SEQUENCE, IMAGE]}
+ONLY_KERAS_3 = {
+    keras_ops: [SEQUENCE, IMAGE],
+    more_keras_ops: [SEQUENCE, TOKENS],
+    keras_ops_of_whole_numbers: [TOKENS],
+    keras_ops_along_axes: [SEQUENCE, IMAGE],
+}
+ONLY_KERAS_2 = {tensorflow_functions: [SEQUENCE, IMAGE], more_tensorflow_functions: [SEQUENCE, IMAGE, TOKENS]}
