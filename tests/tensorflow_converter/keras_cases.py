@@ -250,6 +250,7 @@ def attention(L, x, image):
         *L.MultiHeadAttention(2, 3)(x, memory, return_attention_scores=True),
         L.MultiHeadAttention(1, 2)(image, image),
         L.MultiHeadAttention(2, 2, attention_axes=2)(image, image),
+        *L.MultiHeadAttention(1, 2, attention_axes=(2, 1))(image, image, return_attention_scores=True),
         *L.MultiHeadAttention(2, 2, attention_axes=(1,))(image, image, return_attention_scores=True),
         L.Attention(use_scale=True)([x, x], use_causal_mask=True),
         L.Attention(score_mode="concat")([x, memory]),

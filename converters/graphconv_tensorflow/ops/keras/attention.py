@@ -52,7 +52,7 @@ def _multi_head(
     attrs.ignore(*_SHOWN_BY_WEIGHTS.split())
     attrs.allow(use_gate=False, softmax_robust_masking=False)
     given = attrs.get("attention_axes", range(1, query.rank - 1))
-    axes = sorted(axis_of(axis, query.rank + 1) for axis in ([given] if isinstance(given, int) else given))
+    axes = [axis_of(axis, query.rank + 1) for axis in ([given] if isinstance(given, int) else given)]
     others = [axis for axis in range(query.rank - 1) if axis not in axes]
     order = (*others, *axes, query.rank - 1)
     if others[0] != 0 or len(order) != query.rank:
