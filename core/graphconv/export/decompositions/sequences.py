@@ -4,6 +4,7 @@ from graphconv.export.decompositions.table import DECOMPOSITIONS
 from graphconv.export.decompositions.tensors import counting
 from graphconv.ir import Program, Value
 from graphconv.ops import Emitter, literal
+from graphconv.ops.kinds.layers.recurrent import all_optional
 
 _GATES = {"lstm": 4, "gru": 3, "gru_reset_first": 3, "tanh": 1, "relu": 1}
 
@@ -13,7 +14,7 @@ def _recurrent(
     emit: Emitter, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, reverse: bool, repeats_output: bool
 ) -> list[Value]:
     """A loop over the steps. Where only the mask was in the way, its body is the target's own cell."""
-    w_bias, r_bias, first_h, first_c, projection, mask = (*optional, *[None] * 6)[:6]
+    w_bias, r_bias, first_h, first_c, projection, mask = all_optional(optional)
     length, batch, _ = x.dims
     first_h = first_h or emit("fill", shape=(batch, r.dims[1]), value=0, dtype=x.dtype)
     first_c = first_c or emit("fill", shape=(batch, r.dims[0] // _GATES[cell]), value=0, dtype=x.dtype)

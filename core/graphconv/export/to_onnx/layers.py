@@ -11,6 +11,7 @@ from graphconv.export.values import are_numbers, rounds_up, whole_factors
 from graphconv.ir import Dim, Shape, Symbol, Value, product
 from graphconv.ir.dtypes import is_float
 from graphconv.ops import literal, number
+from graphconv.ops.kinds.layers.recurrent import all_optional
 from graphconv.ops.windows import Ints, Pads
 
 _CELLS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
@@ -206,7 +207,7 @@ def _roi_pool(b: Builder, x: Value, rois: Value, sizes: Shape, scale: float, mod
 def _recurrent(
     b: Builder, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, reverse: bool, repeats_output: bool
 ) -> list[Value]:
-    w_bias, r_bias, h, c, projection, lengths = (*optional, *[None] * 6)[:6]
+    w_bias, r_bias, h, c, projection, lengths = all_optional(optional)
     require(lengths is None or (lengths.rank == 1 and not repeats_output), "ONNX takes lengths, but no mask")
     require(projection is None, "LSTM has no projection")
     op_type, gate_order, attributes = _CELLS[cell]

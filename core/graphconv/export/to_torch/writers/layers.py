@@ -21,6 +21,7 @@ from graphconv.export.to_torch.writers.table import (
 from graphconv.export.values import is_stored
 from graphconv.ir import Dim, Role, Step, Symbol, Value, is_static
 from graphconv.ops import number
+from graphconv.ops.kinds.layers.recurrent import all_optional
 from graphconv.ops.windows import Ints
 
 CELL_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
@@ -180,9 +181,9 @@ def _lrn(step: Step, x: Value, size: int, alpha: float, beta: float, bias: float
 
 
 @WRITERS.rule("recurrent")
-def _recurrent(step: Step, x: Value, *rest: Value | None, cell: str, **_: Any) -> list[Line]:
+def _recurrent(step: Step, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, **_: Any) -> list[Line]:
     """`recurrent_stacks` makes an `nn.LSTM` or the like of each step that passes these conditions."""
-    w, r, w_bias, r_bias, _h, _c, projection, mask = (*rest, *[None] * 8)[:8]
+    w_bias, r_bias, _h, _c, projection, mask = all_optional(optional)
     require(mask is None, "PyTorch's recurrent layers take no mask")
     require(cell in _CELLS, "PyTorch's GRU applies its reset gate after the product")
     require(_are_stored(w, r, w_bias, r_bias, projection), "PyTorch's recurrent layers store their weights")

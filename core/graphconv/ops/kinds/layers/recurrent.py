@@ -48,7 +48,7 @@ _CELLS = {
 }
 
 
-def _padded(optional: tuple[Any, ...]) -> tuple[Any, ...]:
+def all_optional(optional: tuple[Any, ...]) -> tuple[Any, ...]:
     """The six optional inputs, with None for those that were left off the end."""
     return optional + (None,) * (6 - len(optional))
 
@@ -57,7 +57,7 @@ def _type(x: Value, w: Value, r: Value, *optional: Value | None, cell: str, **_:
     require_equal(x.rank, 3, "the rank of a recurrent layer's input is wrong")
     steps, batch, features = x.dims
     require_equal(features, w.dims[1], "the input's features do not fit the weight")
-    if mask := _padded(optional)[-1]:
+    if mask := all_optional(optional)[-1]:
         if mask.rank not in (1, 2):
             raise ShapeError("a recurrent layer's mask has one or two axes")
         require_equal(mask.dims[-1], batch, "the mask does not fit the batch")
@@ -66,7 +66,7 @@ def _type(x: Value, w: Value, r: Value, *optional: Value | None, cell: str, **_:
 
 
 def _cost(_out: Value, x: Value, w: Value, r: Value, *optional: Value | None, cell: str, **_: Any) -> Cost:
-    w_bias, r_bias, _h, _c, projection, _mask = (0 if value is None else value.size for value in _padded(optional))
+    w_bias, r_bias, _h, _c, projection, _mask = (0 if value is None else value.size for value in all_optional(optional))
     rows = product(x.dims[:-1])
     pointwise = r.dims[0] // _CELLS[cell].gates * _CELLS[cell].flops
     return Cost(rows * (w.size + r.size + projection), rows * (pointwise + w_bias + r_bias))
@@ -80,7 +80,7 @@ def _within(lengths: Array, steps: int) -> Array:
 def _run(
     x: Array, w: Array, r: Array, *optional: Array | None, cell: str, reverse: bool, repeats_output: bool = False
 ) -> tuple[Array, ...]:
-    w_bias, r_bias, h, c, projection, mask = _padded(optional)
+    w_bias, r_bias, h, c, projection, mask = all_optional(optional)
     h = np.zeros((x.shape[1], r.shape[1]), x.dtype) if h is None else h
     c = np.zeros((x.shape[1], len(r) // _CELLS[cell].gates), x.dtype) if c is None else c
     if mask is not None and mask.ndim == 1:
@@ -133,7 +133,7 @@ def _packed_type(rows: Value, _batch_sizes: Value, *inputs: Any, cell: str, reve
 
 def _run_packed(rows: Array, batch_sizes: Array, w: Array, r: Array, *optional: Any, **how: Any) -> tuple[Array, ...]:
     x, lengths = _unpack(rows, batch_sizes)
-    every, h, c = _run(x, w, r, *_padded(optional)[:-1], lengths, **how)
+    every, h, c = _run(x, w, r, *all_optional(optional)[:-1], lengths, **how)
     return _pack(every, lengths)[0], h, c
 
 
